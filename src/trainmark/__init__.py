@@ -1,0 +1,23 @@
+"""Measure how fast a machine trains neural networks."""
+
+# Workers import this package where only NumPy and a framework exist, so its names load on first use.
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from trainmark.errors import InputError
+from trainmark.version import VERSION as __version__
+
+if TYPE_CHECKING:
+    from trainmark.api import Result, Verification, load, run, verify
+
+__all__ = ["InputError", "Result", "Verification", "__version__", "load", "run", "verify"]
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        return getattr(import_module("trainmark.api"), name)
+    raise AttributeError(f"module 'trainmark' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

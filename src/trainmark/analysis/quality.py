@@ -1,0 +1,61 @@
+"""Signs that a repeat's number should be doubted, or withheld."""
+
+from collections.abc import Sequence
+
+from trainmark.analysis.statistics import rate
+from trainmark.errors import CaseError
+from trainmark.record import Record, Window
+
+_DRIFT = 1.15
+_LOSS_GROWTH = 10
+_SHORTEST_SECONDS = 0.2
+
+
+def check_updates(windows: Sequence[Window]) -> None:
+    """A skipped update is cheaper than a real one, so many of them make the rate untrue."""
+    skipped, steps = _skipped_and_steps(windows)
+    if 2 * skipped > steps:
+        raise CaseError(
+            "diverged",
+            f"gradients overflowed, so {skipped} of {steps} timed updates were skipped. "
+            "Try a lower --loss-scale or --lr, or a longer --warmup",
+        )
+
+
+def quality_warnings(record: Record) -> list[str]:
+    windows, warnings = record.windows, []
+    skipped, steps = _skipped_and_steps(windows)
+    if skipped:
+        warnings.append(f"loss scaling skipped {skipped} of {steps} timed updates")
+    if any(window.compilations for window in windows):
+        warnings.append("the step was compiled again in a timed window, which lowers the rate")
+    if change := drift(windows):
+        direction = "rose" if change > 1 else "fell"
+        warnings.append(f"drift: the step time {direction} {abs(change - 1):.0%} during the timing")
+    first, last = record.warmup[0].first_loss, windows[-1].mean_loss
+    if last > _LOSS_GROWTH * first:
+        warnings.append(f"the loss grew from {first:.3g} to {last:.3g}; --lr may be too high")
+    if sum(window.seconds for window in windows) < _SHORTEST_SECONDS:
+        warnings.append(f"under {_SHORTEST_SECONDS} s was timed; more steps give a steadier rate")
+    return warnings
+
+
+def drift(windows: Sequence[Window]) -> float | None:
+    """Late step time over early, if the last third stands clear of the first."""
+    third = len(windows) // 3
+    if third < 2:
+        return None
+    early, late = windows[:third], windows[-third:]
+    change = rate(early) / rate(late)
+    quick, slow = (early, late) if change > 1 else (late, early)
+    apart = _quartiles(quick)[1] * _DRIFT < _quartiles(slow)[0]
+    return change if apart else None
+
+
+def _quartiles(windows: Sequence[Window]) -> tuple[float, float]:
+    times = sorted(window.step_seconds for window in windows)
+    return times[len(times) // 4], times[-1 - len(times) // 4]
+
+
+def _skipped_and_steps(windows: Sequence[Window]) -> tuple[int, int]:
+    return sum(w.skipped_updates for w in windows), sum(w.steps for w in windows)

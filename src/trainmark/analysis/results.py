@@ -1,0 +1,149 @@
+"""A case's result, assembled from the records of its repeats."""
+
+import dataclasses
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from trainmark.analysis.statistics import Estimate, estimate_rate
+from trainmark.case import Case
+from trainmark.errors import Status
+from trainmark.record import Environment, Record, Setting, Workload
+
+
+@dataclass(frozen=True)
+class Throughput(Estimate):
+    unit: str = "samples/s"
+
+
+@dataclass(frozen=True)
+class Loss:
+    first: float | None = None
+    last: float | None = None
+    epochs: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """One case of one run. Unless `status` is "ok", it has a `reason` and no figures."""
+
+    case: Case
+    status: Status
+    reason: str | None = None
+    parameters: int | None = None
+    samples: int | None = None
+    throughput: Throughput | None = None
+    loss: Loss = Loss()
+    accuracy: float | None = None
+    repeats: int = 0
+    step_seconds: float | None = None
+    seconds_to_first_step: float | None = None
+    peak_resident_bytes: int | None = None
+    peak_device_bytes: int | None = None
+    warnings: tuple[str, ...] = ()
+    run_id: str | None = None
+    label: str | None = None
+    created: str | None = None
+    workload: Workload | None = None
+    settings: dict[str, Setting] = field(default_factory=dict)
+    environment: Environment | None = None
+    records: tuple[Record, ...] = field(default=(), repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """As `--json` prints it: everything but the raw records."""
+        document = dataclasses.asdict(replace(self, records=()))
+        del document["records"]
+        return document
+
+
+def planned_result(case: Case, workload: Workload | None, refusal: str | None) -> Result:
+    return Result(
+        case=case,
+        status="planned",
+        reason=f"will be unsupported: {refusal}" if refusal else None,
+        parameters=workload.parameters if workload else None,
+        workload=workload,
+    )
+
+
+def assemble(records: Iterable[Record]) -> list[Result]:
+    """Oldest run first, and each run in the order of its plan."""
+    by_series: dict[tuple[str, Case], list[Record]] = defaultdict(list)
+    run_order: dict[str, int] = {}
+    for record in sorted(records, key=lambda record: record.created):
+        by_series[record.series, record.case].append(record)
+        run_order.setdefault(record.run_id, len(run_order))
+    groups = sorted(by_series.values(), key=lambda g: (run_order[g[-1].run_id], g[-1].position))
+    return [_result(group) for group in groups]
+
+
+def _result(records: list[Record]) -> Result:
+    # A resumed run tries a failed repeat again, and the newer attempt stands.
+    attempts = {record.repeat: record for record in records}
+    standing = [attempts[repeat] for repeat in sorted(attempts)]
+    measured = [record for record in standing if record.status == "ok"]
+    failed = [record for record in standing if record.status != "ok"]
+    shown = (failed or measured)[0]
+    result = Result(
+        case=shown.case,
+        status=shown.status,
+        reason=shown.reason,
+        parameters=shown.workload.parameters if shown.workload else None,
+        loss=Loss(shown.warmup[0].first_loss if shown.warmup else None),
+        repeats=len(measured),
+        run_id=records[-1].run_id,
+        label=shown.label,
+        created=records[-1].created,
+        workload=shown.workload,
+        settings=shown.settings,
+        environment=shown.environment,
+        records=tuple(records),
+    )
+    if failed:
+        return result
+    return replace(_with_figures(result, measured), warnings=_warnings(records, measured))
+
+
+def _with_figures(result: Result, measured: list[Record]) -> Result:
+    estimate = estimate_rate([record.windows for record in measured])
+    windows = [window for record in measured for window in record.windows]
+    memories = [record.memory for record in measured if record.memory]
+    accuracies = _present(record.accuracy for record in measured)
+    first_steps = _present(record.phases.to_first_step for record in measured)
+    device_peaks = [m.peak_device_bytes for m in memories if m.peak_device_bytes is not None]
+    first = measured[0]
+    return replace(
+        result,
+        samples=sum(window.samples for window in windows),
+        throughput=Throughput(estimate.value, estimate.low, estimate.high),
+        loss=Loss(first.warmup[0].first_loss, first.windows[-1].last_loss, first.epoch_losses),
+        accuracy=statistics.fmean(accuracies) if accuracies else None,
+        step_seconds=sum(w.seconds for w in windows) / sum(w.steps for w in windows),
+        seconds_to_first_step=statistics.median(first_steps) if first_steps else None,
+        peak_resident_bytes=max((m.peak_resident_bytes for m in memories), default=None),
+        peak_device_bytes=max(device_peaks, default=None),
+    )
+
+
+def _warnings(records: Sequence[Record], measured: Sequence[Record]) -> tuple[str, ...]:
+    warnings = [
+        warning
+        if all(warning in other.warnings for other in measured)
+        else f"repeat {record.repeat + 1}: {warning}"
+        for record in measured
+        for warning in record.warnings
+    ]
+    if len(measured) < records[-1].repeats:
+        warnings.append(f"only {len(measured)} of {records[-1].repeats} repeats finished")
+    warnings += [
+        f"repeat {record.repeat + 1} was run again after it ended as {record.status}"
+        for record in records
+        if record.status != "ok"
+    ]
+    return tuple(dict.fromkeys(warnings))
+
+
+def _present(values: Iterable[float | None]) -> list[float]:
+    return [value for value in values if value is not None]

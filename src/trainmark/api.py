@@ -1,0 +1,85 @@
+"""The Python functions: the same work and records as the commands of the same names."""
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import TypedDict, Unpack
+
+from trainmark.analysis.results import Result, assemble
+from trainmark.errors import unknown_name
+from trainmark.runner.options import parse_options
+from trainmark.runner.progress import Observer
+from trainmark.runner.sweep import run_sweep
+from trainmark.runner.verify import Verification, verify_models
+from trainmark.store import DEFAULT_FOLDER, Store
+
+__all__ = ["Result", "Verification", "load", "run", "verify"]
+
+_Names = str | Sequence[str]
+_Counts = int | str | Sequence[int | str]
+_Path = str | os.PathLike[str]
+
+
+class _VerifyOptions(TypedDict, total=False):
+    framework: _Names
+    device: str
+    device_ids: _Counts
+    batch_size: _Counts
+    compile: bool | _Names
+    mode: _Names
+    optimizer: str
+    lr: float
+    seed: int
+    threads: int
+    timeout: float
+    no_tuning: bool
+    python: Mapping[str, _Path]
+
+
+class _RunOptions(_VerifyOptions, total=False):
+    devices: _Counts
+    global_batch_size: _Counts
+    precision: _Names
+    strategy: _Names
+    data: _Path
+    steps: int
+    warmup: int
+    repeats: int
+    epochs: int
+    epoch_size: int
+    shuffle_buffer: int
+    loss_scale: float | str
+    results: _Path
+    label: str
+    resume: bool
+    dry_run: bool
+
+
+class _Warner(Observer):
+    def on_notice(self, message: str) -> None:
+        warnings.warn(message, stacklevel=2)
+
+
+def run(models: _Names | None = None, **options: Unpack[_RunOptions]) -> list[Result]:
+    """Measure and store every case. Options are the command's flags, with underscores.
+
+    A case that fails is returned with its status and reason. Bad input raises `InputError`.
+    On Ctrl-C, finished repeats are already stored, and `KeyboardInterrupt` is raised.
+    """
+    outcome = run_sweep(parse_options({"models": models, **options}), _Warner())
+    if outcome.interrupted:
+        raise KeyboardInterrupt
+    return outcome.results
+
+
+def verify(models: _Names | None = None, **options: Unpack[_VerifyOptions]) -> list[Verification]:
+    """Check that each framework does the same work, for these models or all of them."""
+    for name in options:
+        if name not in _VerifyOptions.__optional_keys__:
+            raise unknown_name("option", name, sorted(_VerifyOptions.__optional_keys__))
+    return verify_models(parse_options({"models": models, **options}), _Warner())
+
+
+def load(results: _Path = DEFAULT_FOLDER) -> list[Result]:
+    """Every stored result, oldest run first. A damaged record is skipped with a warning."""
+    return assemble(Store(results).read(_Warner().on_notice))

@@ -1,0 +1,1 @@
+"""One folder per framework: its native layers, training step and settings."""

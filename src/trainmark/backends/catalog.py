@@ -1,0 +1,74 @@
+"""The frameworks by name, what each refuses, and the environment that its workers get."""
+
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+
+from trainmark.backends import jax, paddle, tensorflow, torch
+from trainmark.backends.base import Runtime
+from trainmark.case import Case
+from trainmark.errors import CaseError
+
+FRAMEWORKS = {
+    backend.FRAMEWORK.name: backend.FRAMEWORK for backend in (torch, tensorflow, jax, paddle)
+}
+ALIASES = {"pytorch": "torch", "tf": "tensorflow", "paddlepaddle": "paddle"}
+
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+
+# By default glibc hands large blocks back to the kernel, so every step faults them in again.
+_KEEP_FREED_MEMORY = {
+    "MALLOC_MMAP_THRESHOLD_": str(2**32),
+    "MALLOC_TRIM_THRESHOLD_": str(2**36),
+    "MALLOC_TOP_PAD_": str(2**26),
+}
+_NO_CLOUD_DETECTION = {"TPU_SKIP_MDS_QUERY": "1", "NO_GCE_CHECK": "true"}
+
+
+def is_installed(name: str) -> bool:
+    spec = find_spec(name)
+    # Any folder of that name on the path has a spec, but no origin.
+    return spec is not None and spec.origin is not None
+
+
+def not_installed(name: str, python: str) -> str:
+    return (
+        f"{name} is not installed for {python}. Install the '{name}' extra, "
+        f"or name an environment that has it: --python {name}=PATH"
+    )
+
+
+def load_runtime(name: str) -> Runtime:
+    """Import the framework. Only workers call this."""
+    if not is_installed(name):
+        raise CaseError("failed", not_installed(name, sys.executable))
+    runtime: Runtime = import_module(f"trainmark.backends.{name}.runtime").RUNTIME
+    return runtime
+
+
+def refusal(case: Case) -> str | None:
+    """Why a case is unsupported, where that needs no worker to find out."""
+    framework = FRAMEWORKS[case.framework]
+    if case.devices > 1:
+        return "this version of trainmark trains on one device only"
+    if case.strategy != "allreduce":
+        return "this version of trainmark has no parameter servers"
+    if case.mode not in framework.modes:
+        return f"--mode {case.mode} is Keras's `fit`, so only tensorflow has it"
+    if case.precision == "tf32" and case.device == "cpu":
+        return "tf32 is a GPU format; a CPU has none"
+    return framework.refusal(case)
+
+
+def required_variables(case: Case) -> dict[str, str]:
+    return {
+        **dict.fromkeys(THREAD_VARIABLES, str(case.threads)),
+        **({"CUDA_VISIBLE_DEVICES": ""} if case.device == "cpu" else {}),
+        **FRAMEWORKS[case.framework].required_variables(case),
+    }
+
+
+def default_variables(name: str, tuning: bool) -> dict[str, str]:
+    framework = FRAMEWORKS[name]
+    tuned = {**_KEEP_FREED_MEMORY, **framework.tuning_variables} if tuning else {}
+    return {**_NO_CLOUD_DETECTION, **framework.default_variables, **tuned}

@@ -1,0 +1,17 @@
+from trainmark.backends.framework import Framework
+from trainmark.case import Case
+
+
+def _required_variables(case: Case) -> dict[str, str]:
+    # XLA sizes its thread pool by PJRT_NPROC; JAX itself has no setting for it.
+    threads = {"PJRT_NPROC": str(case.threads)}
+    return {**threads, "JAX_PLATFORMS": "cpu"} if case.device == "cpu" else threads
+
+
+FRAMEWORK = Framework(
+    name="jax",
+    always_compiles=True,
+    required_variables=_required_variables,
+    # Taking 75% of the card at start-up would leave no room for a second worker's turn.
+    default_variables={"XLA_PYTHON_CLIENT_PREALLOCATE": "false"},
+)

@@ -1,0 +1,66 @@
+"""The optimizers and loss scaling as pure functions, since JAX itself ships none."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from trainmark.backends.base import INITIAL_LOSS_SCALE, LOSS_SCALE_GROWTH_STEPS
+from trainmark.backends.jax.network import Tensors
+from trainmark.models.optimizers import SGD, Optimizer
+
+
+class Moments(NamedTuple):
+    updates: Any
+    first: Tensors
+    second: Tensors
+
+
+class LossScale(NamedTuple):
+    scale: Any
+    steps_since_change: Any
+    skipped: Any
+
+
+def initial_moments(spec: Optimizer, parameters: Tensors) -> Moments:
+    def zeros(needed: bool) -> Tensors:
+        return {name: np.zeros_like(value) for name, value in parameters.items() if needed}
+
+    adam = not isinstance(spec, SGD)
+    return Moments(np.int32(0), zeros(not isinstance(spec, SGD) or spec.momentum > 0), zeros(adam))
+
+
+def update(
+    spec: Optimizer, parameters: Tensors, gradients: Tensors, moments: Moments
+) -> tuple[Tensors, Moments]:
+    updates, first, second = moments.updates + 1, moments.first, moments.second
+    if isinstance(spec, SGD):
+        if spec.momentum:
+            first = jax.tree.map(lambda m, g: spec.momentum * m + g, first, gradients)
+        updated = jax.tree.map(lambda p, d: p - spec.lr * d, parameters, first or gradients)
+        return updated, Moments(updates, first, second)
+
+    def adam(parameter: Any, mean: Any, square: Any) -> Any:
+        count = updates.astype(parameter.dtype)
+        root = jnp.sqrt(square / (1 - spec.beta2**count))
+        direction = mean / (1 - spec.beta1**count) / (root + spec.epsilon)
+        return parameter * (1 - spec.lr * spec.decay) - spec.lr * direction
+
+    first = jax.tree.map(lambda m, g: m + (1 - spec.beta1) * (g - m), first, gradients)
+    second = jax.tree.map(lambda v, g: v + (1 - spec.beta2) * (g * g - v), second, gradients)
+    return jax.tree.map(adam, parameters, first, second), Moments(updates, first, second)
+
+
+def initial_loss_scale(fixed: float | None) -> LossScale:
+    return LossScale(np.float32(fixed or INITIAL_LOSS_SCALE), np.int32(0), np.int32(0))
+
+
+def next_loss_scale(current: LossScale, finite: Any, dynamic: bool) -> LossScale:
+    skipped = current.skipped + ~finite
+    if not dynamic:
+        return current._replace(skipped=skipped)
+    steps = jnp.where(finite, current.steps_since_change + 1, 0)
+    grows = steps == LOSS_SCALE_GROWTH_STEPS
+    factor = jnp.where(finite, jnp.where(grows, 2.0, 1.0), 0.5)
+    return LossScale(current.scale * factor, jnp.where(grows, 0, steps), skipped)

@@ -1,0 +1,47 @@
+"""JAX's process-wide settings and devices."""
+
+from typing import Any
+
+import jax
+import jaxlib
+import numpy as np
+
+from trainmark.backends.base import Runtime, Setup, Trainer
+from trainmark.backends.jax.network import convolve
+from trainmark.backends.jax.trainer import JaxTrainer
+from trainmark.models.weights import Array
+
+
+class JaxRuntime(Runtime):
+    def versions(self) -> dict[str, str]:
+        return {"jax": jax.__version__, "jaxlib": jaxlib.__version__}
+
+    def gpus(self) -> tuple[str, ...]:
+        return tuple(device.device_kind for device in jax.devices() if device.platform == "gpu")
+
+    def build(self, setup: Setup) -> Trainer:
+        jax.config.update("jax_enable_x64", setup.precision == "fp64")
+        # "default" means TF32 for float32 operands on a GPU, and is native for 16-bit ones.
+        true_floats = setup.precision in ("fp32", "fp64")
+        jax.config.update("jax_default_matmul_precision", "highest" if true_floats else "default")
+        self._device = jax.devices(setup.device)[setup.device_id]
+        return JaxTrainer(setup, self._device)
+
+    def multiply(self, left: Array, right: Array) -> Array:
+        return np.array(self._place(left) @ self._place(right))
+
+    def convolve(self, images: Array, kernel: Array) -> Array:
+        return np.array(convolve(self._place(images), self._place(kernel)))
+
+    def peak_gpu_bytes(self) -> int | None:
+        peak: int | None = (self._device.memory_stats() or {}).get("peak_bytes_in_use")
+        return peak
+
+    def is_out_of_memory(self, error: Exception) -> bool:
+        return "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error)
+
+    def _place(self, values: Array) -> Any:
+        return jax.device_put(values, self._device)
+
+
+RUNTIME = JaxRuntime()

@@ -1,0 +1,64 @@
+"""PaddlePaddle's process-wide settings and devices."""
+
+import os
+
+import numpy as np
+import paddle
+from paddle.base import core
+
+from trainmark.backends.base import Runtime, Setup, Trainer
+from trainmark.backends.paddle.trainer import PaddleTrainer
+from trainmark.models.weights import Array
+
+
+class PaddleRuntime(Runtime):
+    def versions(self) -> dict[str, str]:
+        return {"paddle": paddle.__version__}
+
+    def gpus(self) -> tuple[str, ...]:
+        count = paddle.device.cuda.device_count() if paddle.is_compiled_with_cuda() else 0
+        return tuple(paddle.device.cuda.get_device_name(index) for index in range(count))
+
+    def build(self, setup: Setup) -> Trainer:
+        core.set_num_threads(setup.threads)
+        paddle.set_default_dtype(setup.weight_dtype)
+        paddle.set_device(f"gpu:{setup.device_id}" if setup.device == "gpu" else "cpu")
+        if setup.device == "gpu":
+            _configure_gpu(setup)
+        return PaddleTrainer(setup)
+
+    def multiply(self, left: Array, right: Array) -> Array:
+        return np.array((paddle.to_tensor(left) @ paddle.to_tensor(right)).numpy())
+
+    def convolve(self, images: Array, kernel: Array) -> Array:
+        output = paddle.nn.functional.conv2d(
+            paddle.to_tensor(images.transpose(0, 3, 1, 2).copy()),
+            paddle.to_tensor(kernel.transpose(3, 2, 0, 1).copy()),
+        )
+        return np.array(output.numpy())
+
+    def peak_gpu_bytes(self) -> int | None:
+        return int(paddle.device.cuda.max_memory_allocated())
+
+    def is_out_of_memory(self, error: Exception) -> bool:
+        return "ResourceExhausted" in str(error) or "Out of memory error" in str(error)
+
+
+def _configure_gpu(setup: Setup) -> None:
+    tf32 = setup.precision == "tf32"
+    core.set_cublas_switch(tf32)
+    core.set_cudnn_switch(tf32)
+    flags = {
+        "FLAGS_cublas_allow_tf32": tf32,
+        "FLAGS_cudnn_allow_tf32": tf32,
+        # Otherwise an operation with no GPU kernel runs on the CPU, unannounced.
+        "FLAGS_enable_api_kernel_fallback": False,
+    }
+    if setup.tuning and "FLAGS_cudnn_exhaustive_search" not in os.environ:
+        flags["FLAGS_cudnn_exhaustive_search"] = True
+    # Releases differ in which flags they have; the numeric probe has the last word on TF32.
+    known = core.globals().keys()
+    paddle.set_flags({name: value for name, value in flags.items() if name in known})
+
+
+RUNTIME = PaddleRuntime()

@@ -1,0 +1,3 @@
+from trainmark.backends.framework import Framework
+
+FRAMEWORK = Framework(name="torch")

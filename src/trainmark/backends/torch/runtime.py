@@ -1,0 +1,73 @@
+"""PyTorch's process-wide settings and devices."""
+
+import os
+import shutil
+
+import torch
+
+from trainmark.backends.base import Runtime, Setup, Trainer
+from trainmark.backends.torch.trainer import TorchTrainer
+from trainmark.errors import CaseError
+from trainmark.models.weights import Array
+
+
+class TorchRuntime(Runtime):
+    def versions(self) -> dict[str, str]:
+        return {"torch": str(torch.__version__)}
+
+    def gpus(self) -> tuple[str, ...]:
+        count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+        return tuple(torch.cuda.get_device_name(index) for index in range(count))
+
+    def build(self, setup: Setup) -> Trainer:
+        # Before any parallel work: threads inherit this setting only when they are created.
+        torch.set_flush_denormal(setup.tuning)
+        torch.set_num_threads(setup.threads)
+        tf32 = setup.precision == "tf32"
+        torch.set_float32_matmul_precision("high" if tf32 else "highest")
+        torch.backends.cudnn.allow_tf32 = tf32
+        torch.backends.cudnn.benchmark = setup.tuning
+        self._device = torch.device("cpu")
+        if setup.device == "gpu":
+            self._device = torch.device("cuda", setup.device_id)
+            torch.cuda.set_device(self._device)
+        _refuse_what_is_missing(setup)
+        if setup.compiled:
+            torch.compiler.reset()
+        return TorchTrainer(setup, self._device)
+
+    def multiply(self, left: Array, right: Array) -> Array:
+        product: Array = (self._place(left) @ self._place(right)).cpu().numpy()
+        return product
+
+    def convolve(self, images: Array, kernel: Array) -> Array:
+        output = torch.nn.functional.conv2d(
+            self._place(images).permute(0, 3, 1, 2), self._place(kernel).permute(3, 2, 0, 1)
+        )
+        values: Array = output.cpu().numpy()
+        return values
+
+    def peak_gpu_bytes(self) -> int | None:
+        return int(torch.cuda.max_memory_allocated(self._device))
+
+    def is_out_of_memory(self, error: Exception) -> bool:
+        # The CPU allocator raises a plain RuntimeError.
+        return isinstance(error, torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error)
+
+    def _place(self, values: Array) -> torch.Tensor:
+        return torch.from_numpy(values).to(self._device)
+
+
+def _refuse_what_is_missing(setup: Setup) -> None:
+    if setup.device == "gpu":
+        if setup.precision == "bf16" and not torch.cuda.is_bf16_supported(False):
+            raise CaseError("unsupported", "this GPU has no bf16 arithmetic")
+    elif setup.compiled and not shutil.which(compiler := os.environ.get("CXX", "g++")):
+        raise CaseError(
+            "unsupported",
+            f"torch.compile needs a C++ compiler on the CPU, and there is no {compiler}. "
+            "Install g++, or set CXX.",
+        )
+
+
+RUNTIME = TorchRuntime()

@@ -1,0 +1,41 @@
+"""Starts an agent or a worker in any interpreter: `python boot.py agent | worker DESCRIPTOR`.
+
+It loads this package alone. Putting its parent folder on the path would expose every package
+installed beside it. The syntax here is old on purpose, so that an old Python can say it is too old.
+"""
+
+import ctypes
+import importlib.util
+import signal
+import sys
+from pathlib import Path
+
+_OLDEST_PYTHON = (3, 11)
+_PR_SET_PDEATHSIG = 1
+
+
+def _load_package() -> None:
+    folder = Path(__file__).resolve().parent
+    sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != folder]
+    spec = importlib.util.spec_from_file_location("trainmark", folder / "__init__.py")
+    assert spec and spec.loader
+    sys.modules["trainmark"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules["trainmark"])
+
+
+def _boot(role: str, *arguments: str) -> None:
+    if sys.version_info < _OLDEST_PYTHON:
+        sys.exit(f"trainmark needs Python 3.11 or newer, and {sys.executable} is older")
+    _load_package()
+    if role == "agent":
+        importlib.import_module("trainmark.launch.agent").main()
+        return
+    # If the agent is killed outright, the kernel ends this worker too.
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if not importlib.util.find_spec("numpy"):
+        sys.exit(f"NumPy is not installed for {sys.executable}; a worker needs it and a framework")
+    importlib.import_module("trainmark.worker.main").main(int(arguments[0]))
+
+
+if __name__ == "__main__":
+    _boot(*sys.argv[1:])

@@ -1,0 +1,166 @@
+"""The commands and their flags. Their work is imported late, so that help appears at once."""
+
+import os
+import signal
+import sys
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from trainmark.cli import flags
+from trainmark.errors import InputError
+from trainmark.version import VERSION
+
+BAD_INPUT, INTERRUPTED = 2, 130
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"trainmark {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Measure how fast this machine trains neural networks in PyTorch, TensorFlow, JAX and
+    PaddlePaddle. Start with `trainmark run`.
+    """
+
+
+@app.command()
+def run(
+    models: flags.Models = None,
+    framework: flags.Framework = None,
+    device: flags.Device = None,
+    batch_size: flags.BatchSize = None,
+    global_batch_size: flags.GlobalBatchSize = None,
+    precision: flags.Precision = None,
+    compile: flags.Compile = None,
+    mode: flags.Mode = None,
+    data: flags.Data = None,
+    steps: flags.Steps = None,
+    warmup: flags.Warmup = None,
+    repeats: flags.Repeats = None,
+    epochs: flags.Epochs = None,
+    epoch_size: flags.EpochSize = None,
+    shuffle_buffer: flags.ShuffleBuffer = None,
+    lr: flags.Lr = None,
+    optimizer: flags.Optimizer = None,
+    loss_scale: flags.LossScale = None,
+    seed: flags.Seed = None,
+    threads: flags.Threads = None,
+    timeout: flags.Timeout = None,
+    no_tuning: flags.NoTuning = False,
+    devices: flags.Devices = None,
+    device_ids: flags.DeviceIds = None,
+    strategy: flags.Strategy = None,
+    python: flags.Python = None,
+    results: flags.Results = None,
+    label: flags.Label = None,
+    resume: flags.Resume = False,
+    dry_run: flags.DryRun = False,
+    json: flags.Json = False,
+) -> None:
+    """Measure training speed. With no models, take a quick tour.
+
+    MODELS and each LIST take commas, and the run is their product:
+    trainmark run lenet,resnet20 --framework torch,jax --batch-size 32,64
+    """
+    _perform("run", locals())
+
+
+@app.command()
+def verify(
+    models: flags.Models = None,
+    framework: flags.Framework = None,
+    device: flags.Device = None,
+    device_ids: flags.DeviceIds = None,
+    batch_size: flags.BatchSize = None,
+    compile: flags.Compile = None,
+    mode: flags.Mode = None,
+    optimizer: flags.Optimizer = None,
+    lr: flags.Lr = None,
+    seed: flags.Seed = None,
+    threads: flags.Threads = None,
+    timeout: flags.Timeout = None,
+    no_tuning: flags.NoTuning = False,
+    python: flags.Python = None,
+    json: flags.Json = False,
+) -> None:
+    """Prove that every framework does the same work.
+
+    Trains each model (default: all) for a few steps at batch 4, and compares losses and weights
+    with a float64 reference.
+    """
+    _perform("verify", locals())
+
+
+@app.command()
+def show(
+    folder: Annotated[
+        str | None, typer.Argument(metavar="[DIR]", help="The same as --results.")
+    ] = None,
+    results: flags.Results = None,
+    label: flags.Label = None,
+    framework: flags.Framework = None,
+    json: flags.Json = False,
+) -> None:
+    """Print stored results; --label and --framework filter them."""
+    _perform("show", locals())
+
+
+@app.command("list")
+def list_models(json: flags.Json = False) -> None:
+    """List the built-in models."""
+    _perform("list_models", locals())
+
+
+@app.command()
+def doctor(
+    framework: flags.Framework = None,
+    python: flags.Python = None,
+    timeout: flags.Timeout = None,
+    json: flags.Json = False,
+) -> None:
+    """Show the frameworks and devices found, and what to fix."""
+    _perform("doctor", locals())
+
+
+def _perform(command: str, arguments: dict[str, Any]) -> NoReturn:
+    given = {name: value for name, value in arguments.items() if value not in (None, [])}
+    as_json = given.pop("json")
+    # Also where the shell started this process with SIGINT ignored, as it does for `&`.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    try:
+        from trainmark.cli import commands
+
+        status = getattr(commands, command)(given, as_json)
+        sys.stdout.flush()
+    except InputError as error:
+        print(f"trainmark: {error}", file=sys.stderr)
+        status = BAD_INPUT
+    except KeyboardInterrupt:
+        print("trainmark: interrupted", file=sys.stderr)
+        status = INTERRUPTED
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 128 + signal.SIGPIPE
+    raise typer.Exit(status)
+
+
+def main() -> None:
+    app(prog_name="trainmark")

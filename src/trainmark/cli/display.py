@@ -1,0 +1,114 @@
+"""Progress on stderr: live in a terminal, plain lines anywhere else."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Iterator
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.text import Text
+
+from trainmark.analysis.statistics import rate
+from trainmark.case import Case
+from trainmark.record import Record
+from trainmark.report import formatting
+from trainmark.report.console import make_console
+from trainmark.runner.progress import Observer, Progress
+
+_PLAIN_LINE_SECONDS = 5.0
+_NAMED_FACETS = ("batch", "precision", "compile", "mode")
+
+
+class _Display(Observer):
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._done, self._total = 0, 0
+        self._expected_end: float | None = None
+
+    def on_sweep(self, done: int, total: int, seconds_left: float | None) -> None:
+        self._done, self._total = done, total
+        self._expected_end = None if seconds_left is None else time.monotonic() + seconds_left
+
+    def on_record(self, record: Record) -> None:
+        outcome: str = record.status
+        if record.status == "ok":
+            outcome = f"{formatting.number(rate(record.windows))} samples/s"
+        self._print(f"{self._title(record.case, record.repeat + 1, record.repeats)}: {outcome}")
+
+    def on_notice(self, message: str) -> None:
+        self._print(Text(f"warning: {message}", "yellow"))
+
+    def _print(self, line: str | Text) -> None:
+        self._console.print(line, soft_wrap=True)
+
+    def _title(self, case: Case, repeat: int, repeats: int) -> str:
+        name = f"{case.model} {formatting.case_name(case, _NAMED_FACETS)}"
+        counted = f", repeat {repeat}/{repeats}" if repeats > 1 else ""
+        return f"[{self._done + 1}/{self._total}] {name}{counted}"
+
+    def _status(self, progress: Progress) -> str:
+        parts = [progress.phase.removeprefix("the ")]
+        if progress.step is not None:
+            parts.append(f"step {progress.step}" + (f"/{progress.steps}" if progress.steps else ""))
+        if progress.rate is not None:
+            parts.append(f"{formatting.number(progress.rate)} samples/s")
+        if progress.loss is not None:
+            parts.append(f"loss {progress.loss:.4g}")
+        if progress.seconds_left is not None:
+            parts.append(f"{formatting.clock(progress.seconds_left)} left")
+        return ", ".join(parts)
+
+    def _overall(self) -> str:
+        if self._expected_end is None:
+            return ""
+        return (
+            f"about {formatting.clock(max(0, self._expected_end - time.monotonic()))} left in all"
+        )
+
+
+class _PlainDisplay(_Display):
+    _last_shown: object = None
+    _last_time = 0.0
+
+    def on_progress(self, progress: Progress) -> None:
+        if progress.phase in ("warm-up", "timing") and progress.step is None:
+            return
+        shown = (self._done, progress.phase)
+        if shown == self._last_shown and time.monotonic() < self._last_time + _PLAIN_LINE_SECONDS:
+            return
+        self._last_shown, self._last_time = shown, time.monotonic()
+        title = self._title(progress.case, progress.repeat, progress.repeats)
+        overall = self._overall() if progress.phase == "start-up" else ""
+        self._print(f"{title}: {self._status(progress)}" + (f" ({overall})" if overall else ""))
+
+
+class _LiveDisplay(_Display):
+    def __init__(self, console: Console, live: Live) -> None:
+        super().__init__(console)
+        self._live = live
+        self._started = time.monotonic()
+
+    def on_progress(self, progress: Progress) -> None:
+        share = (progress.step or 0) / progress.steps if progress.steps else 0.0
+        done = self._done + (share if progress.phase == "timing" else 0.0)
+        elapsed = f"{formatting.clock(time.monotonic() - self._started)} elapsed"
+        view = Group(
+            Text(self._title(progress.case, progress.repeat, progress.repeats), "bold"),
+            Text(self._status(progress)),
+            Text(", ".join(filter(None, [elapsed, self._overall()])), "dim"),
+            ProgressBar(total=self._total, completed=done, width=min(60, self._console.width)),
+        )
+        self._live.update(view, refresh=True)
+
+
+@contextlib.contextmanager
+def progress_display() -> Iterator[Observer]:
+    console = make_console(sys.stderr)
+    if not (sys.stderr.isatty() and console.is_interactive):
+        yield _PlainDisplay(console)
+        return
+    # Drawn only between windows: a refresh thread would take CPU time from the worker.
+    with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
+        yield _LiveDisplay(console, live)

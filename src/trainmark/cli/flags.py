@@ -1,0 +1,53 @@
+"""Each flag's name and help. Values stay text here; the runner checks them for every front end."""
+
+from typing import Annotated, Any
+
+import typer
+
+
+def _flag(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, show_default=False)
+
+
+def _switch(name: str, text: str) -> Any:
+    return typer.Option(name, help=text)
+
+
+_Text = str | None
+# A list flag may also be given more than once.
+_Texts = list[str] | None
+
+Models = Annotated[
+    _Texts,
+    typer.Argument(metavar="[MODELS]", help="Names from `trainmark list`.", show_default=False),
+]
+Framework = Annotated[_Texts, _flag("LIST", "torch, tensorflow, jax, paddle. Default: all found.")]
+Device = Annotated[_Text, _flag("KIND", "auto (default), cpu or gpu.")]
+Devices = Annotated[_Texts, _flag("LIST", "Replicas per host. Only 1 runs in this version.")]
+DeviceIds = Annotated[_Texts, _flag("LIST", "Which GPU, counted within the visible ones.")]
+BatchSize = Annotated[_Texts, _flag("LIST", "Samples per device. Default: the model's.")]
+GlobalBatchSize = Annotated[_Texts, _flag("LIST", "Samples over all devices.")]
+Precision = Annotated[_Texts, _flag("LIST", "fp32 (default), tf32, bf16, fp16 (or amp).")]
+Compile = Annotated[_Texts, _flag("LIST", "off (default), on. JAX always compiles.")]
+Mode = Annotated[_Texts, _flag("LIST", "loop (default), fit (Keras's; TensorFlow only).")]
+Strategy = Annotated[_Texts, _flag("LIST", "Only allreduce (default) runs in this version.")]
+Data = Annotated[_Text, _flag("PATH", "synthetic (default), an IDX folder, or CIFAR-10.")]
+Steps = Annotated[_Text, _flag("N", "Timed steps per repeat. Default: about 3 s of them.")]
+Warmup = Annotated[_Text, _flag("N", "Untimed steps after the first. Default: until steady.")]
+Repeats = Annotated[_Text, _flag("N", "Fresh processes per case. Default: 3.")]
+Epochs = Annotated[_Text, _flag("N", "Time whole epochs, then test on real data.")]
+EpochSize = Annotated[_Text, _flag("N", "Samples per epoch. Default: all.")]
+ShuffleBuffer = Annotated[_Text, _flag("N", "Shuffle only within N samples; 0 for file order.")]
+Lr = Annotated[_Text, _flag("RATE", "Learning rate. Default: the model's.")]
+Optimizer = Annotated[_Text, _flag("NAME", "sgd, momentum, adam, adamw. Default: the model's.")]
+LossScale = Annotated[_Text, _flag("SCALE", "For fp16: dynamic (default), or a fixed number.")]
+Seed = Annotated[_Text, _flag("N", "For weights and batches. Default: 0.")]
+Threads = Annotated[_Text, _flag("N", "CPU threads. Default: the usable cores.")]
+Timeout = Annotated[_Text, _flag("SECONDS", "End a worker that makes no progress for this long.")]
+NoTuning = Annotated[bool, _switch("--no-tuning", "Use the framework's own default settings.")]
+Python = Annotated[_Texts, _flag("FRAMEWORK=PATH", "Run that framework in another environment.")]
+Results = Annotated[_Text, _flag("DIR", "The results folder. Default: trainmark-results.")]
+Label = Annotated[_Text, _flag("TEXT", "A name for the run.")]
+Resume = Annotated[bool, _switch("--resume", "Run only the repeats that are not stored yet.")]
+DryRun = Annotated[bool, _switch("--dry-run", "List the cases, and run nothing.")]
+Json = Annotated[bool, _switch("--json", "Print one JSON document, and nothing else, to stdout.")]

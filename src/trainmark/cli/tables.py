@@ -1,0 +1,88 @@
+"""What `verify`, `list` and `doctor` print for a person."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rich.console import Console
+from rich.text import Text
+
+from trainmark.models.layers import Shape
+from trainmark.report import formatting
+from trainmark.report.console import make_table, print_table
+from trainmark.report.formatting import MISSING
+from trainmark.runner.doctor import Diagnosis
+from trainmark.runner.verify import Verification
+
+_FLOAT32_CHECKS = {
+    "fp32 loss": "float32 first loss",
+    "fp32 gradients": "float32 gradients",
+    "fp32 update": "float32 update",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ListedModel:
+    name: str
+    summary: str
+    input_shape: Shape
+    classes: int
+    parameters: int
+    optimizer: str
+    lr: float
+    cpu_batch_size: int
+    gpu_batch_size: int
+
+
+def print_verifications(console: Console, verifications: Sequence[Verification]) -> None:
+    table = make_table(["Model", "Framework"], ["float64", *_FLOAT32_CHECKS, "Result"])
+    for row in verifications:
+        errors = {check.name: check.error for check in row.checks}
+        shown = [row.max_relative_error, *(errors.get(name) for name in _FLOAT32_CHECKS.values())]
+        table.add_row(
+            row.model,
+            _variant(row),
+            *(MISSING if error is None else f"{error:.0e}" for error in shown),
+            Text("passed", "green") if row.passed else Text("FAILED", "bold red"),
+        )
+    console.print("Relative errors against the float64 NumPy reference")
+    print_table(console, table)
+    for row in verifications:
+        if row.reason:
+            note = Text.assemble((f"{row.model} {_variant(row)}: ", "red"), row.reason)
+            console.print(note, soft_wrap=True)
+
+
+def _variant(row: Verification) -> str:
+    marks = {"gpu": row.device == "gpu", "compiled": row.compile == "on", "fit": row.mode == "fit"}
+    return " ".join([row.framework, *(word for word, applies in marks.items() if applies)])
+
+
+def print_models(console: Console, models: Sequence[ListedModel]) -> None:
+    table = make_table(["Model", "Description"], ["Input", "Parameters", "CPU/GPU batch"])
+    for model in models:
+        table.add_row(
+            model.name,
+            model.summary,
+            "x".join(map(str, model.input_shape)),
+            f"{model.parameters:,}",
+            f"{model.cpu_batch_size}/{model.gpu_batch_size}",
+        )
+    print_table(console, table)
+
+
+def print_diagnosis(console: Console, diagnosis: Diagnosis) -> None:
+    cores = formatting.plural(diagnosis.cpus, "usable core")
+    console.print(f"CPU: {diagnosis.cpu}, {cores}, {formatting.size(diagnosis.memory_bytes)}")
+    console.print(f"GPU driver: {'found' if diagnosis.gpu_driver else 'none'}")
+    sensors = [name for name, available in diagnosis.sensors.items() if available]
+    console.print(f"Sensors: {', '.join(sensors)}\n")
+    table = make_table(["Framework", "Version", "Devices", "Python"], [])
+    for state in diagnosis.frameworks:
+        devices = ", ".join(["cpu", *state.gpus]) if state.version else MISSING
+        version = Text(state.version) if state.version else Text("unavailable", "red")
+        table.add_row(state.name, version, devices, state.python)
+    print_table(console, table)
+    problems = [state.problem for state in diagnosis.frameworks if state.problem]
+    console.print()
+    for line in [*problems, *diagnosis.advice] or ["Nothing to fix."]:
+        console.print(line, soft_wrap=True)

@@ -1,0 +1,75 @@
+"""Finding and opening a data set's files, with errors that name the file."""
+
+import gzip
+import re
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, cast
+
+from trainmark.errors import InputError
+
+# Deep enough for torchvision's `root/FashionMNIST/raw`.
+_SEARCH_DEPTH = 2
+
+
+def find_files(folder: Path, name: re.Pattern[str]) -> list[Path]:
+    """Files with a matching name, from the shallowest level below `folder` that has any."""
+    for depth in range(_SEARCH_DEPTH + 1):
+        found = [
+            path
+            for path in folder.glob("/".join(["[!.]*"] * (depth + 1)))
+            if name.fullmatch(path.name) and not path.is_dir()
+        ]
+        if found:
+            return sorted(found)
+    return []
+
+
+@contextmanager
+def naming_errors(name: str | Path) -> Iterator[None]:
+    try:
+        yield
+    except EOFError:
+        raise InputError(f"{name} is truncated. Download it again.") from None
+    except (gzip.BadGzipFile, zlib.error, tarfile.TarError, zipfile.BadZipFile) as error:
+        raise InputError(f"{name} is truncated or damaged ({error}). Download it again.") from None
+    except OSError as error:
+        raise InputError(f"cannot read {name}: {error.strerror or error}.") from None
+
+
+def open_decompressed(path: Path) -> IO[bytes]:
+    """Goes by content, since browsers often unpack a `.gz` file and keep its name."""
+    with path.open("rb") as file:
+        compressed = file.read(2) == b"\x1f\x8b"
+    return cast(IO[bytes], gzip.open(path)) if compressed else path.open("rb")
+
+
+def is_archive(path: Path) -> bool:
+    with naming_errors(path), open_decompressed(path) as file:
+        head = file.read(tarfile.BLOCKSIZE)
+    return head.startswith(b"PK\x03\x04") or head[257:262] == b"ustar"
+
+
+def archive_members(path: Path) -> Iterator[tuple[str, IO[bytes]]]:
+    """The files of a tar or zip archive, read in place: nothing is extracted to disk."""
+    with naming_errors(path), open_decompressed(path) as file:
+        is_zip = file.read(2) == b"PK"
+        file.seek(0)
+        if is_zip:
+            with zipfile.ZipFile(file) as zipped:
+                for entry in zipped.infolist():
+                    if not entry.is_dir():
+                        with zipped.open(entry) as content:
+                            yield entry.filename, content
+            return
+        with tarfile.open(fileobj=file, mode="r:") as archive:
+            for member in archive:
+                if member.isfile():
+                    yield member.name, cast(IO[bytes], archive.extractfile(member))
+        # gzip checks its checksum only at the very end.
+        while file.read(1 << 20):
+            pass

@@ -1,0 +1,138 @@
+"""A host's agent: starts workers, relays their messages, and ends them when its stream closes."""
+
+import contextlib
+import os
+import selectors
+import signal
+import socket
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import assert_never
+
+from trainmark import wire
+from trainmark.launch import messages
+from trainmark.launch.messages import Event, Order
+from trainmark.launch.process import WorkerProcess
+
+_CANNOT_EXECUTE = 126
+
+
+class _LineReader:
+    def __init__(self, descriptor: int, on_line: Callable[[bytes], None]) -> None:
+        self.descriptor, self._on_line = descriptor, on_line
+        self.unfinished = b""
+
+    def pump(self) -> bool:
+        """Handle what one read brings. False once there is no more."""
+        try:
+            received = os.read(self.descriptor, 1 << 16)
+        except (BlockingIOError, ConnectionError):
+            return False
+        *lines, self.unfinished = (self.unfinished + received).split(b"\n")
+        for line in lines:
+            self._on_line(line)
+        return bool(received)
+
+
+class Agent:
+    def __init__(self, incoming: int, outgoing: int) -> None:
+        self._orders = _LineReader(incoming, self._obey)
+        self._outgoing = os.fdopen(outgoing, "wb", closefd=False)
+        self._selector = selectors.DefaultSelector()
+        self._workers: dict[int, WorkerProcess] = {}
+        self._readers: dict[int, tuple[_LineReader, _LineReader]] = {}
+
+    def serve(self) -> None:
+        self._watch(self._orders)
+        self._watch(_wake_on_child_exit())
+        try:
+            while self._orders.descriptor in self._selector.get_map():
+                for key, _ in self._selector.select():
+                    if not key.data.pump():
+                        self._selector.unregister(key.fd)
+                for worker in [w for w, process in self._workers.items() if process.has_exited()]:
+                    self._report_exit(worker)
+        finally:
+            for process in self._workers.values():
+                process.signal(signal.SIGKILL)
+            for process in self._workers.values():
+                process.end()
+
+    def _obey(self, line: bytes) -> None:
+        order: Order = wire.unpack(wire.from_line(line), Order)
+        if isinstance(order, messages.Start):
+            self._start(order)
+            return
+        process = self._workers.get(order.worker)
+        if process is None:
+            return
+        # A worker that has just died refuses; its exit is reported in a moment.
+        with contextlib.suppress(OSError):
+            match order:
+                case messages.Deliver():
+                    process.channel.sendall(wire.to_line(order.payload))
+                case messages.Suspend():
+                    process.signal(signal.SIGSTOP if order.suspended else signal.SIGCONT)
+                case messages.Stop():
+                    process.signal(signal.SIGKILL if order.kill else signal.SIGCONT)
+                    process.channel.shutdown(socket.SHUT_WR)
+                case _:
+                    assert_never(order)
+
+    def _start(self, order: messages.Start) -> None:
+        worker = order.worker
+        try:
+            process = self._workers[worker] = WorkerProcess(order.program)
+        except OSError as error:
+            self._tell(messages.Printed(worker, f"cannot run {order.program.python}: {error}"))
+            self._tell(messages.Exited(worker, _CANNOT_EXECUTE))
+            return
+        self._readers[worker] = (
+            _LineReader(process.channel.fileno(), partial(self._relay_message, worker)),
+            _LineReader(process.output.fileno(), partial(self._relay_output, worker)),
+        )
+        for reader in self._readers[worker]:
+            self._watch(reader)
+
+    def _report_exit(self, worker: int) -> None:
+        process, (channel, output) = self._workers.pop(worker), self._readers.pop(worker)
+        code = process.end()
+        for reader in (channel, output):
+            os.set_blocking(reader.descriptor, False)
+            while reader.pump():
+                pass
+            with contextlib.suppress(KeyError):
+                self._selector.unregister(reader.descriptor)
+        if output.unfinished:
+            self._relay_output(worker, output.unfinished)
+        process.channel.close()
+        process.output.close()
+        self._tell(messages.Exited(worker, code, process.was_killed_for_memory()))
+
+    def _relay_message(self, worker: int, line: bytes) -> None:
+        self._tell(messages.Said(worker, wire.from_line(line)))
+
+    def _relay_output(self, worker: int, line: bytes) -> None:
+        self._tell(messages.Printed(worker, line.decode(errors="replace")))
+
+    def _tell(self, event: Event) -> None:
+        self._outgoing.write(wire.to_line(wire.pack(event)))
+        self._outgoing.flush()
+
+    def _watch(self, reader: _LineReader) -> None:
+        self._selector.register(reader.descriptor, selectors.EVENT_READ, reader)
+
+
+def _wake_on_child_exit() -> _LineReader:
+    readable, writable = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    signal.set_wakeup_fd(writable)
+    return _LineReader(readable, lambda _: None)
+
+
+def main() -> None:
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+        signal.signal(number, lambda *_: sys.exit(1))
+    with contextlib.suppress(ConnectionError):  # The controller is gone.
+        Agent(sys.stdin.fileno(), sys.stdout.fileno()).serve()

@@ -1,0 +1,58 @@
+"""One worker process, with all that it starts."""
+
+import contextlib
+import os
+import re
+import signal
+import socket
+import subprocess
+from pathlib import Path
+
+from trainmark.launch.messages import BOOT_SCRIPT, Program
+
+
+class WorkerProcess:
+    def __init__(self, program: Program) -> None:
+        self.channel, far_end = socket.socketpair()
+        self._memory_kills = _memory_kills()
+        with far_end:
+            self._process = subprocess.Popen(
+                [program.python, "-u", str(BOOT_SCRIPT), "worker", str(far_end.fileno())],
+                env={**program.defaults, **os.environ, **program.variables},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                pass_fds=[far_end.fileno()],
+                # Its own group, so that one signal reaches its children and nobody else.
+                start_new_session=True,
+            )
+        assert self._process.stdout
+        self.output = self._process.stdout
+        # If memory runs out, the kernel should pick this worker and not a bystander.
+        with contextlib.suppress(OSError):
+            Path(f"/proc/{self._process.pid}/oom_score_adj").write_text("1000")
+
+    def signal(self, number: signal.Signals) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self._process.pid, number)
+
+    def has_exited(self) -> bool:
+        # Left unreaped, so that its id cannot pass to another process before `end` signals it.
+        flags = os.WEXITED | os.WNOHANG | os.WNOWAIT
+        return os.waitid(os.P_PID, self._process.pid, flags) is not None
+
+    def end(self) -> int:
+        self.signal(signal.SIGKILL)
+        return self._process.wait()
+
+    def was_killed_for_memory(self) -> bool:
+        killed = self._process.returncode in (-signal.SIGKILL, 128 + signal.SIGKILL)
+        return killed and _memory_kills() > self._memory_kills
+
+
+def _memory_kills() -> int:
+    try:
+        match = re.search(r"^oom_kill (\d+)", Path("/proc/vmstat").read_text(), re.MULTILINE)
+    except OSError:
+        return 0
+    return int(match[1]) if match else 0

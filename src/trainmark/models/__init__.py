@@ -1,0 +1,1 @@
+"""Models as trees of layer descriptions, with their weights and optimizers."""

@@ -1,0 +1,110 @@
+"""The outcome of one repeat. These classes are the stored format: see docs/results.md."""
+
+import math
+from dataclasses import dataclass, field
+
+from trainmark.case import Case
+from trainmark.errors import Status
+
+FORMAT = 1
+
+Setting = bool | int | float | str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Window:
+    """Consecutive steps, timed with a wait for the device at both ends."""
+
+    steps: int
+    samples: int
+    seconds: float
+    cpu_seconds: float
+    first_loss: float
+    mean_loss: float
+    last_loss: float
+    skipped_updates: int = 0
+    compilations: int = 0
+
+    def __post_init__(self) -> None:
+        if not (self.steps > 0 and self.samples > 0 and 0 < self.seconds < math.inf):
+            raise ValueError("a window needs steps, samples and seconds above 0")
+
+    @property
+    def step_seconds(self) -> float:
+        return self.seconds / self.steps
+
+
+@dataclass(frozen=True, kw_only=True)
+class Phases:
+    """Seconds spent outside the windows. `None` is a phase that was not reached."""
+
+    startup: float | None = None
+    data: float | None = None
+    build: float | None = None
+    to_first_step: float | None = None
+    evaluation: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Memory:
+    peak_resident_bytes: int
+    peak_device_bytes: int | None
+    device_reason: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workload:
+    """What one sample costs. Results of different versions are never compared."""
+
+    version: int
+    parameters: int
+    flops_per_sample: int
+    input_shape: tuple[int, ...]
+    classes: int
+    data_format: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Environment:
+    host: str
+    system: str
+    cpu: str
+    cpus: int
+    memory_bytes: int
+    gpus: tuple[str, ...]
+    python: str
+    versions: dict[str, str]
+    variables: dict[str, str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    format: int = FORMAT
+    id: str
+    run_id: str
+    # The repeats of one case share a series; `position` is the case's place in its sweep.
+    series: str
+    position: int
+    repeat: int
+    repeats: int
+    created: str
+    label: str | None
+    case: Case
+    workload: Workload | None
+    status: Status
+    reason: str | None = None
+    # The first warm-up window is the very first step, alone.
+    warmup: tuple[Window, ...] = ()
+    windows: tuple[Window, ...] = ()
+    epoch_losses: tuple[float, ...] = ()
+    accuracy: float | None = None
+    phases: Phases = Phases()
+    memory: Memory | None = None
+    settings: dict[str, Setting] = field(default_factory=dict)
+    environment: Environment | None = None
+    warnings: tuple[str, ...] = ()
+    log: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.status == "ok" and not (self.warmup and self.windows):
+            raise ValueError("an ok record needs its first step and its timed windows")

@@ -1,0 +1,43 @@
+"""The training step that every backend must reproduce."""
+
+import numpy as np
+
+from trainmark.data.batches import Batch
+from trainmark.models.layers import Layer
+from trainmark.models.optimizers import SGD, Optimizer
+from trainmark.models.weights import Array, Weights, trainable_names
+from trainmark.reference.autodiff import Value, gradients
+from trainmark.reference.network import ForwardPass, cross_entropy
+
+
+class ReferenceTrainer:
+    def __init__(self, network: Layer, optimizer: Optimizer, weights: Weights) -> None:
+        self._network, self._optimizer = network, optimizer
+        self._updates = 0
+        self._first: Weights = {}
+        self._second: Weights = {}
+        self.weights = {name: values.astype(np.float64) for name, values in weights.items()}
+
+    def step(self, batch: Batch) -> float:
+        parameters = {name: Value(self.weights[name]) for name in trainable_names(self._network)}
+        logits = ForwardPass(parameters, self.weights).apply(self._network, Value(batch.inputs))
+        loss = cross_entropy(logits, batch.labels)
+        self._updates += 1
+        for name, gradient in gradients(loss, parameters).items():
+            self.weights[name] = self._updated(name, gradient)
+        return float(loss.data.item())
+
+    def _updated(self, name: str, gradient: Array) -> Array:
+        spec, weights = self._optimizer, self.weights[name]
+        first, second = self._first.get(name, 0.0), self._second.get(name, 0.0)
+        updated: Array
+        if isinstance(spec, SGD):
+            self._first[name] = spec.momentum * first + gradient
+            updated = weights - spec.lr * self._first[name]
+        else:
+            self._first[name] = spec.beta1 * first + (1 - spec.beta1) * gradient
+            self._second[name] = spec.beta2 * second + (1 - spec.beta2) * gradient**2
+            mean = self._first[name] / (1 - spec.beta1**self._updates)
+            root = np.sqrt(self._second[name] / (1 - spec.beta2**self._updates))
+            updated = weights * (1 - spec.lr * spec.decay) - spec.lr * mean / (root + spec.epsilon)
+        return updated

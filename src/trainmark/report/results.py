@@ -1,0 +1,86 @@
+"""Results as tables, one for each model of each run."""
+
+import itertools
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.text import Text
+
+from trainmark.analysis.results import Result, Throughput
+from trainmark.report import formatting
+from trainmark.report.console import make_table, print_table
+from trainmark.report.formatting import MISSING
+
+_STATUS_STYLES = {"unsupported": "yellow", "interrupted": "yellow", "planned": "cyan"}
+
+
+def print_results(console: Console, results: Sequence[Result]) -> None:
+    groups = itertools.groupby(results, lambda result: (result.run_id, result.case.model))
+    for index, (_, group) in enumerate(groups):
+        if index:
+            console.print()
+        _print_group(console, list(group))
+
+
+def _print_group(console: Console, results: list[Result]) -> None:
+    varying = formatting.varying_facets([result.case for result in results])
+    names = [formatting.case_name(result.case, varying) for result in results]
+    console.print(_heading(results, varying), soft_wrap=True)
+
+    fastest = max((r.throughput.value for r in results if r.throughput), default=None)
+    rows = [_figures(result, fastest) for result in results]
+    headings = list(dict.fromkeys(heading for row in rows for heading in row))
+    table = make_table(["Case"], headings)
+    for name, row in zip(names, rows, strict=True):
+        table.add_row(name, *(row.get(heading, MISSING) for heading in headings))
+    print_table(console, table)
+
+    notes: dict[str, list[str]] = {}
+    for name, result in zip(names, results, strict=True):
+        for note in ([result.reason] if result.reason else []) + list(result.warnings):
+            notes.setdefault(note, []).append(name)
+    for note, concerned in notes.items():
+        who = "all" if len(concerned) == len(names) > 1 else ", ".join(concerned)
+        console.print(Text.assemble((f"{who}: ", "yellow"), note), soft_wrap=True)
+
+
+def _heading(results: list[Result], varying: list[str]) -> Text:
+    first = results[0]
+    shared = [
+        words
+        for name, words in formatting.facets(first.case).items()
+        if words and name not in varying and words != "1 device"
+    ]
+    heading = Text.assemble((first.case.model, "bold"), ": ", ", ".join(shared))
+    if first.run_id:
+        hosts = {result.environment.host for result in results if result.environment}
+        origin = [f"run {first.run_id}", *sorted(hosts), *([first.label] if first.label else [])]
+        heading.append("\n" + ", ".join(origin), "dim")
+    return heading
+
+
+def _figures(result: Result, fastest: float | None) -> dict[str, str | Text]:
+    if not result.throughput or not fastest:
+        status = Text(result.status, _STATUS_STYLES.get(result.status, "red"))
+        return {"Status" if result.status == "planned" else "Samples/s": status}
+    value = result.throughput.value
+    on_gpu = result.case.device == "gpu"
+    figures: dict[str, str | Text] = {
+        "Samples/s": Text(formatting.number(value), "bold green" if value == fastest else "bold"),
+        "95% interval": _interval(result.throughput),
+        "Step": formatting.duration(result.step_seconds),
+        "vs best": f"{value / fastest:.2f}x",
+        "1st step": formatting.duration(result.seconds_to_first_step),
+        "GPU memory" if on_gpu else "Memory": formatting.size(
+            result.peak_device_bytes if on_gpu else result.peak_resident_bytes
+        ),
+    }
+    if result.accuracy is not None:
+        figures["Accuracy"] = f"{result.accuracy:.2%}"
+    return figures
+
+
+def _interval(throughput: Throughput) -> str:
+    if throughput.low is None or throughput.high is None:
+        return "(1 repeat)"
+    return f"{formatting.number(throughput.low)}-{formatting.number(throughput.high)}"

@@ -1,0 +1,1 @@
+"""Planning cases, and driving workers through repeats and sweeps."""

@@ -1,0 +1,48 @@
+"""Takes up stored repeats of the same cases, where the environment is still the same."""
+
+import functools
+from collections import defaultdict
+
+from trainmark.case import Case
+from trainmark.errors import CaseError
+from trainmark.record import Environment, Record
+from trainmark.runner.series import Series
+from trainmark.runner.session import probe
+
+
+def adopt_stored(sweep: list[Series], stored: list[Record], timeout: float | None) -> None:
+    by_series: dict[str, list[Record]] = defaultdict(list)
+    measured: dict[tuple[Case, str | None], list[Record]] = defaultdict(list)
+    for record in sorted(stored, key=lambda record: record.created):
+        by_series[record.series].append(record)
+        if record.status == "ok":
+            measured[record.case, record.label].append(record)
+
+    @functools.cache
+    def present_identity(framework: str, python: str) -> object:
+        try:
+            return _identity(probe(framework, python, timeout))
+        except CaseError:
+            return None
+
+    adopted = []
+    for series in sweep:
+        planned = series.planned
+        for record in reversed(measured[planned.case, series.label]):
+            if (
+                record.workload == planned.workload
+                and record.environment
+                and _identity(record.environment)
+                == present_identity(planned.case.framework, planned.python)
+            ):
+                series.id, series.records = record.series, by_series[record.series]
+                adopted.append(record)
+                break
+    if adopted:
+        run_id = max(adopted, key=lambda record: record.created).run_id
+        for series in sweep:
+            series.run_id = run_id
+
+
+def _identity(found: Environment) -> object:
+    return found.host, found.cpu, found.cpus, found.python, found.versions

@@ -1,0 +1,155 @@
+"""Runs every repeat of a plan, interleaved, saving each as it ends."""
+
+import os
+import time
+from dataclasses import dataclass, replace
+
+from trainmark.analysis.results import Result, assemble, planned_result
+from trainmark.backends.catalog import THREAD_VARIABLES, refusal
+from trainmark.errors import CaseError
+from trainmark.record import Record
+from trainmark.runner import schedule
+from trainmark.runner.options import Options
+from trainmark.runner.plan import make_plan
+from trainmark.runner.progress import Observer
+from trainmark.runner.repeat import Repeat
+from trainmark.runner.resume import adopt_stored
+from trainmark.runner.series import Series, new_id, now
+from trainmark.runner.session import open_session, program_for
+from trainmark.sensors.cpus import usable_cpus
+from trainmark.store import Store
+
+TOUR_MODELS = ("lenet",)
+_TOUR_TIMED_SECONDS = 1.5
+
+
+@dataclass(frozen=True)
+class Outcome:
+    results: list[Result]
+    interrupted: bool = False
+    all_saved: bool = True
+
+
+def run_sweep(options: Options, observer: Observer) -> Outcome:
+    seconds = schedule.TIMED_SECONDS if options.models else _TOUR_TIMED_SECONDS
+    plan = make_plan(replace(options, models=options.models or TOUR_MODELS))
+    if options.dry_run:
+        return Outcome([planned_result(p.case, p.workload, refusal(p.case)) for p in plan])
+    store = Store(options.results)
+    store.prepare()
+    run_id = new_id()
+    sweep = [
+        Series(
+            planned=planned,
+            position=position,
+            repeats=options.repeats,
+            label=options.label,
+            run_id=run_id,
+        )
+        for position, planned in enumerate(plan)
+    ]
+    if options.resume:
+        adopt_stored(sweep, store.read(observer.on_notice), options.timeout)
+    for message in _thread_notices(plan[0].case.threads):
+        observer.on_notice(message)
+    return _Sweep(sweep, store, observer, options.timeout, seconds).run()
+
+
+@dataclass
+class _Sweep:
+    series: list[Series]
+    store: Store
+    observer: Observer
+    timeout: float | None
+    timed_seconds: float
+    all_saved: bool = True
+
+    def run(self) -> Outcome:
+        interrupted = False
+        try:
+            self._run_rounds()
+        except KeyboardInterrupt:
+            interrupted = True
+            self._close_interrupted()
+        results = [result for series in self.series for result in assemble(series.records)]
+        return Outcome(results, interrupted, self.all_saved)
+
+    def _run_rounds(self) -> None:
+        """One repeat of each case a round, so that a slow spell of the machine falls on all."""
+        durations: dict[str, float] = {}
+        done = 0
+        while waiting := [series for series in self.series if series.missing()]:
+            for series in waiting:
+                self._announce(done, durations)
+                start = time.perf_counter()
+                self._run_repeat(series)
+                if not series.ended:
+                    durations[series.id] = time.perf_counter() - start
+                done += 1
+
+    def _announce(self, done: int, durations: dict[str, float]) -> None:
+        left = {series.id: len(series.missing()) for series in self.series}
+        seconds_left = None
+        if durations:
+            typical = sum(durations.values()) / len(durations)
+            seconds_left = sum(count * durations.get(key, typical) for key, count in left.items())
+        self.observer.on_sweep(done, done + sum(left.values()), seconds_left)
+
+    def _run_repeat(self, series: Series) -> None:
+        planned, blank = series.planned, series.blank_record(series.missing()[0])
+        if reason := refusal(planned.case):
+            self._keep(series, replace(blank, status="unsupported", reason=reason))
+            return
+        assert planned.dataset
+        log = self.store.log_path(blank.id)
+        repeat = Repeat(
+            replace(blank, log=str(log.relative_to(self.store.folder))),
+            planned.dataset,
+            self.observer.on_progress,
+        )
+        try:
+            program = program_for(planned.case, planned.python)
+            with open_session(program, log, self.timeout) as session:
+                repeat.prepare(session)
+                repeat.measure(series.steps(), self.timed_seconds)
+                self._keep(series, repeat.record)
+        except CaseError as error:
+            reason = error.reason
+            if error.status in ("failed", "timeout", "oom"):
+                reason = f"{reason.rstrip('.')}. Its log: {log}"
+            self._keep(series, replace(repeat.record, status=error.status, reason=reason))
+
+    def _keep(self, series: Series, record: Record) -> None:
+        record = replace(record, created=now())
+        series.records.append(record)
+        series.ended = record.status != "ok"
+        self._save(record)
+        self.observer.on_record(record)
+
+    def _close_interrupted(self) -> None:
+        for series in self.series:
+            if not series.records:
+                series.records.append(series.blank_record(0))
+            # Also covers a record whose saving the interrupt cut short.
+            self._save(series.records[-1])
+
+    def _save(self, record: Record) -> None:
+        try:
+            self.store.save(record)
+        except OSError as error:
+            self.all_saved = False
+            self.observer.on_notice(
+                f"could not save a repeat in {self.store.folder}: {error.strerror}"
+            )
+
+
+def _thread_notices(threads: int) -> list[str]:
+    notices = [
+        f"{name}={os.environ[name]} is not used: every framework gets {threads} threads. "
+        "--threads changes that."
+        for name in THREAD_VARIABLES
+        if os.environ.get(name, str(threads)) != str(threads)
+    ]
+    if threads > usable_cpus():
+        notices.append(f"{threads} threads will share {usable_cpus()} usable cores.")
+    return notices

@@ -1,0 +1,52 @@
+"""How many cores this process may really use."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+
+def usable_cpus(root: Path = Path("/")) -> int:
+    affinity = len(os.sched_getaffinity(0))
+    quota = cgroup_quota(root)
+    return affinity if quota is None else max(1, min(affinity, int(quota)))
+
+
+def threads_per_rank(ranks: int, root: Path = Path("/")) -> int:
+    return max(1, usable_cpus(root) // ranks)
+
+
+def cgroup_quota(root: Path) -> float | None:
+    """The tightest limit, in cores, on this process's cgroup or any above it (v1 or v2)."""
+    quotas = [_quota_of(folder) for folder in _cgroup_folders(root)]
+    return min((quota for quota in quotas if quota is not None), default=None)
+
+
+def _cgroup_folders(root: Path) -> Iterator[Path]:
+    for line in _read(root / "proc/self/cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        group = PurePosixPath(path.lstrip("/"))
+        # A container may see its own group at the top of the mount, so the walk goes all the way.
+        for mount in {controllers, "cpu"} if controllers else {""}:
+            for ancestor in (group, *group.parents):
+                yield root / "sys/fs/cgroup" / mount / ancestor
+
+
+def _quota_of(folder: Path) -> float | None:
+    fields = _read(folder / "cpu.max").split() or [
+        _read(folder / "cpu.cfs_quota_us"),
+        _read(folder / "cpu.cfs_period_us"),
+    ]
+    try:
+        quota, period = map(int, fields)
+    except ValueError:  # "max", or no such files
+        return None
+    return quota / period if quota > 0 and period > 0 else None
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace")
+    except OSError:
+        return ""

@@ -1,0 +1,75 @@
+"""The description of the machine and interpreter that a worker runs in."""
+
+import os
+import platform
+import re
+import resource
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from trainmark.record import Environment
+from trainmark.sensors.cpus import usable_cpus
+from trainmark.version import VERSION
+
+_RELEVANT = re.compile(
+    r"(OMP|GOMP|KMP|MKL|OPENBLAS|ONEDNN|DNNL|MALLOC|GLIBC|CUDA|CUDNN|CUBLAS|NVIDIA|NCCL|HIP|ROCR"
+    r"|TORCH|TORCHDYNAMO|TORCHINDUCTOR|PYTORCH|ATEN|TF|KERAS|XLA|JAX|PJRT|FLAGS)_.*|LD_PRELOAD"
+)
+_SECRET = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH|^TF_VAR_", re.IGNORECASE)
+_URL_WITH_LOGIN = re.compile(r"://[^/]*@")
+# NVIDIA, AMD, and either under WSL.
+_GPU_DRIVER_FILES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
+
+
+def has_gpu_driver() -> bool:
+    """False rules a GPU out without the seconds it takes to import a framework and ask."""
+    return any(Path(name).exists() for name in _GPU_DRIVER_FILES)
+
+
+def describe_environment(versions: dict[str, str], gpus: tuple[str, ...]) -> Environment:
+    return Environment(
+        host=platform.node(),
+        system=platform.platform(),
+        cpu=cpu_name(),
+        cpus=usable_cpus(),
+        memory_bytes=total_memory(),
+        gpus=gpus,
+        python=sys.executable,
+        versions={
+            **versions,
+            "python": platform.python_version(),
+            "numpy": np.__version__,
+            "trainmark": VERSION,
+        },
+        variables=relevant_variables(os.environ),
+    )
+
+
+def relevant_variables(variables: Mapping[str, str]) -> dict[str, str]:
+    return {
+        name: value
+        for name, value in sorted(variables.items())
+        if _RELEVANT.fullmatch(name)
+        and not _SECRET.search(name)
+        and not _URL_WITH_LOGIN.search(value)
+    }
+
+
+def cpu_name() -> str:
+    match = re.search(r"^model name\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return match[1] if match else platform.machine()
+
+
+def total_memory() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def peak_resident_bytes() -> int:
+    # getrusage's figure would include the peak of the process that started this one.
+    match = re.search(r"^VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text(), re.MULTILINE)
+    if match:
+        return int(match[1]) * 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024

@@ -1,0 +1,1 @@
+"""The process that trains: it holds the one timing loop and serves commands."""

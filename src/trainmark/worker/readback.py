@@ -1,0 +1,71 @@
+"""Checks that a framework is really doing what the case asks."""
+
+import numpy as np
+
+from trainmark.backends.base import Observed, Runtime, Setup
+from trainmark.errors import CaseError
+from trainmark.models.weights import Array, parameter_count
+from trainmark.record import Setting
+
+# Exact in float32; TF32, bf16 and fp16 all round it to 1.
+_PROBE = 1 + 2**-12
+
+
+def check_observed(setup: Setup, observed: Observed) -> None:
+    if observed.devices != {setup.device}:
+        used = " and ".join(sorted(observed.devices))
+        raise CaseError("failed", f"asked for the {setup.device}, but it trained on the {used}")
+    if observed.compute_dtype != setup.compute_dtype:
+        raise CaseError(
+            "unsupported",
+            f"asked for {setup.precision}, but the framework computed in {observed.compute_dtype}",
+        )
+    if setup.compiled != bool(observed.compiler):
+        did = f"used {observed.compiler}" if observed.compiler else "compiled nothing"
+        raise CaseError(
+            "failed", f"compile is {'on' if setup.compiled else 'off'}, but the framework {did}"
+        )
+    if observed.threads not in (None, setup.threads):
+        raise CaseError(
+            "failed", f"asked for {setup.threads} threads, but the framework has {observed.threads}"
+        )
+
+
+def check_parameters(setup: Setup, observed: Observed) -> None:
+    expected = parameter_count(setup.network)
+    if observed.parameters != expected:
+        raise CaseError(
+            "failed",
+            f"the model has {expected:,} trainable parameters, "
+            f"but the framework built {observed.parameters:,}",
+        )
+
+
+def probe_arithmetic(runtime: Runtime, setup: Setup) -> dict[str, Setting]:
+    """Find out by calculation, since flags and variables that narrow float32 are many."""
+    product = runtime.multiply(_filled((256, 256), _PROBE), _filled((256, 256), 1 / 256))
+    images, kernel = _filled((8, 16, 16, 64), _PROBE), _filled((2, 2, 64, 64), 1 / 256)
+    exact = {"matmul": _is_exact(product), "conv": _is_exact(runtime.convolve(images, kernel))}
+    if setup.precision == "fp32" and not all(exact.values()):
+        narrowed = " and ".join(name for name in exact if not exact[name])
+        raise CaseError(
+            "failed",
+            f"asked for fp32, but {narrowed} ran with fewer bits. Look for a variable such as "
+            "NVIDIA_TF32_OVERRIDE or ONEDNN_DEFAULT_FPMATH_MODE",
+        )
+    if setup.precision == "tf32" and exact["matmul"]:
+        raise CaseError("unsupported", "asked for tf32, but this device computed in full fp32")
+    tiny = _filled((1, 1), 1e-20)
+    return {
+        **{f"true_fp32_{name}": value for name, value in exact.items()},
+        # Read as bits, because this thread may itself treat denormals as zero.
+        "flushes_denormals": not runtime.multiply(tiny, tiny).view(np.int32).any(),
+    }
+
+
+def _filled(shape: tuple[int, ...], value: float) -> Array:
+    return np.full(shape, value, np.float32)
+
+
+def _is_exact(sums: Array) -> bool:
+    return bool(abs(float(sums.mean(dtype=np.float64)) - _PROBE) < (_PROBE - 1) / 2)
