@@ -25,7 +25,7 @@ class TensorFlowTrainer(LoopTrainer):
         self._optimizer = make_optimizer(setup)
         self._optimizer.build(self._model.trainable_variables)
         # Optimizer slots start at zero, so only the scalars are worth keeping.
-        self._initial_scalars = [(v, v.numpy()) for v in self._optimizer.variables if not v.shape]
+        self._initial_scalars = [(v, v.numpy()) for v in self._optimizer.variables if not v.ndim]
         self._step = tf.function(self._traced_step, jit_compile=setup.compiled, autograph=False)
         self._predict = tf.function(lambda inputs: self._model(inputs, training=False))
 
