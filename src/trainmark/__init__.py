@@ -1,6 +1,6 @@
 """Measure how fast a machine trains neural networks."""
 
-# Workers import this package where only NumPy and a framework exist, so its names load on first use.
+# Workers import this package with only NumPy and a framework, so its names load on first use.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 

@@ -31,7 +31,8 @@ class Store:
         except OSError as error:
             cause = "it is a file" if self.folder.is_file() else error.strerror
             raise InputError(
-                f"cannot write results to {self.folder}: {cause}. Name another folder with --results."
+                f"cannot write results to {self.folder}: {cause}. "
+                "Name another folder with --results."
             ) from None
 
     def log_path(self, name: str) -> Path:

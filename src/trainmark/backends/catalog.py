@@ -1,16 +1,18 @@
 """The frameworks by name, what each refuses, and the environment that its workers get."""
 
+import os
 import sys
 from importlib import import_module
 from importlib.util import find_spec
 
-from trainmark.backends import jax, paddle, tensorflow, torch
 from trainmark.backends.base import Runtime
+from trainmark.backends.framework import Framework
 from trainmark.case import Case
 from trainmark.errors import CaseError
 
-FRAMEWORKS = {
-    backend.FRAMEWORK.name: backend.FRAMEWORK for backend in (torch, tensorflow, jax, paddle)
+FRAMEWORKS: dict[str, Framework] = {
+    name: import_module(f"trainmark.backends.{name}").FRAMEWORK
+    for name in ("torch", "tensorflow", "jax", "paddle")
 }
 ALIASES = {"pytorch": "torch", "tf": "tensorflow", "paddlepaddle": "paddle"}
 
@@ -38,10 +40,13 @@ def not_installed(name: str, python: str) -> str:
     )
 
 
-def load_runtime(name: str) -> Runtime:
+def load_runtime(name: str, tuning: bool) -> Runtime:
     """Import the framework. Only workers call this."""
     if not is_installed(name):
         raise CaseError("failed", not_installed(name, sys.executable))
+    if tuning:
+        for variable, value in FRAMEWORKS[name].tuning_variables().items():
+            os.environ.setdefault(variable, value)
     runtime: Runtime = import_module(f"trainmark.backends.{name}.runtime").RUNTIME
     return runtime
 
@@ -69,6 +74,5 @@ def required_variables(case: Case) -> dict[str, str]:
 
 
 def default_variables(name: str, tuning: bool) -> dict[str, str]:
-    framework = FRAMEWORKS[name]
-    tuned = {**_KEEP_FREED_MEMORY, **framework.tuning_variables} if tuning else {}
-    return {**_NO_CLOUD_DETECTION, **framework.default_variables, **tuned}
+    tuned = _KEEP_FREED_MEMORY if tuning else {}
+    return {**_NO_CLOUD_DETECTION, **FRAMEWORKS[name].default_variables, **tuned}

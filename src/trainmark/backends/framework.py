@@ -8,14 +8,15 @@ from trainmark.case import Case, Mode
 
 @dataclass(frozen=True, kw_only=True)
 class Framework:
-    # Also its import name, its extra, and its folder here.
-    name: str
+    """Its name, in the catalog, is also its import name, its extra and its folder here."""
+
     modes: tuple[Mode, ...] = ("loop",)
     always_compiles: bool = False
     # Why it cannot run a case, where that is known beforehand.
     refusal: Callable[[Case], str | None] = lambda case: None
     # Variables that a case depends on, and so replace the user's.
     required_variables: Callable[[Case], dict[str, str]] = lambda case: {}
-    # Variables set for every worker, and for tuned ones, unless the user has set them.
+    # Variables set for every worker, unless the user has set them.
     default_variables: dict[str, str] = field(default_factory=dict)
-    tuning_variables: dict[str, str] = field(default_factory=dict)
+    # Likewise for tuned workers. Each calls this itself, as the answer can depend on its host.
+    tuning_variables: Callable[[], dict[str, str]] = dict

@@ -63,7 +63,7 @@ class Host:
 
 @contextlib.contextmanager
 def local_host() -> Iterator[Host]:
-    # In a session of its own, Ctrl-C misses it; it ends its workers when this end of the pipe closes.
+    # Ctrl-C misses its separate session. It ends its workers when this end of the pipe closes.
     agent = subprocess.Popen(
         [sys.executable, "-I", "-S", str(BOOT_SCRIPT), "agent"],
         stdin=subprocess.PIPE,

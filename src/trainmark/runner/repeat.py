@@ -34,7 +34,9 @@ class Repeat:
         """Everything before the timed windows."""
         self._session = session
         self._enter("start-up")
-        environment = session.ask(protocol.Load(self._case.framework), Environment)
+        environment = session.ask(
+            protocol.Load(self._case.framework, self._case.tuning), Environment
+        )
         self._note(environment=environment)
         self._note_phases(startup=time.perf_counter() - self._started)
 

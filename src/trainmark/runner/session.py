@@ -78,4 +78,4 @@ def probe(framework: str, python: str, timeout: float | None) -> Environment:
     """What a framework says of itself in that interpreter. Raises `CaseError` if it cannot load."""
     program = Program(python, defaults=default_variables(framework, tuning=False))
     with open_session(program, None, timeout) as session:
-        return session.ask(protocol.Load(framework), Environment)
+        return session.ask(protocol.Load(framework, tuning=False), Environment)

@@ -67,7 +67,7 @@ def _verify_until_failure(
     try:
         with open_session(program, None, options.timeout) as session:
             _enter(session, current, "start-up", observer)
-            session.ask(protocol.Load(current.case.framework), Environment)
+            session.ask(protocol.Load(current.case.framework, current.case.tuning), Environment)
             for current in plan:
                 assert current.dataset
                 _enter(session, current, "verification", observer)

@@ -37,7 +37,7 @@ class Server:
 
     def _execute(self, command: Command) -> Reply:
         if isinstance(command, protocol.Load):
-            self._runtime = load_runtime(command.framework)
+            self._runtime = load_runtime(command.framework, command.tuning)
             return describe_environment(self._runtime.versions(), self._runtime.gpus())
         assert self._runtime
         match command:

@@ -13,6 +13,7 @@ class Load:
     """Import the framework. Always first; answered by its `Environment`."""
 
     framework: str
+    tuning: bool
 
 
 @dataclass(frozen=True)

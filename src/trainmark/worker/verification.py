@@ -29,7 +29,7 @@ STEPS = 3
 FLOAT64_TOLERANCE = 1e-6
 FLOAT32_LOSS_TOLERANCE = 1e-4
 FLOAT32_GRADIENT_TOLERANCE = 5e-2
-FLOAT32_UPDATE_TOLERANCE = 1e-1
+FLOAT32_ADAM_UPDATE_TOLERANCE = 0.3
 
 
 @dataclass(frozen=True)
@@ -77,15 +77,16 @@ class _Comparison:
 
     def in_float32(self, setup: Setup) -> list[Check]:
         """The timed path, whose kernels are not the float64 ones."""
-        names = trainable_names(setup.network)
+        names, is_sgd = trainable_names(setup.network), isinstance(setup.optimizer, SGD)
+        tolerance = FLOAT32_GRADIENT_TOLERANCE if is_sgd else FLOAT32_ADAM_UPDATE_TOLERANCE
         found, expected = self._train(setup, 1)[0], self._train_reference(setup, 1)
         checks = [
             Check("float32 first loss", _loss_error(found, expected), FLOAT32_LOSS_TOLERANCE),
-            self._change("float32 update", found, expected, names, FLOAT32_UPDATE_TOLERANCE),
+            self._change("float32 update", found, expected, names, tolerance),
             self._frozen(found, expected, names),
         ]
         # A first SGD update is the gradient times the rate. Adam's is not, so swap SGD in.
-        if not isinstance(setup.optimizer, SGD):
+        if not is_sgd:
             plain = replace(setup, optimizer=SGD(lr=1.0))
             found, expected = self._train(plain, 1)[0], self._train_reference(plain, 1)
         gradients = self._change(

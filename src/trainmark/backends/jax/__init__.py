@@ -9,7 +9,6 @@ def _required_variables(case: Case) -> dict[str, str]:
 
 
 FRAMEWORK = Framework(
-    name="jax",
     always_compiles=True,
     required_variables=_required_variables,
     # Taking 75% of the card at start-up would leave no room for a second worker's turn.

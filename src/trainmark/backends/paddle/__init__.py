@@ -1,3 +1,5 @@
+from pathlib import Path
+
 from trainmark.backends.framework import Framework
 from trainmark.case import Case
 
@@ -8,4 +10,15 @@ def _refusal(case: Case) -> str | None:
     return None
 
 
-FRAMEWORK = Framework(name="paddle", refusal=_refusal)
+def mkl_variables(cpuinfo: str) -> dict[str, str]:
+    """Paddle's MKL 2019 treats every AMD CPU as having no AVX, unless it is told the type."""
+    words = set(cpuinfo.split())
+    if not {"AuthenticAMD", "avx2", "fma"} <= words:
+        return {}
+    avx512 = {"avx512f", "avx512cd", "avx512bw", "avx512dq", "avx512vl"} <= words
+    return {"MKL_DEBUG_CPU_TYPE": "7" if avx512 else "5"}
+
+
+FRAMEWORK = Framework(
+    refusal=_refusal, tuning_variables=lambda: mkl_variables(Path("/proc/cpuinfo").read_text())
+)

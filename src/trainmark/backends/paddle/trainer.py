@@ -39,7 +39,7 @@ class PaddleTrainer(LoopTrainer):
         super().__init__()
         self._setup = setup
         self._network = Network(setup.network)
-        self._forward = NetworkWithLoss(self._network, setup.weight_dtype)
+        self._forward: Any = NetworkWithLoss(self._network, setup.weight_dtype)
         if setup.compiled:
             self._forward = paddle.jit.to_static(self._forward, full_graph=True)
         self._autocast: Any = contextlib.nullcontext

@@ -1,3 +1,3 @@
 from trainmark.backends.framework import Framework
 
-FRAMEWORK = Framework(name="torch")
+FRAMEWORK = Framework()

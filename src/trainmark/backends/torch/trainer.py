@@ -27,7 +27,8 @@ class TorchTrainer(LoopTrainer):
         self._setup, self._device = setup, device
         self._dtype = getattr(torch, setup.weight_dtype)
         self._layout = torch.channels_last if setup.tuning else torch.contiguous_format
-        self._network = Network(setup.network).to(device, self._dtype, memory_format=self._layout)
+        self._network = Network(setup.network)
+        self._network.to(device, self._dtype, memory_format=self._layout)
         self._autocast: Any = contextlib.nullcontext
         if setup.mixed:
             self._autocast = partial(

@@ -1,0 +1,24 @@
+"""How a measured ratio is judged against its target."""
+
+from collections.abc import Sequence
+
+from trainmark.analysis.statistics import estimate_ratio
+
+WIDEST_INTERVAL = 1.05
+
+
+def judge(name: str, ratios: Sequence[float], target: float) -> bool:
+    """Prints the verdict. A target is missed when its whole interval misses it."""
+    ratio = estimate_ratio(ratios)
+    assert ratio.low and ratio.high
+    verdict = "met"
+    if ratio.high < target:
+        verdict = "MISSED"
+    elif ratio.high / ratio.value > WIDEST_INTERVAL:
+        verdict = "TOO NOISY to count (wider than 5%)"
+    print(
+        f"{name}: {ratio.value:.2f}x ({ratio.low:.2f}-{ratio.high:.2f}, {len(ratios)} pairs), "
+        f"target {target:.2f}x: {verdict}",
+        flush=True,
+    )
+    return verdict == "met"
