@@ -1,7 +1,8 @@
 """The two kinds of trouble: a user's mistake, and a case that ends without a number."""
 
-import difflib
 from collections.abc import Iterable
+from difflib import SequenceMatcher
+from os.path import commonprefix
 from typing import Literal
 
 Status = Literal[
@@ -24,6 +25,11 @@ class CaseError(Exception):
 
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
     choices = list(known)
-    nearest = difflib.get_close_matches(str(name).lower(), choices, n=1, cutoff=0.5)
-    suggestion = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    typed = str(name).lower()
+    # Between equally alike names, the one that starts the same way is likelier meant.
+    likeness, _, nearest = max(
+        (SequenceMatcher(None, typed, choice).ratio(), len(commonprefix([typed, choice])), choice)
+        for choice in choices
+    )
+    suggestion = f" Did you mean '{nearest}'?" if likeness >= 0.5 else ""
     return InputError(f"unknown {kind} {name!r}.{suggestion} Choose from: {', '.join(choices)}.")

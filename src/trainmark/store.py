@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 import os
 import tempfile
 from collections.abc import Callable
@@ -69,7 +70,7 @@ class Store:
 
 
 def _parse(content: bytes) -> Record:
-    document = json.loads(content, parse_constant=_refuse_constant)
+    document = json.loads(content, parse_float=_finite, parse_constant=_finite)
     version = document.get("format") if isinstance(document, dict) else None
     if not isinstance(version, int) or "id" not in document:
         raise ValueError("it is not a trainmark record")
@@ -78,8 +79,10 @@ def _parse(content: bytes) -> Record:
     return _RECORD.validate_python(document)
 
 
-def _refuse_constant(name: str) -> float:
-    raise ValueError(f"it holds {name}")
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"it holds the number {text}")
+    return number
 
 
 def _damage(error: Exception) -> str:

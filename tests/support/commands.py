@@ -1,0 +1,91 @@
+"""Running the real command, in real processes."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import psutil
+
+FRAMEWORKS = ["torch", "tensorflow", "jax", "paddle"]
+ROOT = Path(__file__).parents[2]
+TRAINMARK = str(Path(sys.executable).with_name("trainmark"))
+BRIEFLY = {"device": "cpu", "batch_size": 8, "steps": 3, "warmup": 1, "repeats": 1}
+BRIEF_FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in BRIEFLY.items()]
+
+
+def cli(*arguments, prefix=(), **variables):
+    return subprocess.run(
+        [*prefix, TRAINMARK, *map(str, arguments)],
+        env={**os.environ, **variables},
+        capture_output=True,
+        text=True,
+        timeout=900,
+    )
+
+
+def cli_json(*arguments, **options):
+    finished = cli(*arguments, "--json", **options)
+    return finished.returncode, json.loads(finished.stdout)["results"]
+
+
+def sabotaged_python(code):
+    """An interpreter whose workers run `code` first: the real framework with one fault in it."""
+    path = Path(f"python-{len(list(Path().glob('python-*')))}").absolute()
+    boot = "import runpy, sys\nsys.argv = sys.argv[2:]\nrunpy.run_path(sys.argv[0], {}, '__main__')"
+    path.write_text(f"#!{sys.executable}\n{textwrap.dedent(code)}\n{boot}\n")
+    path.chmod(0o755)
+    return str(path)
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "the awaited condition never held"
+        time.sleep(0.02)
+    return found
+
+
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+class Background:
+    def __init__(self, *arguments):
+        self._seen = set()
+        with Path("stdout").open("w") as stdout, Path("stderr").open("w") as stderr:
+            self.process = subprocess.Popen(
+                [TRAINMARK, *map(str, arguments), "--json"],
+                stdout=stdout,
+                stderr=stderr,
+                start_new_session=True,
+            )
+
+    def await_text(self, text):
+        wait_until(lambda: text in Path("stderr").read_text())
+
+    def descendants(self):
+        found = psutil.Process(self.process.pid).children(recursive=True)
+        self._seen.update(found)
+        return found
+
+    def find(self, role):
+        return next(process for process in self.descendants() if role in process.cmdline())
+
+    def finish(self):
+        status = self.process.wait(300)
+        return status, json.loads(Path("stdout").read_text())["results"]
+
+    def clean_up(self):
+        self.process.kill()
+        self.process.wait()
+        for process in self._seen:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()

@@ -1,0 +1,75 @@
+"""Small data sets in the real formats."""
+
+import gzip
+import os
+import pickle
+import struct
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+CIFAR_BATCHES = [*(f"data_batch_{number}" for number in range(1, 6)), "test_batch"]
+
+
+def fashion_mnist():
+    folder = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
+    if not folder.is_dir() and not os.environ.get("CI"):
+        pytest.skip("install Debian's dataset-fashion-mnist, or set FASHION_MNIST to its folder")
+    return folder
+
+
+def idx_bytes(values):
+    header = bytes([0, 0, 8, values.ndim]) + struct.pack(f">{values.ndim}I", *values.shape)
+    return header + values.astype(np.uint8).tobytes()
+
+
+def write_idx(folder, train=100, test=30, shape=(28, 28), gzipped=False):
+    """Each class brightens a band of rows, so a working model learns it at once."""
+    folder, random, written = Path(folder), np.random.default_rng(0), {}
+    folder.mkdir(parents=True, exist_ok=True)
+    for split, prefix, count in (("train", "train", train), ("test", "t10k", test)):
+        labels = np.arange(count) % 4
+        images = random.integers(64, size=(count, *shape), dtype=np.uint8)
+        images[np.arange(shape[0]) * 4 // shape[0] == labels[:, None]] += 190
+        written[split] = (images, labels)
+        for name, values in (("images-idx3", images), ("labels-idx1", labels)):
+            path = folder / f"{prefix}-{name}-ubyte{'.gz' if gzipped else ''}"
+            path.write_bytes(gzip.compress(idx_bytes(values)) if gzipped else idx_bytes(values))
+    return written
+
+
+def python2_pickle(pixels, labels):
+    """The opcodes that Python 2 wrote for the published batches."""
+
+    def text(content):
+        return b"T" + struct.pack("<i", len(content)) + content
+
+    def integer(value):
+        return b"J" + struct.pack("<i", value)
+
+    dtype = b"cnumpy\ndtype\n" + text(b"u1") + b"K\x00K\x01\x87R(K\x03" + text(b"|") + b"NNN"
+    dtype += integer(-1) + integer(-1) + b"K\x00tb"
+    array = b"cnumpy.core.multiarray\n_reconstruct\ncnumpy\nndarray\nK\x00\x85" + text(b"b")
+    array += b"\x87R(K\x01" + integer(len(pixels)) + integer(3072) + b"\x86" + dtype
+    array += b"\x89" + text(pixels.tobytes()) + b"tb"
+    listed = b"](" + b"".join(integer(label) for label in labels) + b"e"
+    return b"\x80\x02}(" + text(b"data") + array + text(b"labels") + listed + b"u."
+
+
+def write_cifar(folder, form, per_batch=8):
+    """`form` is "binary", "python2" or a pickle protocol."""
+    folder, random = Path(folder), np.random.default_rng(0)
+    folder.mkdir(parents=True, exist_ok=True)
+    pixels = random.integers(256, size=(6, per_batch, 3072), dtype=np.uint8)
+    labels = (np.arange(6 * per_batch) % 10).reshape(6, -1)
+    for name, data, classes in zip(CIFAR_BATCHES, pixels, labels, strict=True):
+        if form == "binary":
+            records = np.column_stack([classes.astype(np.uint8), data])
+            (folder / f"{name}.bin").write_bytes(records.tobytes())
+        elif form == "python2":
+            (folder / name).write_bytes(python2_pickle(data, classes.tolist()))
+        else:
+            batch = {b"data": data, b"labels": list(classes)}
+            (folder / name).write_bytes(pickle.dumps(batch, protocol=form))
+    return pixels, labels

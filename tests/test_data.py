@@ -1,0 +1,184 @@
+import gzip
+import itertools
+import os
+import pickle
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support.datasets import fashion_mnist, idx_bytes, write_cifar, write_idx
+from trainmark import InputError
+from trainmark.data import batches
+from trainmark.data.formats import Samples, check_dataset, load_dataset
+
+IMAGES, LABELS = Path("set/train-images-idx3-ubyte"), Path("set/train-labels-idx1-ubyte")
+
+
+def load(path):
+    return load_dataset(check_dataset(Path(path)))
+
+
+def test_fashion_mnist_is_read_whole():
+    dataset = check_dataset(fashion_mnist())
+    assert (dataset.input_shape, dataset.classes) == ((28, 28, 1), 10)
+    splits = load_dataset(dataset)
+    assert np.bincount(splits["train"].labels).tolist() == [6000] * 10
+    assert np.bincount(splits["test"].labels).tolist() == [1000] * 10
+    assert splits["train"].images.mean() / 255 == pytest.approx(0.2860, abs=1e-4)
+
+
+@given(st.integers(2, 20), st.integers(4, 9), st.integers(1, 9), st.booleans())
+def test_idx_reads_back_what_was_written(count, height, width, gzipped):
+    with tempfile.TemporaryDirectory() as folder:
+        written = write_idx(folder, count, 3, (height, width), gzipped)
+        for split, samples in load(folder).items():
+            assert np.array_equal(samples.images[..., 0], written[split][0])
+            assert np.array_equal(samples.labels, written[split][1])
+
+
+@pytest.mark.parametrize(
+    "rename",
+    [
+        lambda name: f"{name}.gz",
+        lambda name: name.replace("-idx", ".idx"),
+        lambda name: name.upper(),
+        lambda name: f"emnist-digits-{name.replace('t10k', 'test')}",
+        lambda name: f"FashionMNIST/raw/{name}",
+        lambda name: f"{name}/{name}",
+    ],
+)
+def test_idx_files_are_found_as_people_keep_them(rename):
+    written = write_idx("original")
+    for path in Path("original").iterdir():
+        os.renames(path, Path("my données") / rename(path.name))
+    Path("my données/._train-images-idx3-ubyte").write_text("resource fork")
+    assert np.array_equal(load("my données")["train"].labels, written["train"][1])
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda: shutil.rmtree("set"), "no data at set"),
+        (lambda: LABELS.unlink(), "lacks train-labels-idx1-ubyte"),
+        (lambda: IMAGES.write_bytes(IMAGES.read_bytes()[:-1]), "idx3-ubyte is truncated"),
+        (lambda: IMAGES.write_bytes(b""), "idx3-ubyte is truncated"),
+        (lambda: IMAGES.write_bytes(gzip.compress(IMAGES.read_bytes())[:-9]), "is truncated"),
+        (lambda: IMAGES.write_bytes(IMAGES.read_bytes() + b"!"), "more than its header"),
+        (lambda: IMAGES.write_text("<html>404</html>"), "not an IDX file"),
+        (lambda: IMAGES.write_bytes(LABELS.read_bytes()), "wrong shape"),
+        (lambda: IMAGES.write_bytes(idx_bytes(np.ones((99, 28, 28)))), "99 images, but"),
+        (lambda: IMAGES.write_bytes(idx_bytes(np.ones((100, 20, 28)))), "different shapes"),
+        (lambda: LABELS.write_bytes(b"\0\0\x08\x01\xff\xff\xff\xff"), "is truncated"),
+        (lambda: LABELS.write_bytes(idx_bytes(np.ones(0))), "holds no labels"),
+        (lambda: write_cifar("set/cifar", "binary"), "holds both"),
+    ],
+)
+def test_a_bad_idx_folder_is_named(damage, message):
+    write_idx("set")
+    damage()
+    with pytest.raises(InputError, match=message):
+        check_dataset(Path("set"))
+
+
+def test_a_folder_of_two_data_sets_is_not_guessed_at():
+    write_idx("data/mnist")
+    write_idx("data/fashion")
+    with pytest.raises(InputError, match="several data sets"):
+        check_dataset(Path("data"))
+
+
+def test_data_that_changes_after_the_check_is_refused():
+    write_idx("set")
+    dataset = check_dataset(Path("set"))
+    write_idx("set", train=99)
+    with pytest.raises(InputError, match="changed after"):
+        load_dataset(dataset)
+
+
+@pytest.mark.parametrize("archive", [None, "gztar", "tar", "zip"])
+@pytest.mark.parametrize("form", ["binary", "python2", 2, 4, 5])
+def test_every_form_of_cifar_gives_the_same_samples(form, archive):
+    pixels, labels = write_cifar("download/cifar-10-batches", form)
+    splits = load(shutil.make_archive("cifar", archive, "download") if archive else "download")
+    assert splits["train"].labels.tolist() == labels[:5].ravel().tolist()
+    assert splits["test"].labels.tolist() == labels[5].tolist()
+    # The second batch's first image: row 2, column 3, blue.
+    assert splits["train"].images[8, 2, 3, 2] == pixels[1, 0, 2 * 1024 + 2 * 32 + 3]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_python2_fixture_is_a_real_pickle():
+    pixels, _ = write_cifar("set", "python2")
+    batch = pickle.loads(Path("set/test_batch").read_bytes(), encoding="bytes")
+    assert np.array_equal(batch[b"data"], pixels[5])
+
+
+def test_a_pickle_that_would_run_code_is_refused():
+    class MakesAFolder:
+        def __reduce__(self):
+            return os.mkdir, ("ran",)
+
+    write_cifar("set", 4)
+    Path("set/data_batch_2").write_bytes(pickle.dumps({b"data": MakesAFolder()}))
+    with pytest.raises(InputError, match="data_batch_2 was refused"):
+        check_dataset(Path("set"))
+    assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("form", "content", "message"),
+    [
+        ("binary", None, "lacks CIFAR-10's data_batch_3"),
+        ("binary", bytes(3072), "truncated or has the wrong shape"),
+        ("binary", bytes([77]) * 3073, "labels outside 0-9"),
+        (4, b"\x80\x04}", "truncated or damaged"),
+        (4, pickle.dumps({"data": np.zeros((2, 9), np.uint8), "labels": [1, 2]}), "wrong shape"),
+        (4, pickle.dumps({"data": np.zeros((1, 3072), np.uint8)}), "has no 'labels'"),
+    ],
+    ids=range(6),
+)
+def test_a_bad_cifar_batch_is_named(form, content, message):
+    write_cifar("set", form)
+    (path,) = Path("set").glob("data_batch_3*")
+    path.write_bytes(content) if content else path.unlink()
+    with pytest.raises(InputError, match=message):
+        check_dataset(Path("set"))
+
+
+@given(st.sampled_from(["gztar", "zip"]), st.floats(0, 0.999))
+def test_an_archive_cut_anywhere_is_refused(kind, share):
+    with tempfile.TemporaryDirectory() as folder:
+        write_cifar(f"{folder}/set", "binary", per_batch=2)
+        archive = Path(shutil.make_archive(f"{folder}/cifar", kind, f"{folder}/set"))
+        os.truncate(archive, int(archive.stat().st_size * share))
+        with pytest.raises(InputError, match="cifar"):
+            check_dataset(archive)
+
+
+def numbered(count):
+    return Samples(np.zeros((count, 1, 1, 1), np.uint8), np.arange(count, dtype=np.int32))
+
+
+def test_each_epoch_is_reshuffled_and_holds_no_sample_twice():
+    stream = batches.training_batches(numbered(100), 32, 0, 100, None)
+    first, second = ([*itertools.chain(*(next(stream).labels for _ in range(3)))] for _ in "12")
+    assert len(set(first)) == len(set(second)) == 96
+    assert first != second
+
+
+@given(st.integers(1, 200), st.integers(0, 250))
+def test_a_shuffle_buffer_bounds_how_far_a_sample_moves(count, buffer):
+    order = batches.shuffled_order(count, buffer, np.random.default_rng(0))
+    assert sorted(order) == list(range(count))
+    assert np.abs(order - np.arange(count)).max() < max(buffer, 1)
+
+
+def test_evaluation_sees_every_sample_once_in_whole_batches():
+    seen = list(batches.evaluation_batches(numbered(70), 32))
+    assert [len(batch.inputs) for batch in seen] == [32, 32, 32]
+    assert np.concatenate([batch.labels for batch in seen]).tolist() == list(range(70))

@@ -1,0 +1,64 @@
+"""Checks that need a card. Set TRAINMARK_TEST_PYTHON_TORCH and the like to use GPU environments."""
+
+import functools
+import os
+import sys
+
+import pytest
+
+import trainmark
+from support.commands import FRAMEWORKS
+from trainmark.runner.session import probe
+from trainmark.sensors.machine import has_gpu_driver
+
+pytestmark = pytest.mark.gpu
+cached_probe = functools.cache(probe)
+
+
+@pytest.fixture(params=FRAMEWORKS)
+def on_gpu(request):
+    framework = request.param
+    python = os.environ.get(f"TRAINMARK_TEST_PYTHON_{framework.upper()}", sys.executable)
+    if not has_gpu_driver() or not cached_probe(framework, python, None).gpus:
+        pytest.skip(f"{framework} finds no GPU")
+    return {"framework": framework, "python": {framework: python}, "device": "gpu"}
+
+
+def run(options, **more):
+    (result,) = trainmark.run("resnet20", **options, **{"steps": 20, "repeats": 1} | more)
+    return result
+
+
+def test_auto_trains_on_the_gpu_in_true_fp32(on_gpu):
+    result = run(on_gpu | {"device": "auto"})
+    assert (result.status, result.case.device, result.settings["device"]) == ("ok", "gpu", "gpu")
+    assert result.settings["true_fp32_matmul"]
+    assert result.settings["true_fp32_conv"]
+
+
+def test_tf32_is_seen_by_the_probe(on_gpu):
+    result = run(on_gpu, precision="tf32")
+    if result.status == "unsupported":
+        pytest.skip(result.reason)
+    assert (result.status, result.settings["true_fp32_matmul"]) == ("ok", False)
+
+
+def test_fp16_trains_and_an_enormous_scale_does_not(on_gpu):
+    result = run(on_gpu, precision="fp16")
+    assert (result.status, result.settings["compute_dtype"]) == ("ok", "float16")
+    assert result.loss.last < result.loss.first
+    assert run(on_gpu, precision="fp16", loss_scale=1e30, warmup=2).status == "diverged"
+
+
+def test_peak_memory_holds_the_activations(on_gpu):
+    # The first stage alone keeps at least six float32 maps of 32x32x16 a sample.
+    assert run(on_gpu, batch_size=512).peak_device_bytes > 512 * 6 * 32 * 32 * 16 * 4
+
+
+def test_a_batch_too_large_for_the_card_is_oom(on_gpu):
+    assert run(on_gpu, batch_size=120_000).status == "oom"
+
+
+def test_the_gpu_does_the_same_work(on_gpu):
+    rows = trainmark.verify("lenet,resnet20", compile="off,on", **on_gpu)
+    assert {row.reason for row in rows} == {None}

@@ -1,0 +1,86 @@
+"""The protocol between controller, agent and workers."""
+
+import socket
+import subprocess
+import sys
+
+import psutil
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support.commands import sabotaged_python, wait_until
+from support.records import CASE
+from trainmark import wire
+from trainmark.data.dataset import synthetic_dataset
+from trainmark.errors import CaseError
+from trainmark.launch.group import Placement, WorkerGroup
+from trainmark.launch.host import Host, local_host
+from trainmark.launch.messages import BOOT_SCRIPT, Program
+from trainmark.record import Environment
+from trainmark.runner.options import parse_options
+from trainmark.runner.plan import make_plan
+from trainmark.runner.session import Session, open_session, program_for
+from trainmark.runner.turns import alternate
+from trainmark.worker import protocol
+
+
+def build(session, framework):
+    options = {"models": "lenet", "framework": framework, "batch_size": 4, "device": "cpu"}
+    (planned,) = make_plan(parse_options(options))
+    session.ask(protocol.Load(framework, tuning=True), Environment)
+    session.ask(protocol.Build(planned.case, planned.dataset), protocol.Built)
+
+
+@given(st.text(), st.lists(st.integers(), max_size=3).map(tuple))
+def test_messages_survive_the_wire(text, numbers):
+    case = type(CASE)(**vars(CASE) | {"data": text, "device_ids": numbers or None})
+    command = protocol.Build(case, synthetic_dataset(numbers, 10, 5))
+    line = wire.to_line(wire.pack(command))
+    assert line.count(b"\n") == 1
+    assert wire.unpack(wire.from_line(line), protocol.Command) == command
+
+
+def test_two_live_workers_take_turns_at_the_same_training():
+    program = program_for(CASE, sys.executable)
+    with open_session(program, None, None) as first, open_session(program, None, None) as second:
+        build(first, "paddle")
+        build(second, "torch")
+        ours, theirs = alternate(first, second, steps=2, rounds=1)
+    assert [window.steps for window in ours + theirs] == [2] * 4
+    assert [w.last_loss for w in ours] == pytest.approx([w.last_loss for w in theirs], rel=2e-3)
+
+
+def test_an_agent_serves_over_tcp_and_ends_when_the_connection_drops():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        near = socket.create_connection(server.getsockname())
+        far, _ = server.accept()
+    with far:
+        agent = subprocess.Popen([sys.executable, BOOT_SCRIPT, "agent"], stdin=far, stdout=far)
+    with agent, near, near.makefile("wb", buffering=0) as outgoing:
+        host = Host("node-b", near.makefile("rb"), outgoing)
+        with WorkerGroup([Placement(host, program_for(CASE, sys.executable))]) as group:
+            try:
+                session = Session(group, None)
+                build(session, "paddle")
+                assert session.train(3).samples == 12
+                (worker,) = psutil.Process(agent.pid).children()
+                session.suspend(True)
+                wait_until(lambda: worker.status() == psutil.STATUS_STOPPED)
+            finally:
+                near.shutdown(socket.SHUT_WR)
+            assert agent.wait(10) == 0
+            assert not worker.is_running()
+
+
+def test_one_rank_that_dies_ends_the_group_and_is_named():
+    programs = [
+        Program(sabotaged_python(code))
+        for code in ("import time; time.sleep(600)", "raise SystemExit('no luck')")
+    ]
+    with (
+        pytest.raises(CaseError, match=r"rank 1 on localhost exited with status 1 .*: no luck"),
+        local_host() as host,
+        WorkerGroup([Placement(host, program) for program in programs]) as group,
+    ):
+        Session(group, None).ask(protocol.Load("torch", tuning=True), Environment)

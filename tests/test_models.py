@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+
+from trainmark.models.catalog import MODELS
+from trainmark.models.layers import BatchNorm, Conv, Dense, Identity, Residual, Sequential
+from trainmark.models.shapes import ShapeError, output_shape, training_flops
+from trainmark.models.weights import initial_weights, parameter_count
+
+PARAMETERS = {
+    "fcn5": 14_205_962,
+    "lenet": 33_580,
+    "alexnet-cifar": 85_098,
+    "resnet20": 272_474,
+    "resnet32": 466_906,
+    "resnet56": 855_770,
+}
+
+
+def network(name):
+    return MODELS[name].build(MODELS[name].input_shape, MODELS[name].classes)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_parameter_count(name):
+    assert parameter_count(network(name)) == PARAMETERS[name]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_flops_equal_pytorchs_count(name):
+    import torch
+    from torch.utils.flop_counter import FlopCounterMode
+
+    from trainmark.backends.torch.network import Network
+
+    height, width, channels = shape = MODELS[name].input_shape
+    with FlopCounterMode(display=False) as counter:
+        Network(network(name))(torch.zeros(2, channels, height, width)).sum().backward()
+    assert 2 * training_flops(network(name), shape) == counter.get_total_flops()
+
+
+def test_weights_follow_the_seed_and_the_recipe():
+    tree = Sequential(Conv(64, 64, 3), BatchNorm(64), Dense(300, 100))
+    weights = initial_weights(tree, 5)
+    assert np.array_equal(weights["net/0/kernel"], initial_weights(tree, 5)["net/0/kernel"])
+    assert not np.array_equal(weights["net/0/kernel"], initial_weights(tree, 6)["net/0/kernel"])
+    assert weights["net/0/kernel"].std() == pytest.approx((2 / 576) ** 0.5, rel=0.02)
+    assert weights["net/2/kernel"].std() == pytest.approx((2 / 400) ** 0.5, rel=0.02)
+    assert not weights["net/2/bias"].any()
+    assert (weights["net/1/scale"] == 1).all()
+
+
+@pytest.mark.parametrize(
+    "layer", [Conv(1, 8, 3), Conv(3, 8, 9), Dense(3, 2), Residual(Conv(3, 3, 3), Identity())]
+)
+def test_a_layer_that_does_not_fit_is_refused(layer):
+    with pytest.raises(ShapeError):
+        output_shape(layer, (8, 8, 3))

@@ -1,0 +1,125 @@
+"""The timing loop and the runner's schedule, against a device with a fake clock."""
+
+import itertools
+from dataclasses import replace
+
+import pytest
+
+from support.records import CASE, record, window
+from trainmark.analysis.statistics import rate
+from trainmark.data.dataset import synthetic_dataset
+from trainmark.errors import CaseError
+from trainmark.runner import schedule
+from trainmark.runner.repeat import Repeat
+from trainmark.runner.turns import alternate
+from trainmark.worker import protocol
+from trainmark.worker.timing import time_window
+
+
+class QueueingDevice:
+    """Returns from a step at once, and spends its time only when waited for."""
+
+    def __init__(self, step_seconds, losses=None):
+        self._step_seconds, self._losses = iter(step_seconds), losses or itertools.repeat(1.0)
+        self.now, self.queued, self.issued, self.waits = 0.0, 0.0, 0, 0
+
+    def train(self, steps):
+        self.queued += sum(itertools.islice(self._step_seconds, steps))
+        self.issued = steps
+
+    def wait(self):
+        self.now, self.queued, self.waits = self.now + self.queued, 0.0, self.waits + 1
+
+    def take_losses(self):
+        self.now += 100.0
+        return list(itertools.islice(self._losses, self.issued))
+
+    def compilations(self):
+        return 0
+
+    def skipped_updates(self):
+        return 0
+
+
+class DeviceSession:
+    def __init__(self, device):
+        self._device = device
+
+    def train(self, steps):
+        return time_window(self._device, steps, 10, lambda: self._device.now)
+
+    def ask(self, command, kind):
+        return {
+            protocol.Built: protocol.Built(0, 0),
+            protocol.Inspected: protocol.Inspected({}, ()),
+        }.get(kind)
+
+
+def measure(step_seconds, **case):
+    blank = record(status="interrupted", warmup=(), case=replace(CASE, **case))
+    repeat = Repeat(blank, synthetic_dataset((28, 28, 1), 10, 1000))
+    repeat.prepare(DeviceSession(QueueingDevice(step_seconds)))
+    repeat.measure(case.get("steps"), schedule.TIMED_SECONDS)
+    return repeat.record
+
+
+def test_a_window_holds_its_own_queued_work_and_nothing_else():
+    device = QueueingDevice(itertools.repeat(0.05))
+    device.queued = 7.0
+    timed = DeviceSession(device).train(20)
+    assert timed.step_seconds == pytest.approx(0.05)
+    assert (timed.samples, device.waits) == (200, 2)
+
+
+def test_a_loss_that_is_not_finite_for_one_step_ends_the_case():
+    device = QueueingDevice(itertools.repeat(0.05), iter([1.0, float("inf"), 1.0]))
+    with pytest.raises(CaseError) as raised:
+        DeviceSession(device).train(3)
+    assert raised.value.status == "diverged"
+
+
+def test_missing_steps_end_the_case():
+    with pytest.raises(CaseError, match="2 steps ran where 3"):
+        DeviceSession(QueueingDevice(itertools.repeat(0.05), iter([1.0, 1.0]))).train(3)
+
+
+@pytest.mark.parametrize("slow_start", [[], [30.0, 20.0], [9.0, 0.8, 0.6, 0.4, 0.3, 0.2, 0.1]])
+def test_slow_first_steps_leave_the_rate_unchanged(slow_start):
+    measured = measure(itertools.chain(slow_start, itertools.repeat(0.05)))
+    assert rate(measured.windows) == pytest.approx(200)
+    assert measured.warmup[0].seconds == pytest.approx([*slow_start, 0.05][0])
+    assert measured.warnings == ()
+
+
+@pytest.mark.parametrize(("steps", "warmup"), [(1, 0), (7, 3), (1234, 55)])
+def test_asked_step_counts_are_exact(steps, warmup):
+    measured = measure(itertools.repeat(0.01), steps=steps, warmup=warmup)
+    assert sum(each.steps for each in measured.windows) == steps
+    assert sum(each.steps for each in measured.warmup) == 1 + warmup
+
+
+def test_a_step_whose_time_grows_is_flagged():
+    measured = measure(0.05 * 1.01**step for step in itertools.count())
+    assert any(warning.startswith("drift: the step time rose") for warning in measured.warnings)
+
+
+def test_warm_up_that_never_settles_ends_and_says_so():
+    measured = measure(20 * 0.9**step for step in itertools.count())
+    assert any("warm-up ran out of time" in warning for warning in measured.warnings)
+
+
+def test_turns_go_abba_with_the_idle_side_suspended():
+    awake, order = set(), []
+
+    class Side(str):
+        def suspend(self, suspended):
+            (awake.discard if suspended else awake.add)(self)
+
+        def train(self, steps):
+            assert awake == {self}
+            order.append(self)
+            return window(float(len(order)), steps)
+
+    first, second = alternate(Side("A"), Side("B"), steps=2, rounds=2)
+    assert "".join(order) == "ABBAABBA"
+    assert rate(first) == rate(second), "a steady drift cancels"
