@@ -35,8 +35,7 @@ class PlainScript:
     def train(self, steps: int) -> Window:
         print(steps, file=self.process.stdin, flush=True)
         seconds = float(self.answers.readline())
-        unread = dict.fromkeys(("cpu_seconds", "first_loss", "mean_loss", "last_loss"), 0)
-        return Window(steps=steps, samples=steps * BATCH_SIZE, seconds=seconds, **unread)
+        return Window(steps=steps, samples=steps * BATCH_SIZE, seconds=seconds, cpu_seconds=0)
 
     def suspend(self, suspended: bool) -> None:
         self.process.send_signal(signal.SIGSTOP if suspended else signal.SIGCONT)
@@ -68,12 +67,11 @@ def race_one_pair(framework: str) -> tuple[float, float]:
     (planned,) = make_plan(
         parse_options({**options, "batch_size": BATCH_SIZE, "warmup": WARMUP_STEPS})
     )
-    assert planned.dataset
     with (
         plain_script(framework) as plain,
         open_session(program_for(planned.case, planned.python), None, None) as session,
     ):
-        Repeat(Series(planned=planned).blank_record(0), planned.dataset).prepare(session)
+        Repeat(Series(planned=planned).blank_record(0), planned).prepare(session)
         plain.train(1 + WARMUP_STEPS)
         theirs, ours = alternate(plain, session, TURN_STEPS, ROUNDS)
     return rate(theirs), rate(ours)

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from trainmark.analysis.statistics import estimate_ratio
+from trainmark.analysis.statistics import estimate_scale
 
 WIDEST_INTERVAL = 1.05
 
 
 def judge(name: str, ratios: Sequence[float], target: float) -> bool:
     """Prints the verdict. A target is missed when its whole interval misses it."""
-    ratio = estimate_ratio(ratios)
+    ratio = estimate_scale(ratios)
     assert ratio.low and ratio.high
     verdict = "met"
     if ratio.high < target:

@@ -27,6 +27,9 @@ class _VerifyOptions(TypedDict, total=False):
     batch_size: _Counts
     compile: bool | _Names
     mode: _Names
+    classes: int
+    image_size: int
+    seq_len: int
     optimizer: str
     lr: float
     seed: int
@@ -48,6 +51,8 @@ class _RunOptions(_VerifyOptions, total=False):
     epochs: int
     epoch_size: int
     shuffle_buffer: int
+    target_accuracy: float
+    input_only: bool
     loss_scale: float | str
     results: _Path
     label: str

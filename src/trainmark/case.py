@@ -8,9 +8,13 @@ Precision = Literal["fp32", "tf32", "bf16", "fp16"]
 Compile = Literal["off", "on"]
 Mode = Literal["loop", "fit"]
 Strategy = Literal["allreduce", "ps", "ps-async"]
+# What a model learns, and so which data it can take.
+Task = Literal["images", "next-word", "sentiment", "translation"]
 Scaling = Literal["weak", "strong"]
 
 SYNTHETIC = "synthetic"
+# Marks the unused end of a sequence of words, and a label that counts for nothing.
+PADDING = -1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +37,8 @@ class Case:
     scaling: Scaling = "weak"
     device_ids: tuple[int, ...] | None = None
     optimizer: str
-    lr: float
+    # None for a model that brings its own optimizer.
+    lr: float | None
     # None is a dynamic scale. Only fp16 scales its loss.
     loss_scale: float | None = None
     seed: int = 0
@@ -43,3 +48,9 @@ class Case:
     epochs: int | None = None
     epoch_size: int | None = None
     shuffle_buffer: int | None = None
+    classes: int | None = None
+    image_size: int | None = None
+    seq_len: int | None = None
+    # A fraction, or for a model that predicts words a perplexity.
+    target_accuracy: float | None = None
+    input_only: bool = False

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from difflib import SequenceMatcher
-from os.path import commonprefix
 from typing import Literal
 
 Status = Literal[
@@ -28,7 +27,7 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
     typed = str(name).lower()
     # Between equally alike names, the one that starts the same way is likelier meant.
     likeness, _, nearest = max(
-        (SequenceMatcher(None, typed, choice).ratio(), len(commonprefix([typed, choice])), choice)
+        (SequenceMatcher(None, typed, choice).ratio(), [*map(str.__eq__, typed, choice)], choice)
         for choice in choices
     )
     suggestion = f" Did you mean '{nearest}'?" if likeness >= 0.5 else ""

@@ -19,9 +19,14 @@ class Window:
     samples: int
     seconds: float
     cpu_seconds: float
-    first_loss: float
-    mean_loss: float
-    last_loss: float
+    # None where only the input pipeline ran.
+    first_loss: float | None = None
+    mean_loss: float | None = None
+    last_loss: float | None = None
+    # Real words, without padding.
+    tokens: int | None = None
+    flops: int | None = None
+    input_wait_seconds: float | None = None
     skipped_updates: int = 0
     compilations: int = 0
 
@@ -35,6 +40,17 @@ class Window:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Evaluation:
+    """One pass over the test data, after `epoch` epochs."""
+
+    epoch: int
+    accuracy: float
+    loss: float
+    perplexity: float | None
+    seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class Phases:
     """Seconds spent outside the windows. `None` is a phase that was not reached."""
 
@@ -42,7 +58,6 @@ class Phases:
     data: float | None = None
     build: float | None = None
     to_first_step: float | None = None
-    evaluation: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,9 +73,10 @@ class Workload:
 
     version: int
     parameters: int
-    flops_per_sample: int
-    input_shape: tuple[int, ...]
-    classes: int
+    # At the full length, for sequences that vary. These three are unknown for a native model.
+    flops_per_sample: int | None
+    input_shape: tuple[int, ...] | None
+    classes: int | None
     data_format: str
 
 
@@ -97,7 +113,7 @@ class Record:
     warmup: tuple[Window, ...] = ()
     windows: tuple[Window, ...] = ()
     epoch_losses: tuple[float, ...] = ()
-    accuracy: float | None = None
+    evaluations: tuple[Evaluation, ...] = ()
     phases: Phases = Phases()
     memory: Memory | None = None
     settings: dict[str, Setting] = field(default_factory=dict)

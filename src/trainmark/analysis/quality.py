@@ -1,10 +1,10 @@
 """Signs that a repeat's number should be doubted, or withheld."""
 
+import statistics
 from collections.abc import Sequence
 
-from trainmark.analysis.statistics import rate
 from trainmark.errors import CaseError
-from trainmark.record import Record, Window
+from trainmark.record import Evaluation, Record, Window
 
 _DRIFT = 1.15
 _LOSS_GROWTH = 10
@@ -22,6 +22,22 @@ def check_updates(windows: Sequence[Window]) -> None:
         )
 
 
+def meets_target(evaluation: Evaluation, target: float) -> bool:
+    if evaluation.perplexity is None:
+        return evaluation.accuracy >= target
+    return evaluation.perplexity <= target
+
+
+def missed_target(evaluations: Sequence[Evaluation], target: float) -> CaseError:
+    perplexities = [each.perplexity for each in evaluations if each.perplexity is not None]
+    best = min(perplexities) if perplexities else max(each.accuracy for each in evaluations)
+    return CaseError(
+        "failed",
+        f"the best {'perplexity' if perplexities else 'accuracy'} in {len(evaluations)} epochs was "
+        f"{best:.4g}, short of the target {target:g}. Allow more --epochs",
+    )
+
+
 def quality_warnings(record: Record) -> list[str]:
     windows, warnings = record.windows, []
     skipped, steps = _skipped_and_steps(windows)
@@ -33,7 +49,7 @@ def quality_warnings(record: Record) -> list[str]:
         direction = "rose" if change > 1 else "fell"
         warnings.append(f"drift: the step time {direction} {abs(change - 1):.0%} during the timing")
     first, last = record.warmup[0].first_loss, windows[-1].mean_loss
-    if last > _LOSS_GROWTH * first:
+    if first and last and first > 0 and last > _LOSS_GROWTH * first:
         warnings.append(f"the loss grew from {first:.3g} to {last:.3g}; --lr may be too high")
     if sum(window.seconds for window in windows) < _SHORTEST_SECONDS:
         warnings.append(f"under {_SHORTEST_SECONDS} s was timed; more steps give a steadier rate")
@@ -46,15 +62,20 @@ def drift(windows: Sequence[Window]) -> float | None:
     if third < 2:
         return None
     early, late = windows[:third], windows[-third:]
-    change = rate(early) / rate(late)
+    change = statistics.fmean(map(_cost, late)) / statistics.fmean(map(_cost, early))
     quick, slow = (early, late) if change > 1 else (late, early)
     apart = _quartiles(quick)[1] * _DRIFT < _quartiles(slow)[0]
     return change if apart else None
 
 
 def _quartiles(windows: Sequence[Window]) -> tuple[float, float]:
-    times = sorted(window.step_seconds for window in windows)
-    return times[len(times) // 4], times[-1 - len(times) // 4]
+    costs = sorted(map(_cost, windows))
+    return costs[len(costs) // 4], costs[-1 - len(costs) // 4]
+
+
+def _cost(window: Window) -> float:
+    """Per unit of work, since batches of words differ in length."""
+    return window.seconds / (window.flops or window.samples)
 
 
 def _skipped_and_steps(windows: Sequence[Window]) -> tuple[int, int]:

@@ -7,10 +7,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from trainmark.analysis.statistics import Estimate, estimate_rate
+from trainmark.analysis.statistics import Estimate, estimate_rate, estimate_scale
 from trainmark.case import Case
 from trainmark.errors import Status
 from trainmark.record import Environment, Record, Setting, Workload
+
+_BOTTLENECK_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,12 @@ class Result:
     throughput: Throughput | None = None
     loss: Loss = Loss()
     accuracy: float | None = None
+    perplexity: float | None = None
+    tokens_per_second: float | None = None
+    flops_per_second: float | None = None
+    input_wait_share: float | None = None
+    seconds_to_target: Estimate | None = None
+    evaluation_seconds: float | None = None
     repeats: int = 0
     step_seconds: float | None = None
     seconds_to_first_step: float | None = None
@@ -103,24 +111,43 @@ def _result(records: list[Record]) -> Result:
     )
     if failed:
         return result
-    return replace(_with_figures(result, measured), warnings=_warnings(records, measured))
+    result = _with_figures(result, measured)
+    warnings = _warnings(records, measured)
+    if (share := result.input_wait_share or 0) >= _BOTTLENECK_SHARE:
+        warnings += (f"input is the bottleneck: steps waited for it {share:.0%} of the time",)
+    return replace(result, warnings=warnings)
 
 
 def _with_figures(result: Result, measured: list[Record]) -> Result:
     estimate = estimate_rate([record.windows for record in measured])
     windows = [window for record in measured for window in record.windows]
     memories = [record.memory for record in measured if record.memory]
-    accuracies = _present(record.accuracy for record in measured)
+    tested = [record.evaluations for record in measured if record.evaluations]
     first_steps = _present(record.phases.to_first_step for record in measured)
     device_peaks = [m.peak_device_bytes for m in memories if m.peak_device_bytes is not None]
-    first = measured[0]
+    first, seconds = measured[0], sum(window.seconds for window in windows)
+
+    def per_second(amounts: Iterable[float | None]) -> float | None:
+        known = _present(amounts)
+        return sum(known) / seconds if known else None
+
     return replace(
         result,
         samples=sum(window.samples for window in windows),
         throughput=Throughput(estimate.value, estimate.low, estimate.high),
         loss=Loss(first.warmup[0].first_loss, first.windows[-1].last_loss, first.epoch_losses),
-        accuracy=statistics.fmean(accuracies) if accuracies else None,
-        step_seconds=sum(w.seconds for w in windows) / sum(w.steps for w in windows),
+        accuracy=_mean(evaluations[-1].accuracy for evaluations in tested),
+        perplexity=_mean(evaluations[-1].perplexity for evaluations in tested),
+        evaluation_seconds=_mean(sum(each.seconds for each in every) for every in tested),
+        seconds_to_target=estimate_scale([sum(w.seconds for w in r.windows) for r in measured])
+        if first.case.target_accuracy
+        else None,
+        tokens_per_second=per_second(window.tokens for window in windows),
+        flops_per_second=per_second(window.flops for window in windows),
+        input_wait_share=None
+        if first.case.input_only
+        else per_second(window.input_wait_seconds for window in windows),
+        step_seconds=seconds / sum(w.steps for w in windows),
         seconds_to_first_step=statistics.median(first_steps) if first_steps else None,
         peak_resident_bytes=max((m.peak_resident_bytes for m in memories), default=None),
         peak_device_bytes=max(device_peaks, default=None),
@@ -143,6 +170,11 @@ def _warnings(records: Sequence[Record], measured: Sequence[Record]) -> tuple[st
         if record.status != "ok"
     ]
     return tuple(dict.fromkeys(warnings))
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = _present(values)
+    return statistics.fmean(known) if known else None
 
 
 def _present(values: Iterable[float | None]) -> list[float]:

@@ -31,9 +31,9 @@ def estimate_rate(repeats: Sequence[Sequence[Window]]) -> Estimate:
     return _around(pooled, map(rate, repeats))
 
 
-def estimate_ratio(ratios: Sequence[float]) -> Estimate:
-    """From one ratio for each fresh pair of processes."""
-    return _around(statistics.geometric_mean(ratios), ratios)
+def estimate_scale(values: Sequence[float]) -> Estimate:
+    """The geometric mean of one duration for each process, or one ratio for each fresh pair."""
+    return _around(statistics.geometric_mean(values), values)
 
 
 def _around(value: float, observations: Iterable[float]) -> Estimate:

@@ -2,62 +2,25 @@
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
-from trainmark.case import Device, Mode, Precision
-from trainmark.data.batches import Batch, Feed, Stream
-from trainmark.models.layers import Layer, Shape
-from trainmark.models.optimizers import Optimizer
+from trainmark.backends.feeder import Batches, Feeder, Waiting
+from trainmark.backends.setup import Setup, Tree
+from trainmark.data.feeds import Feed, count_samples
+from trainmark.models.own import Native
 from trainmark.models.weights import Array, Weights
 from trainmark.record import Setting
-
-# Dynamic loss scaling: halve on overflow, and double after this many steps without one.
-INITIAL_LOSS_SCALE = 2.0**15
-LOSS_SCALE_GROWTH_STEPS = 2000
-
-_COMPUTE_DTYPES = {"fp64": "float64", "bf16": "bfloat16", "fp16": "float16"}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Setup:
-    network: Layer
-    input_shape: Shape
-    batch_size: int
-    optimizer: Optimizer
-    device: Device
-    device_id: int
-    threads: int
-    # float64 is for verification alone.
-    precision: Precision | Literal["fp64"]
-    loss_scale: float | None
-    compiled: bool
-    mode: Mode
-    tuning: bool
-
-    @property
-    def compute_dtype(self) -> str:
-        """The type of convolutions and matrix products."""
-        return _COMPUTE_DTYPES.get(self.precision, "float32")
-
-    @property
-    def weight_dtype(self) -> str:
-        """The type of weights, inputs, normalisation and the loss."""
-        return "float64" if self.precision == "fp64" else "float32"
-
-    @property
-    def mixed(self) -> bool:
-        return self.compute_dtype != self.weight_dtype
 
 
 @dataclass(frozen=True, kw_only=True)
 class Observed:
     """What the framework says that it is doing, once it has made a step."""
 
-    # Of the weights and the loss, as "cpu" or "gpu".
+    # Of the weights, as "cpu" or "gpu".
     devices: frozenset[str]
-    compute_dtype: str
+    # Of the layers that multiply. None if a native model has none that can be seen.
+    compute_dtype: str | None
     compiler: str | None
     threads: int | None
     parameters: int
@@ -65,32 +28,35 @@ class Observed:
     warnings: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class Score:
+    """Totals over the labels of a batch that are not padding."""
+
+    loss: float
+    correct: int
+    labels: int
+
+
 class Trainer(ABC):
     """One model with its optimizer, on its device."""
 
-    @abstractmethod
-    def start(self, weights: Weights, feed: Feed) -> None:
-        """Begin training afresh from these weights, keeping whatever has been compiled."""
+    trains = True
+
+    def __init__(self, feeder: Feeder) -> None:
+        self.feeder, self.setup = feeder, feeder.setup
+        # Counted from the batches themselves.
+        self.samples = 0
+        self._batches: Batches | None = None
+        self._losses: list[Any] = []
+        self._last_batch: Any = None
 
     @abstractmethod
-    def train(self, steps: int) -> None:
-        """Issue exactly this many steps, without waiting for the device."""
-
-    @abstractmethod
-    def wait(self) -> None:
-        """Return once the device has finished all that was issued, updates included."""
-
-    @abstractmethod
-    def take_losses(self) -> list[float]:
-        """The loss of each step since the last call."""
-
-    @abstractmethod
-    def predict(self, inputs: Array) -> Array:
-        """Logits, with normalisation by its running statistics."""
+    def step(self, batch: Any) -> Any:
+        """Forward, loss, backward and update. Returns the loss, still on the device."""
 
     @abstractmethod
     def weights(self) -> Weights:
-        """A copy of every tensor, in the layout that `start` takes."""
+        """A copy of every tensor; for a tree, in the common layout."""
 
     @abstractmethod
     def observe(self) -> Observed: ...
@@ -103,42 +69,40 @@ class Trainer(ABC):
     def skipped_updates(self) -> int:
         """A count that rises with each update that loss scaling discards."""
 
-    def close(self) -> None:  # noqa: B027
-        """Stop any threads of its own."""
-
-
-class LoopTrainer(Trainer):
-    """A trainer that calls its framework's step in a plain loop."""
-
-    def __init__(self) -> None:
-        self._batches: Iterator[Any] = iter(())
-        self._losses: list[Any] = []
-
-    @abstractmethod
-    def reset(self, weights: Weights) -> None:
-        """Load the weights, and clear the optimizer and the loss scale."""
-
-    @abstractmethod
-    def place(self, batch: Batch) -> Any:
-        """The batch as the framework's tensors, on the device."""
-
-    @abstractmethod
-    def step(self, inputs: Any, labels: Any) -> Any:
-        """Forward, loss, backward and update. Returns the loss, still on the device."""
-
-    def start(self, weights: Weights, feed: Feed) -> None:
-        self.reset(weights)
-        if isinstance(feed, Stream):
-            self._batches = map(self.place, feed.open())
-        else:
-            self._batches = itertools.repeat(self.place(feed))
+    def feed(self, feed: Feed) -> None:
+        self.close()
+        self._batches = self.feeder.open(feed)
 
     def train(self, steps: int) -> None:
-        self._losses.extend(itertools.starmap(self.step, itertools.islice(self._batches, steps)))
+        """Issue exactly this many steps, without waiting for the device."""
+        for batch in itertools.islice(self._batches or (), steps):
+            self._last_batch = batch
+            self.samples += count_samples(batch)
+            self._losses.append(self.step(batch))
+
+    def wait(self) -> None:
+        """Return once the device has finished all that was issued, updates included."""
+        self.feeder.wait(self._losses[-1:])
 
     def take_losses(self) -> list[float]:
+        """The loss of each step since the last call."""
         losses, self._losses = self._losses, []
         return [float(loss) for loss in losses]
+
+    def close(self) -> None:
+        """Stop the feed, with its threads and processes."""
+        if self._batches:
+            self._batches.close()
+
+
+class TreeTrainer(Trainer):
+    @abstractmethod
+    def reset(self, weights: Weights) -> None:
+        """Load the weights and clear the optimizer, keeping whatever has been compiled."""
+
+    @abstractmethod
+    def score(self, batch: Any) -> Score:
+        """Without dropout, and with normalisation by its running statistics."""
 
 
 class Runtime(ABC):
@@ -152,12 +116,20 @@ class Runtime(ABC):
         """The name of each GPU that it can use."""
 
     @abstractmethod
-    def build(self, setup: Setup) -> Trainer:
-        """Apply the process-wide settings, and lower the model to native layers."""
+    def configure(self, setup: Setup, waiting: Waiting) -> Feeder:
+        """Apply the process-wide settings. This comes before any model is made."""
+
+    @abstractmethod
+    def build(self, tree: Tree, feeder: Any) -> TreeTrainer:
+        """Lower the tree to native layers. `reset` must follow."""
+
+    @abstractmethod
+    def adopt(self, native: Native, feeder: Any) -> Trainer:
+        """Train a user's own model of this framework."""
 
     @abstractmethod
     def multiply(self, left: Array, right: Array) -> Array:
-        """A float32 matrix product, on the device and with the settings of the last build."""
+        """A float32 matrix product, on the configured device and with its settings."""
 
     @abstractmethod
     def convolve(self, images: Array, kernel: Array) -> Array:
@@ -169,3 +141,9 @@ class Runtime(ABC):
 
     @abstractmethod
     def is_out_of_memory(self, error: Exception) -> bool: ...
+
+
+def narrowest(dtypes: set[str]) -> str | None:
+    """Mixed precision leaves some layers in float32, so any 16-bit one shows that it is on."""
+    order = ("float16", "bfloat16", "float32", "float64")
+    return next((name for name in order if name in dtypes), None)

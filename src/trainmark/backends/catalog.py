@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Mapping
 from importlib import import_module
 from importlib.util import find_spec
 
@@ -49,6 +50,18 @@ def load_runtime(name: str, tuning: bool) -> Runtime:
             os.environ.setdefault(variable, value)
     runtime: Runtime = import_module(f"trainmark.backends.{name}.runtime").RUNTIME
     return runtime
+
+
+def framework_of(model: object) -> str | None:
+    """By the package that its class, or for a nest of arrays its first array, comes from."""
+    packages = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
+    for name, framework in FRAMEWORKS.items():
+        if packages & set(framework.packages):
+            return name
+    if isinstance(model, Mapping):
+        model = list(model.values())
+    nested = model if isinstance(model, list | tuple) else ()
+    return next(filter(None, map(framework_of, nested)), None)
 
 
 def refusal(case: Case) -> str | None:

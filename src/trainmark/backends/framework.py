@@ -11,6 +11,8 @@ class Framework:
     """Its name, in the catalog, is also its import name, its extra and its folder here."""
 
     modes: tuple[Mode, ...] = ("loop",)
+    # The packages that its models' classes come from.
+    packages: tuple[str, ...]
     always_compiles: bool = False
     # Why it cannot run a case, where that is known beforehand.
     refusal: Callable[[Case], str | None] = lambda case: None

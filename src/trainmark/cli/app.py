@@ -57,8 +57,13 @@ def run(
     epochs: flags.Epochs = None,
     epoch_size: flags.EpochSize = None,
     shuffle_buffer: flags.ShuffleBuffer = None,
+    target_accuracy: flags.TargetAccuracy = None,
+    input_only: flags.InputOnly = False,
     lr: flags.Lr = None,
     optimizer: flags.Optimizer = None,
+    classes: flags.Classes = None,
+    image_size: flags.ImageSize = None,
+    seq_len: flags.SeqLen = None,
     loss_scale: flags.LossScale = None,
     seed: flags.Seed = None,
     threads: flags.Threads = None,
@@ -92,6 +97,9 @@ def verify(
     compile: flags.Compile = None,
     mode: flags.Mode = None,
     optimizer: flags.Optimizer = None,
+    classes: flags.Classes = None,
+    image_size: flags.ImageSize = None,
+    seq_len: flags.SeqLen = None,
     lr: flags.Lr = None,
     seed: flags.Seed = None,
     threads: flags.Threads = None,
@@ -137,6 +145,22 @@ def doctor(
 ) -> None:
     """Show the frameworks and devices found, and what to fix."""
     _perform("doctor", locals())
+
+
+data_app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Prepare data sets.")
+app.add_typer(data_app, name="data")
+
+
+@data_app.command()
+def pack(
+    source: Annotated[str, typer.Argument(metavar="SRC", help="Any image data set.")],
+    destination: Annotated[str, typer.Argument(metavar="DST", help="A new or empty folder.")],
+    shards: flags.Shards = None,
+    seed: flags.Seed = None,
+    json: flags.Json = False,
+) -> None:
+    """Write an image data set as shuffled TFRecord shards."""
+    _perform("pack", locals())
 
 
 def _perform(command: str, arguments: dict[str, Any]) -> NoReturn:

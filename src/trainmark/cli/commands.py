@@ -4,19 +4,23 @@ import dataclasses
 import json
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from trainmark.analysis.results import Result, assemble
 from trainmark.cli import tables
 from trainmark.cli.app import INTERRUPTED
-from trainmark.cli.display import progress_display
+from trainmark.cli.display import counting_display, progress_display
+from trainmark.data.check import check_dataset
+from trainmark.data.pack import pack as pack_dataset
 from trainmark.errors import InputError
 from trainmark.models.catalog import MODELS
 from trainmark.models.weights import parameter_count
 from trainmark.report.console import stdout_console
+from trainmark.report.formatting import plural
 from trainmark.report.results import print_results
 from trainmark.runner.doctor import diagnose
-from trainmark.runner.options import parse_options
+from trainmark.runner.options import parse_count, parse_options
 from trainmark.runner.sweep import run_sweep
 from trainmark.runner.verify import verify_models
 from trainmark.store import Store
@@ -76,6 +80,7 @@ def list_models(given: dict[str, Any], as_json: bool) -> int:
         tables.ListedModel(
             name=model.name,
             summary=model.summary,
+            task=model.task,
             input_shape=model.input_shape,
             classes=model.classes,
             parameters=parameter_count(model.build(model.input_shape, model.classes)),
@@ -103,6 +108,25 @@ def doctor(given: dict[str, Any], as_json: bool) -> int:
     working = {state.name for state in diagnosis.frameworks if state.version}
     named = {*options.framework, *options.python} & {state.name for state in diagnosis.frameworks}
     return 0 if working and named <= working else 1
+
+
+def pack(given: dict[str, Any], as_json: bool) -> int:
+    shards = parse_count("--shards", given["shards"], 1) if "shards" in given else None
+    seed = parse_count("--seed", given.get("seed", 0), 0)
+    dataset = check_dataset(Path(given["source"]).expanduser())
+    with counting_display("Packing", dataset.count("train") + dataset.count("test")) as advance:
+        packed = pack_dataset(
+            dataset, Path(given["destination"]).expanduser(), shards, seed, advance
+        )
+    if as_json:
+        _print_json(**dataclasses.asdict(packed))
+    else:
+        print(
+            f"{given['destination']}: {packed.train_samples:,} training samples in "
+            f"{plural(packed.train_shards, 'shard')}, {packed.validation_samples:,} validation "
+            f"samples in {plural(packed.validation_shards, 'shard')}"
+        )
+    return 0
 
 
 def _print_results(results: Sequence[Result], as_json: bool) -> None:

@@ -1,12 +1,16 @@
 """Progress on stderr: live in a terminal, plain lines anywhere else."""
 
 import contextlib
+import functools
+import itertools
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from rich.console import Console, Group
 from rich.live import Live
+from rich.progress import MofNCompleteColumn
+from rich.progress import Progress as Bars
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
@@ -112,3 +116,21 @@ def progress_display() -> Iterator[Observer]:
     # Drawn only between windows: a refresh thread would take CPU time from the worker.
     with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
         yield _LiveDisplay(console, live)
+
+
+@contextlib.contextmanager
+def counting_display(title: str, total: int) -> Iterator[Callable[[], None]]:
+    """Gives the function that counts one more sample as done."""
+    console = make_console(sys.stderr)
+    if sys.stderr.isatty() and console.is_interactive:
+        with Bars(*Bars.get_default_columns(), MofNCompleteColumn(), console=console) as bars:
+            yield functools.partial(bars.advance, bars.add_task(title, total=total))
+        return
+    counter = itertools.count(1)
+
+    def print_each_tenth() -> None:
+        done = next(counter)
+        if 10 * done // total > 10 * (done - 1) // total:
+            console.print(f"{title}: {done:,}/{total:,} samples")
+
+    yield print_each_tenth

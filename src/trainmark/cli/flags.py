@@ -19,7 +19,11 @@ _Texts = list[str] | None
 
 Models = Annotated[
     _Texts,
-    typer.Argument(metavar="[MODELS]", help="Names from `trainmark list`.", show_default=False),
+    typer.Argument(
+        metavar="[MODELS]",
+        help="Names from `trainmark list`, or your own as FILE.py:FUNCTION.",
+        show_default=False,
+    ),
 ]
 Framework = Annotated[_Texts, _flag("LIST", "torch, tensorflow, jax, paddle. Default: all found.")]
 Device = Annotated[_Text, _flag("KIND", "auto (default), cpu or gpu.")]
@@ -31,13 +35,19 @@ Precision = Annotated[_Texts, _flag("LIST", "fp32 (default), tf32, bf16, fp16 (o
 Compile = Annotated[_Texts, _flag("LIST", "off (default), on. JAX always compiles.")]
 Mode = Annotated[_Texts, _flag("LIST", "loop (default), fit (Keras's; TensorFlow only).")]
 Strategy = Annotated[_Texts, _flag("LIST", "Only allreduce (default) runs in this version.")]
-Data = Annotated[_Text, _flag("PATH", "synthetic (default), an IDX folder, or CIFAR-10.")]
+Data = Annotated[_Text, _flag("PATH", "synthetic (default), or a data set of images or text.")]
 Steps = Annotated[_Text, _flag("N", "Timed steps per repeat. Default: about 3 s of them.")]
 Warmup = Annotated[_Text, _flag("N", "Untimed steps after the first. Default: until steady.")]
 Repeats = Annotated[_Text, _flag("N", "Fresh processes per case. Default: 3.")]
 Epochs = Annotated[_Text, _flag("N", "Time whole epochs, then test on real data.")]
 EpochSize = Annotated[_Text, _flag("N", "Samples per epoch. Default: all.")]
 ShuffleBuffer = Annotated[_Text, _flag("N", "Shuffle only within N samples; 0 for file order.")]
+TargetAccuracy = Annotated[_Text, _flag("X", "Time the epochs to this accuracy, or perplexity.")]
+InputOnly = Annotated[bool, _switch("--input-only", "Time the input pipeline, with no training.")]
+Classes = Annotated[_Text, _flag("N", "Outputs, or the vocabulary. Default: the data's.")]
+ImageSize = Annotated[_Text, _flag("PIXELS", "The side of an image. Default: the model's.")]
+SeqLen = Annotated[_Text, _flag("N", "The longest row of words. Default: the model's.")]
+Shards = Annotated[_Text, _flag("N", "Training shards. Default: one per 1,250 samples.")]
 Lr = Annotated[_Text, _flag("RATE", "Learning rate. Default: the model's.")]
 Optimizer = Annotated[_Text, _flag("NAME", "sgd, momentum, adam, adamw. Default: the model's.")]
 LossScale = Annotated[_Text, _flag("SCALE", "For fp16: dynamic (default), or a fixed number.")]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from rich.console import Console
 from rich.text import Text
 
+from trainmark.backends.catalog import FRAMEWORKS
 from trainmark.models.layers import Shape
 from trainmark.report import formatting
 from trainmark.report.console import make_table, print_table
@@ -24,6 +25,7 @@ _FLOAT32_CHECKS = {
 class ListedModel:
     name: str
     summary: str
+    task: str
     input_shape: Shape
     classes: int
     parameters: int
@@ -53,7 +55,11 @@ def print_verifications(console: Console, verifications: Sequence[Verification])
 
 
 def _variant(row: Verification) -> str:
-    marks = {"gpu": row.device == "gpu", "compiled": row.compile == "on", "fit": row.mode == "fit"}
+    marks = {
+        "gpu": row.device == "gpu",
+        "compiled": row.compile == "on" and not FRAMEWORKS[row.framework].always_compiles,
+        "fit": row.mode == "fit",
+    }
     return " ".join([row.framework, *(word for word, applies in marks.items() if applies)])
 
 
@@ -63,7 +69,9 @@ def print_models(console: Console, models: Sequence[ListedModel]) -> None:
         table.add_row(
             model.name,
             model.summary,
-            "x".join(map(str, model.input_shape)),
+            "x".join(map(str, model.input_shape))
+            if model.task == "images"
+            else f"{model.input_shape[-1]} words",
             f"{model.parameters:,}",
             f"{model.cpu_batch_size}/{model.gpu_batch_size}",
         )

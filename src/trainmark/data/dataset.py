@@ -1,44 +1,78 @@
-"""What is known of a data set once it has been checked, and the pieces that readers yield."""
+"""What is known of a data set once it has been checked."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy.typing as npt
 
-from trainmark.case import SYNTHETIC
+from trainmark.case import SYNTHETIC, Task
 
 Split = Literal["train", "test"]
+SPLITS: tuple[Split, ...] = ("train", "test")
 
 
 @dataclass(frozen=True)
 class Part:
-    """One file's worth of samples."""
-
     name: str
     split: Split
-    samples: int
+    # Samples, or for running text its words.
+    count: int
+
+
+@dataclass(frozen=True)
+class Listed:
+    file: str
+    label: int
+    split: Split
 
 
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
+    """As found, or as then fitted to a model, which settles the shape and the vocabulary."""
+
     format: str
     path: str | None
+    task: Task = "images"
+    # Empty while the data leaves it open, as photographs and text do.
     input_shape: tuple[int, ...]
     classes: int
     parts: tuple[Part, ...]
+    # The input vocabulary, where that is not `classes`.
+    words: int | None = None
+    # The shape of every stored image, in a set that is used as it is, without augmentation.
+    stored_shape: tuple[int, ...] | None = None
+    # For a format whose index only the controller can read.
+    listing: tuple[Listed, ...] = ()
+
+    def count(self, split: Split) -> int:
+        return sum(part.count for part in self.parts if part.split == split)
 
     def samples(self, split: Split) -> int:
-        return sum(part.samples for part in self.parts if part.split == split)
+        if self.task != "next-word" or self.is_synthetic:
+            return self.count(split)
+        rows = max(0, self.count(split) - 1) / self.input_shape[0]
+        return math.floor(rows) if split == "train" else math.ceil(rows)
 
     @property
     def is_synthetic(self) -> bool:
         return self.format == SYNTHETIC
 
+    @property
+    def predicts_words(self) -> bool:
+        return self.task in ("next-word", "translation")
 
-def synthetic_dataset(input_shape: tuple[int, ...], classes: int, samples: int) -> Dataset:
-    parts = (Part(SYNTHETIC, "train", samples),)
+
+def synthetic_dataset(
+    input_shape: tuple[int, ...], classes: int, samples: int, task: Task = "images"
+) -> Dataset:
     return Dataset(
-        format=SYNTHETIC, path=None, input_shape=input_shape, classes=classes, parts=parts
+        format=SYNTHETIC,
+        path=None,
+        task=task,
+        input_shape=input_shape,
+        classes=classes,
+        parts=(Part(SYNTHETIC, "train", samples),),
     )
 
 

@@ -1,6 +1,9 @@
 """Finding and opening a data set's files, with errors that name the file."""
 
+import codecs
 import gzip
+import io
+import os
 import re
 import tarfile
 import zipfile
@@ -14,6 +17,10 @@ from trainmark.errors import InputError
 
 # Deep enough for torchvision's `root/FashionMNIST/raw`.
 _SEARCH_DEPTH = 2
+_AS_WINDOWS_TEXT = "trainmark-cp1252"
+LONGEST_LINE = 2**27
+# What test data is called, in order of preference.
+TEST_NAMES = ("val", "valid", "validation", "dev", "test")
 
 
 def find_files(folder: Path, name: re.Pattern[str]) -> list[Path]:
@@ -46,6 +53,40 @@ def open_decompressed(path: Path) -> IO[bytes]:
     with path.open("rb") as file:
         compressed = file.read(2) == b"\x1f\x8b"
     return cast(IO[bytes], gzip.open(path)) if compressed else path.open("rb")
+
+
+def visible_entries(folder: Path) -> list[os.DirEntry[str]]:
+    with naming_errors(folder), os.scandir(folder) as entries:
+        shown = [e for e in entries if not e.name.startswith(".") and e.name != "__MACOSX"]
+    return sorted(shown, key=lambda entry: entry.name)
+
+
+def child_named(folder: Path, *names: str) -> Path | None:
+    """The first of these lower-case names that the folder has, in any letter case."""
+    found = {entry.name.lower(): entry.path for entry in visible_entries(folder)}
+    return next((Path(found[name]) for name in names if name in found), None)
+
+
+def text_lines(path: Path) -> Iterator[str]:
+    """Lines as people save them: UTF-8, UTF-16 or Windows-1252, any line end, a BOM or none."""
+    with naming_errors(path), open_decompressed(path) as file:
+        wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        file.seek(0)
+        text = io.TextIOWrapper(file, "utf-16" if wide else "utf-8-sig", _AS_WINDOWS_TEXT)
+        while line := text.readline(LONGEST_LINE + 1):
+            if "\0" in line:
+                raise InputError(f"{path} is not a text file.")
+            if len(line) > LONGEST_LINE:
+                raise InputError(f"{path} has a line of over {LONGEST_LINE:,} characters.")
+            yield line.strip()
+
+
+def _as_windows_text(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error(_AS_WINDOWS_TEXT, _as_windows_text)
 
 
 def is_archive(path: Path) -> bool:

@@ -1,11 +1,18 @@
-"""The layer vocabulary. Images are height x width x channels; padding is the same on all sides."""
+"""The layer vocabulary.
+
+One sample is an image (height x width x channels), a sequence (positions x features), a vector, or
+a row of word numbers that may end in `PADDING`. Images are padded alike on all sides.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 Shape = tuple[int, ...]
+# He suits a layer that feeds a ReLU; "normal" has the deviation of 0.02 that transformers use.
+Init = Literal["glorot", "he", "normal"]
 
 
 @dataclass(frozen=True)
@@ -16,14 +23,18 @@ class Conv:
     stride: int = 1
     padding: int = 0
     bias: bool = True
+    groups: int = 1
+    init: Init = "he"
 
 
 @dataclass(frozen=True)
 class Dense:
+    """On a vector, or on each position of a sequence."""
+
     features_in: int
     features_out: int
-    # He suits a layer that feeds a ReLU.
-    init: Literal["glorot", "he"] = "glorot"
+    init: Init = "glorot"
+    bias: bool = True
 
 
 @dataclass(frozen=True)
@@ -32,14 +43,28 @@ class BatchNorm:
     epsilon: float = 1e-5
     # The share of its running statistics that a step keeps.
     keep: float = 0.9
+    # False for vectors.
+    spatial: bool = True
+
+
+@dataclass(frozen=True)
+class LayerNorm:
+    features: int
+    epsilon: float = 1e-5
+
+
+@dataclass(frozen=True)
+class Dropout:
+    rate: float
 
 
 @dataclass(frozen=True)
 class MaxPool:
-    """Unpadded: a window that would cross the edge is left out."""
+    """A window that would cross the padded edge is left out."""
 
     size: int
     stride: int
+    padding: int = 0
 
 
 @dataclass(frozen=True)
@@ -71,8 +96,63 @@ class Sigmoid:
 
 
 @dataclass(frozen=True)
+class Tanh:
+    pass
+
+
+@dataclass(frozen=True)
+class GELU:
+    # The tanh form, in place of the error function.
+    approximate: bool = False
+
+
+@dataclass(frozen=True)
 class Identity:
     pass
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """Padding reads as word 0."""
+
+    words: int
+    width: int
+
+
+@dataclass(frozen=True)
+class Positions:
+    """Adds a learnt vector to each position."""
+
+    count: int
+    width: int
+
+
+@dataclass(frozen=True)
+class ClassToken:
+    """Turns an image into a sequence: a learnt vector, then the pixels row by row."""
+
+    width: int
+
+
+@dataclass(frozen=True)
+class FirstPosition:
+    pass
+
+
+@dataclass(frozen=True)
+class LSTM:
+    """From a zero state, giving every position. Gates are input, forget, cell, output."""
+
+    features_in: int
+    units: int
+
+
+@dataclass(frozen=True)
+class Attention:
+    """Scaled dot products. Its input holds queries, keys and values side by side."""
+
+    heads: int
+    causal: bool = False
 
 
 @dataclass(frozen=True, init=False)
@@ -91,8 +171,63 @@ class Residual:
     shortcut: Layer
 
 
+@dataclass(frozen=True)
+class ChannelGate:
+    """Multiplies each channel of an image by its entry in the vector `gate(x)`."""
+
+    gate: Layer
+
+
+@dataclass(frozen=True)
+class AtLastWord:
+    """`body(words)` at each row's last position before the padding."""
+
+    body: Layer
+
+
+@dataclass(frozen=True)
+class TiedEmbedding:
+    """Embeds words, applies `body`, and scores the result against the same table."""
+
+    embedding: Embedding
+    body: Layer
+
+
+@dataclass(frozen=True, kw_only=True)
+class Translator:
+    """From a source row and a target row of words, the decoder's state at each target position.
+
+    The encoder reads the source in both directions. The decoder's state h starts from
+    tanh(start(backward's output at position 0)). Each step weighs the encoder's outputs e by
+    softmax(tanh(key_score(e) + query_score(h))), and feeds their sum and a target word to `cell`.
+    """
+
+    source: Embedding
+    target: Embedding
+    forwards: LSTM
+    backwards: LSTM
+    start: Layer
+    key_score: Layer
+    query_score: Layer
+    cell: LSTM
+
+
 Layer = (
-    Conv
+    ChannelGate
+    | AtLastWord
+    | TiedEmbedding
+    | Translator
+    | LayerNorm
+    | Dropout
+    | Tanh
+    | GELU
+    | Embedding
+    | Positions
+    | ClassToken
+    | FirstPosition
+    | LSTM
+    | Attention
+    | Conv
     | Dense
     | BatchNorm
     | MaxPool
@@ -111,10 +246,28 @@ ROOT = "net"
 
 def children(layer: Layer, path: str) -> list[tuple[Layer, str]]:
     """The layers directly inside `layer`, each with the path that names its weights."""
-    match layer:
-        case Sequential():
-            return [(child, f"{path}/{index}") for index, child in enumerate(layer.layers)]
-        case Residual():
-            return [(layer.body, f"{path}/body"), (layer.shortcut, f"{path}/shortcut")]
-        case _:
-            return []
+    if isinstance(layer, Sequential):
+        return [(child, f"{path}/{index}") for index, child in enumerate(layer.layers)]
+    fields = vars(layer).items()
+    return [(child, f"{path}/{name}") for name, child in fields if isinstance(child, Layer)]
+
+
+def walk(layer: Layer, path: str = ROOT) -> Iterator[tuple[Layer, str]]:
+    yield layer, path
+    for child in children(layer, path):
+        yield from walk(*child)
+
+
+def without_dropout(layer: Layer) -> Layer:
+    """The same tree, with the same paths."""
+    if isinstance(layer, Dropout):
+        return Identity()
+    if isinstance(layer, Sequential):
+        return Sequential(*map(without_dropout, layer.layers))
+    inner: dict[str, Any] = {path[1:]: without_dropout(c) for c, path in children(layer, "")}
+    return replace(layer, **inner)
+
+
+def is_decoder_cell(path: str) -> bool:
+    """Whether the LSTM at this path is a `Translator`'s, which takes one position at a time."""
+    return path.endswith("/cell")

@@ -3,22 +3,39 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from trainmark.case import Task
 from trainmark.models.layers import Layer, Shape
 
 
 @dataclass(frozen=True, kw_only=True)
-class Model:
+class Recipe:
+    """All that planning needs to know of a model."""
+
     name: str
     summary: str
-    # From the shape of one input and the number of classes.
-    build: Callable[[Shape, int], Layer]
+    task: Task = "images"
+    # For words, the longest row.
     input_shape: Shape
+    # For a model that predicts words, the size of its vocabulary.
     classes: int = 10
+    # The input vocabulary, where that is not `classes`.
+    words: int | None = None
     # Samples in an epoch of synthetic data: the size of the model's usual data set.
     epoch_size: int
     optimizer: str
     lr: float
+    clip: float | None = None
+    # The gradient is of the loss summed over positions. The reported loss is always a mean.
+    sums_over_time: bool = False
     cpu_batch_size: int
     gpu_batch_size: int
+    # The image size or sequence length that `verify` uses, where the usual one is too large.
+    verify_size: int | None = None
     # Raise it with any change to the work that a step does.
     version: int = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model(Recipe):
+    # From the shape of one input and the number of classes.
+    build: Callable[[Shape, int], Layer]

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 class SGD:
     lr: float
     momentum: float = 0.0
+    # The longest that the gradients of all tensors together may be.
+    clip: float | None = None
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,7 @@ class Adam:
     epsilon: float = 1e-8
     # Decoupled, and applied to every trainable tensor.
     decay: float = 0.0
+    clip: float | None = None
 
 
 Optimizer = SGD | Adam
@@ -30,5 +33,5 @@ OPTIMIZERS: dict[str, Optimizer] = {
 }
 
 
-def optimizer_named(name: str, lr: float) -> Optimizer:
-    return replace(OPTIMIZERS[name], lr=lr)
+def optimizer_named(name: str, lr: float, clip: float | None = None) -> Optimizer:
+    return replace(OPTIMIZERS[name], lr=lr, clip=clip)

@@ -15,8 +15,8 @@ from trainmark.models.layers import (
 from trainmark.models.model import Model
 
 
-def conv_bn(channels_in: int, width: int, kernel: int, stride: int = 1) -> Layer:
-    conv = Conv(channels_in, width, kernel, stride, padding=kernel // 2, bias=False)
+def conv_bn(channels_in: int, width: int, kernel: int, stride: int = 1, groups: int = 1) -> Layer:
+    conv = Conv(channels_in, width, kernel, stride, kernel // 2, bias=False, groups=groups)
     return Sequential(conv, BatchNorm(width))
 
 

@@ -12,61 +12,124 @@ class ShapeError(ValueError):
 
 
 def output_shape(layer: Layer, shape: Shape) -> Shape:
-    match layer:
-        case layers.Conv():
-            _expect(layer, shape, len(shape) == 3 and shape[2] == layer.channels_in)
-            return (*_slide(shape, layer.kernel, layer.stride, layer.padding), layer.channels_out)
-        case layers.Dense():
-            _expect(layer, shape, shape == (layer.features_in,))
-            return (layer.features_out,)
-        case layers.BatchNorm():
-            _expect(layer, shape, len(shape) == 3 and shape[2] == layer.channels)
-            return shape
-        case layers.MaxPool() | layers.AveragePool():
-            return (*_slide(shape, layer.size, layer.stride, 0), shape[2])
-        case layers.GlobalAveragePool():
-            return (shape[2],)
-        case layers.Flatten():
-            return (math.prod(shape),)
-        case layers.ReLU() | layers.Sigmoid() | layers.Identity():
-            return shape
-        case layers.Sequential():
-            for child in layer.layers:
-                shape = output_shape(child, shape)
-            return shape
-        case layers.Residual():
-            body, shortcut = output_shape(layer.body, shape), output_shape(layer.shortcut, shape)
-            if body != shortcut:
-                raise ShapeError(f"a residual's body gives {body} and its shortcut {shortcut}")
-            return body
-        case _:
-            assert_never(layer)
+    return _Tracer().trace(layer, shape)
 
 
 def training_flops(network: Layer, shape: Shape) -> int:
     """Operations of one sample's convolutions and matrix products, forward and backward."""
-    forward = _forward_flops(network, shape)
-    # Backward finds two gradients per product, but nothing needs the gradient of the input.
-    return 3 * sum(forward) - sum(forward[:1])
+    tracer = _Tracer()
+    tracer.trace(network, shape)
+    return tracer.flops
 
 
-def _forward_flops(layer: Layer, shape: Shape) -> list[int]:
-    match layer:
-        case layers.Conv():
-            outputs = math.prod(output_shape(layer, shape))
-            return [2 * outputs * layer.channels_in * layer.kernel**2]
-        case layers.Dense():
-            return [2 * layer.features_in * layer.features_out]
-        case layers.Sequential():
-            counts = []
-            for child in layer.layers:
-                counts += _forward_flops(child, shape)
-                shape = output_shape(child, shape)
-            return counts
-        case layers.Residual():
-            return _forward_flops(layer.body, shape) + _forward_flops(layer.shortcut, shape)
-        case _:
-            return []
+class _Tracer:
+    def __init__(self) -> None:
+        self.flops = 0
+        self._learns_upstream = False
+
+    def trace(self, layer: Layer, shape: Shape) -> Shape:
+        def expect(rank: int, last: int | None = None) -> None:
+            if len(shape) != rank or last not in (None, shape[-1]):
+                raise ShapeError(f"{_brief(layer)} cannot take an input of shape {shape}")
+
+        match layer:
+            case layers.Conv():
+                expect(3, layer.channels_in)
+                if layer.channels_in % layer.groups or layer.channels_out % layer.groups:
+                    raise ShapeError(f"the groups of {layer} do not divide its channels")
+                sides = _slide(shape, layer.kernel, layer.stride, layer.padding)
+                taps = layer.kernel**2 * layer.channels_in // layer.groups
+                self._count(math.prod(sides) * taps * layer.channels_out)
+                return (*sides, layer.channels_out)
+            case layers.Dense():
+                expect(min(len(shape), 2), layer.features_in)
+                self._count(math.prod(shape) * layer.features_out)
+                return (*shape[:-1], layer.features_out)
+            case layers.BatchNorm():
+                expect(3 if layer.spatial else 1, layer.channels)
+                return self._learnt(shape)
+            case layers.LayerNorm():
+                expect(min(len(shape), 2), layer.features)
+                return self._learnt(shape)
+            case layers.MaxPool() | layers.AveragePool():
+                expect(3)
+                padding = layer.padding if isinstance(layer, layers.MaxPool) else 0
+                return (*_slide(shape, layer.size, layer.stride, padding), shape[2])
+            case layers.GlobalAveragePool():
+                expect(3)
+                return (shape[2],)
+            case layers.Flatten():
+                expect(3)
+                return (math.prod(shape),)
+            case layers.ReLU() | layers.Sigmoid() | layers.Tanh() | layers.GELU():
+                return shape
+            case layers.Identity() | layers.Dropout():
+                return shape
+            case layers.Embedding():
+                expect(1)
+                return self._learnt((shape[0], layer.width))
+            case layers.Positions():
+                expect(2, layer.width)
+                if shape[0] > layer.count:
+                    raise ShapeError(f"it has only {layer.count} positions")
+                return self._learnt(shape)
+            case layers.ClassToken():
+                expect(3, layer.width)
+                return self._learnt((1 + shape[0] * shape[1], layer.width))
+            case layers.FirstPosition():
+                expect(2)
+                return shape[1:]
+            case layers.LSTM():
+                expect(2, layer.features_in)
+                self._count(shape[0] * (layer.features_in + layer.units) * 4 * layer.units)
+                return (shape[0], layer.units)
+            case layers.Attention():
+                expect(2, shape[-1] - shape[-1] % (3 * layer.heads))
+                # A causal mask counts in full, as it does in PyTorch's counter.
+                self._count(2 * shape[0] ** 2 * shape[1] // 3)
+                return (shape[0], shape[1] // 3)
+            case layers.Sequential():
+                for child in layer.layers:
+                    shape = self.trace(child, shape)
+                return shape
+            case layers.Residual():
+                body, shortcut = self.trace(layer.body, shape), self.trace(layer.shortcut, shape)
+                if body != shortcut:
+                    raise ShapeError(f"a residual's body gives {body} and its shortcut {shortcut}")
+                return body
+            case layers.ChannelGate():
+                expect(3, math.prod(self.trace(layer.gate, shape)))
+                return shape
+            case layers.AtLastWord():
+                expect(1)
+                return self.trace(layer.body, shape)[1:]
+            case layers.TiedEmbedding():
+                embedded = self.trace(layer.embedding, shape)
+                scoring = layers.Dense(layer.embedding.width, layer.embedding.words)
+                return self.trace(scoring, self.trace(layer.body, embedded))
+            case layers.Translator():
+                expect(2)
+                return self._trace_translator(layer, shape[1])
+            case _:
+                assert_never(layer)
+
+    def _trace_translator(self, layer: layers.Translator, length: int) -> Shape:
+        source = self.trace(layer.source, (length,))
+        memory = self.trace(layer.forwards, source)[1] + self.trace(layer.backwards, source)[1]
+        self.trace(layer.start, (layer.backwards.units,))
+        self.trace(layer.key_score, (length, memory))
+        self.trace(layer.query_score, (length, layer.cell.units))
+        self._count(length * length * memory)
+        return self.trace(layer.cell, (length, memory + layer.target.width))
+
+    def _count(self, multiplications: int) -> None:
+        # Backward finds two gradients per product, but none of an input that nothing learns from.
+        self.flops += 2 * multiplications * (3 if self._learns_upstream else 2)
+        self._learns_upstream = True
+
+    def _learnt(self, shape: Shape) -> Shape:
+        self._learns_upstream = True
+        return shape
 
 
 def _slide(shape: Shape, window: int, stride: int, padding: int) -> Shape:
@@ -75,6 +138,5 @@ def _slide(shape: Shape, window: int, stride: int, padding: int) -> Shape:
     return tuple((side + 2 * padding - window) // stride + 1 for side in shape[:2])
 
 
-def _expect(layer: Layer, shape: Shape, fits: bool) -> None:
-    if not fits:
-        raise ShapeError(f"{layer} cannot take an input of shape {shape}")
+def _brief(layer: Layer) -> str:
+    return type(layer).__name__ if layers.children(layer, "") else str(layer)

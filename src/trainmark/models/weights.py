@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
 from trainmark.models import layers
-from trainmark.models.layers import ROOT, Layer, Shape
+from trainmark.models.layers import Layer, Shape
 
 Array = npt.NDArray[Any]
 # By "path/role". Kernels are height x width x in x out, or in x out.
@@ -25,26 +25,54 @@ class Tensor:
     trainable: bool = True
 
 
-def tensors(layer: Layer, path: str = ROOT) -> Iterator[Tensor]:
+def tensors(network: Layer) -> Iterator[Tensor]:
+    for layer, path in layers.walk(network):
+        for tensor in _own_tensors(layer):
+            yield replace(tensor, name=f"{path}/{tensor.name}")
+
+
+def _own_tensors(layer: Layer) -> list[Tensor]:
     match layer:
         case layers.Conv():
-            shape = (layer.kernel, layer.kernel, layer.channels_in, layer.channels_out)
-            yield Tensor(f"{path}/kernel", shape, deviation=math.sqrt(2 / math.prod(shape[:3])))
-            if layer.bias:
-                yield Tensor(f"{path}/bias", (layer.channels_out,))
+            inputs = layer.channels_in // layer.groups
+            kernel = _kernel((layer.kernel, layer.kernel, inputs, layer.channels_out), layer.init)
+            return [kernel, Tensor("bias", (layer.channels_out,))][: 1 + layer.bias]
         case layers.Dense():
-            sides = (layer.features_in, layer.features_out)
-            fan = layer.features_in if layer.init == "he" else sum(sides)
-            yield Tensor(f"{path}/kernel", sides, deviation=math.sqrt(2 / fan))
-            yield Tensor(f"{path}/bias", (layer.features_out,))
+            kernel = _kernel((layer.features_in, layer.features_out), layer.init)
+            return [kernel, Tensor("bias", (layer.features_out,))][: 1 + layer.bias]
         case layers.BatchNorm():
-            yield Tensor(f"{path}/scale", (layer.channels,), mean=1.0)
-            yield Tensor(f"{path}/shift", (layer.channels,))
-            yield Tensor(f"{path}/mean", (layer.channels,), trainable=False)
-            yield Tensor(f"{path}/variance", (layer.channels,), mean=1.0, trainable=False)
+            return [
+                Tensor("scale", (layer.channels,), mean=1.0),
+                Tensor("shift", (layer.channels,)),
+                Tensor("mean", (layer.channels,), trainable=False),
+                Tensor("variance", (layer.channels,), mean=1.0, trainable=False),
+            ]
+        case layers.LayerNorm():
+            return [
+                Tensor("scale", (layer.features,), mean=1.0),
+                Tensor("shift", (layer.features,)),
+            ]
+        case layers.Embedding():
+            return [_kernel((layer.words, layer.width), "normal", "table")]
+        case layers.Positions():
+            return [_kernel((layer.count, layer.width), "normal", "table")]
+        case layers.ClassToken():
+            return [_kernel((1, layer.width), "normal", "table")]
+        case layers.LSTM():
+            gates = 4 * layer.units
+            return [
+                _kernel((layer.features_in, gates), "glorot", "input_kernel"),
+                _kernel((layer.units, gates), "glorot", "state_kernel"),
+                Tensor("gate_bias", (gates,)),
+            ]
         case _:
-            for child, child_path in layers.children(layer, path):
-                yield from tensors(child, child_path)
+            return []
+
+
+def _kernel(shape: Shape, init: layers.Init, role: str = "kernel") -> Tensor:
+    fan_in, fan_out = math.prod(shape[:-1]), math.prod(shape[:-2]) * shape[-1]
+    variance = {"he": 2 / fan_in, "glorot": 2 / (fan_in + fan_out), "normal": 0.02**2}[init]
+    return Tensor(role, shape, deviation=math.sqrt(variance))
 
 
 def trainable_names(network: Layer) -> list[str]:

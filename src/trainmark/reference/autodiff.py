@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -48,9 +49,14 @@ class Value:
         )
 
     def __getitem__(self, index: Any) -> Value:
+        parts = index if isinstance(index, tuple) else (index,)
+
         def scatter(gradient: Array) -> Array:
             whole = np.zeros(self.shape)
-            np.add.at(whole, index, gradient)
+            if any(isinstance(part, np.ndarray) for part in parts):
+                np.add.at(whole, index, gradient)  # An array may name one place twice.
+            else:
+                whole[index] = gradient
             return whole
 
         return Value(self.data[index], (self, scatter))
@@ -58,12 +64,15 @@ class Value:
     def reshape(self, *shape: int) -> Value:
         return Value(self.data.reshape(shape), (self, lambda g: g.reshape(self.shape)))
 
-    def pad(self, widths: list[tuple[int, int]]) -> Value:
+    def swap(self, first: int, second: int) -> Value:
+        return Value(self.data.swapaxes(first, second), (self, lambda g: g.swapaxes(first, second)))
+
+    def pad(self, widths: list[tuple[int, int]], fill: float = 0.0) -> Value:
         inner = tuple(
             slice(before, before + size)
             for (before, _), size in zip(widths, self.shape, strict=True)
         )
-        return Value(np.pad(self.data, widths), (self, lambda g: g[inner]))
+        return Value(np.pad(self.data, widths, constant_values=fill), (self, lambda g: g[inner]))
 
     def sum(self, axis: int | tuple[int, ...] | None = None) -> Value:
         """Keeps the summed axes, with length 1."""
@@ -85,6 +94,10 @@ class Value:
         result = np.tanh(self.data)
         return Value(result, (self, lambda g: g * (1 - result**2)))
 
+    def erf(self) -> Value:
+        slope = 2 / math.sqrt(math.pi) * np.exp(-(self.data**2))
+        return Value(np.vectorize(math.erf)(self.data), (self, lambda g: g * slope))
+
     def maximum(self, other: Value | float) -> Value:
         """A tie goes to `self`."""
         other = _as_value(other)
@@ -99,6 +112,15 @@ def stack(values: list[Value], axis: int) -> Value:
 
     sources = [(value, part(index)) for index, value in enumerate(values)]
     return Value(np.stack([value.data for value in values], axis), *sources)
+
+
+def join(first: Value, second: Value, axis: int) -> Value:
+    def half(index: int) -> Callable[[Array], Array]:
+        return lambda gradient: np.split(gradient, [first.shape[axis]], axis)[index]
+
+    return Value(
+        np.concatenate([first.data, second.data], axis), (first, half(0)), (second, half(1))
+    )
 
 
 def gradients(loss: Value, leaves: dict[str, Value]) -> dict[str, Array]:

@@ -1,14 +1,18 @@
-"""What each layer means, in training."""
+"""What each layer means, in training and with dropout off."""
 
 import functools
+import math
 from typing import assert_never
 
 import numpy as np
 
+from trainmark.case import PADDING
 from trainmark.models import layers
 from trainmark.models.layers import ROOT, Layer
 from trainmark.models.weights import Array, Weights
-from trainmark.reference.autodiff import Value, stack
+from trainmark.reference.autodiff import Value, join, stack
+
+_EXCLUDED = -1e30
 
 
 class ForwardPass:
@@ -21,57 +25,170 @@ class ForwardPass:
         def parameter(role: str) -> Value:
             return self._parameters[f"{path}/{role}"]
 
+        def inner(name: str, values: Value) -> Value:
+            return self.apply(getattr(layer, name), values, f"{path}/{name}")
+
+        samples = inputs.shape[0]
         match layer:
             case layers.Conv():
                 outputs = _convolve(layer, inputs, parameter("kernel"))
                 return outputs + parameter("bias") if layer.bias else outputs
             case layers.Dense():
-                return inputs @ parameter("kernel") + parameter("bias")
+                outputs = _times(inputs, parameter("kernel"))
+                return outputs + parameter("bias") if layer.bias else outputs
             case layers.BatchNorm():
-                mean = inputs.mean((0, 1, 2))
+                axes = (0, 1, 2) if layer.spatial else (0,)
                 self._weights[f"{path}/mean"] *= layer.keep
-                self._weights[f"{path}/mean"] += (1 - layer.keep) * mean.data.ravel()
-                centred = inputs - mean
-                normal = centred * ((centred**2).mean((0, 1, 2)) + layer.epsilon) ** -0.5
+                self._weights[f"{path}/mean"] += (1 - layer.keep) * inputs.data.mean(axes)
+                normal = _standardise(inputs, axes, layer.epsilon)
+                return normal * parameter("scale") + parameter("shift")
+            case layers.LayerNorm():
+                normal = _standardise(inputs, (-1,), layer.epsilon)
                 return normal * parameter("scale") + parameter("shift")
             case layers.MaxPool():
-                return functools.reduce(Value.maximum, _shifts(inputs, layer.size, layer.stride))
+                padded = _pad_image(inputs, layer.padding, _EXCLUDED)
+                return functools.reduce(Value.maximum, _shifts(padded, layer.size, layer.stride))
             case layers.AveragePool():
                 total = functools.reduce(Value.__add__, _shifts(inputs, layer.size, layer.stride))
                 return total * layer.size**-2
             case layers.GlobalAveragePool():
-                return inputs.mean((1, 2)).reshape(inputs.shape[0], -1)
+                return inputs.mean((1, 2)).reshape(samples, -1)
             case layers.Flatten():
-                return inputs.reshape(inputs.shape[0], -1)
+                return inputs.reshape(samples, -1)
             case layers.ReLU():
                 return Value(0.0).maximum(inputs)
             case layers.Sigmoid():
-                return (inputs * 0.5).tanh() * 0.5 + 0.5
-            case layers.Identity() | layers.Sequential():
+                return _sigmoid(inputs)
+            case layers.Tanh():
+                return inputs.tanh()
+            case layers.GELU(approximate=True):
+                gate = ((inputs + inputs**3 * 0.044715) * math.sqrt(2 / math.pi)).tanh()
+                return inputs * (gate + 1.0) * 0.5
+            case layers.GELU():
+                return inputs * ((inputs * 0.5**0.5).erf() + 1.0) * 0.5
+            case layers.Embedding():
+                return parameter("table")[np.maximum(inputs.data, 0).astype(int)]
+            case layers.Positions():
+                return inputs + parameter("table")[: inputs.shape[1]]
+            case layers.ClassToken():
+                token = parameter("table") + Value(np.zeros((samples, 1, 1)))
+                return join(token, inputs.reshape(samples, -1, layer.width), axis=1)
+            case layers.FirstPosition():
+                return inputs[:, 0]
+            case layers.LSTM():
+                hidden = cell = Value(np.zeros((samples, layer.units)))
+                states = []
+                for position in range(inputs.shape[1]):
+                    hidden, cell = self._lstm_step(path, inputs[:, position], hidden, cell)
+                    states.append(hidden)
+                return stack(states, axis=1)
+            case layers.Attention():
+                return _attend(layer, inputs)
+            case layers.Identity() | layers.Dropout() | layers.Sequential():
                 for child, child_path in layers.children(layer, path):
                     inputs = self.apply(child, inputs, child_path)
                 return inputs
             case layers.Residual():
-                body, shortcut = layers.children(layer, path)
-                return self.apply(body[0], inputs, body[1]) + self.apply(
-                    shortcut[0], inputs, shortcut[1]
-                )
+                return inner("body", inputs) + inner("shortcut", inputs)
+            case layers.ChannelGate():
+                return inputs * inner("gate", inputs).reshape(samples, 1, 1, -1)
+            case layers.AtLastWord():
+                return inner("body", inputs)[np.arange(samples), _lengths(inputs) - 1]
+            case layers.TiedEmbedding():
+                outputs = inner("body", inner("embedding", inputs))
+                return _times(outputs, parameter("embedding/table").swap(0, 1))
+            case layers.Translator():
+                return self._translate(layer, inputs[:, 0], inputs[:, 1], path)
             case _:
                 assert_never(layer)
 
+    def _translate(
+        self, layer: layers.Translator, source: Value, target: Value, path: str
+    ) -> Value:
+        def inner(name: str, values: Value) -> Value:
+            return self.apply(getattr(layer, name), values, f"{path}/{name}")
+
+        def reverse(rows: Value) -> Value:
+            order = [[*range(n)[::-1], *range(n, source.shape[1])] for n in _lengths(source)]
+            return rows[np.arange(len(order))[:, None], np.array(order)]
+
+        embedded, words = inner("source", source), inner("target", target)
+        backwards = reverse(inner("backwards", reverse(embedded)))
+        memory = join(inner("forwards", embedded), backwards, axis=2)
+        keys = inner("key_score", memory).reshape(*source.shape)
+        mask = Value(np.where(source.data == PADDING, _EXCLUDED, 0))
+        hidden = inner("start", backwards[:, 0]).tanh()
+        cell, states = Value(np.zeros(hidden.shape)), []
+        for position in range(target.shape[1]):
+            shares = _softmax((keys + inner("query_score", hidden)).tanh() + mask)
+            context = (shares[:, None] @ memory)[:, 0]
+            step_input = join(context, words[:, position], axis=1)
+            hidden, cell = self._lstm_step(f"{path}/cell", step_input, hidden, cell)
+            states.append(hidden)
+        return stack(states, axis=1)
+
+    def _lstm_step(
+        self, path: str, inputs: Value, hidden: Value, cell: Value
+    ) -> tuple[Value, Value]:
+        gates = (
+            inputs @ self._parameters[f"{path}/input_kernel"]
+            + hidden @ self._parameters[f"{path}/state_kernel"]
+            + self._parameters[f"{path}/gate_bias"]
+        ).reshape(inputs.shape[0], 4, -1)
+        cell = _sigmoid(gates[:, 1]) * cell + _sigmoid(gates[:, 0]) * gates[:, 2].tanh()
+        return _sigmoid(gates[:, 3]) * cell.tanh(), cell
+
 
 def cross_entropy(logits: Value, labels: Array) -> Value:
-    shifted = logits - Value(logits.data.max(-1, keepdims=True))
-    log_chances = shifted - shifted.exp().sum(-1).log()
-    return log_chances[np.arange(len(labels)), labels].mean() * -1.0
+    """The mean over the labels that are not padding."""
+    real = np.nonzero(labels != PADDING)
+    return _softmax(logits)[(*real, labels[real])].log().mean() * -1.0
+
+
+def _softmax(scores: Value) -> Value:
+    powers = (scores - Value(scores.data.max(-1, keepdims=True))).exp()
+    return powers * powers.sum(-1) ** -1
+
+
+def _sigmoid(inputs: Value) -> Value:
+    return (inputs * 0.5).tanh() * 0.5 + 0.5
+
+
+def _standardise(inputs: Value, axes: tuple[int, ...], epsilon: float) -> Value:
+    centred = inputs - inputs.mean(axes)
+    return centred * ((centred**2).mean(axes) + epsilon) ** -0.5
+
+
+def _lengths(words: Value) -> Array:
+    return np.asarray((words.data != PADDING).sum(1))
+
+
+def _times(inputs: Value, matrix: Value) -> Value:
+    return (inputs.reshape(-1, matrix.shape[0]) @ matrix).reshape(*inputs.shape[:-1], -1)
+
+
+def _attend(layer: layers.Attention, inputs: Value) -> Value:
+    samples, length, _ = inputs.shape
+    parts = inputs.reshape(samples, length, 3, layer.heads, -1)
+    queries, keys, values = (parts[:, :, index].swap(1, 2) for index in range(3))
+    scores = queries @ keys.swap(2, 3) * keys.shape[-1] ** -0.5
+    if layer.causal:
+        scores = scores + Value(np.triu(np.full((length, length), _EXCLUDED), 1))
+    return (_softmax(scores) @ values).swap(1, 2).reshape(samples, length, -1)
 
 
 def _convolve(layer: layers.Conv, images: Value, kernel: Value) -> Value:
-    edge = (layer.padding, layer.padding)
-    padded = images.pad([(0, 0), edge, edge, (0, 0)])
-    patches = stack(_shifts(padded, layer.kernel, layer.stride), axis=3)
-    taps = kernel.reshape(-1, layer.channels_out)
-    return (patches.reshape(-1, taps.shape[0]) @ taps).reshape(*patches.shape[:3], -1)
+    patches = stack(_shifts(_pad_image(images, layer.padding), layer.kernel, layer.stride), axis=3)
+    cells, width = layer.kernel**2, layer.channels_in // layer.groups
+    # Both become one matrix per group.
+    rows = patches.reshape(-1, cells, layer.groups, width).swap(1, 2).swap(0, 1)
+    taps = kernel.reshape(cells * width, layer.groups, -1).swap(0, 1)
+    outputs = rows.reshape(layer.groups, -1, cells * width) @ taps
+    return outputs.swap(0, 1).reshape(*patches.shape[:3], -1)
+
+
+def _pad_image(images: Value, padding: int, fill: float = 0.0) -> Value:
+    return images.pad([(0, 0), (padding, padding), (padding, padding), (0, 0)], fill)
 
 
 def _shifts(images: Value, size: int, stride: int) -> list[Value]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trainmark.data.batches import Batch
+from trainmark.data.feeds import Batch
 from trainmark.models.layers import Layer
 from trainmark.models.optimizers import SGD, Optimizer
 from trainmark.models.weights import Array, Weights, trainable_names
@@ -11,9 +11,13 @@ from trainmark.reference.network import ForwardPass, cross_entropy
 
 
 class ReferenceTrainer:
-    def __init__(self, network: Layer, optimizer: Optimizer, weights: Weights) -> None:
+    def __init__(
+        self, network: Layer, optimizer: Optimizer, weights: Weights, loss_weight: float
+    ) -> None:
+        self._loss_weight = loss_weight
         self._network, self._optimizer = network, optimizer
         self._updates = 0
+        self.gradients: Weights = {}
         self._first: Weights = {}
         self._second: Weights = {}
         self.weights = {name: values.astype(np.float64) for name, values in weights.items()}
@@ -23,7 +27,11 @@ class ReferenceTrainer:
         logits = ForwardPass(parameters, self.weights).apply(self._network, Value(batch.inputs))
         loss = cross_entropy(logits, batch.labels)
         self._updates += 1
-        for name, gradient in gradients(loss, parameters).items():
+        self.gradients = gradients(loss * self._loss_weight, parameters)
+        if clip := self._optimizer.clip:
+            length = np.linalg.norm([np.linalg.norm(each) for each in self.gradients.values()])
+            self.gradients = {n: g * min(1.0, clip / length) for n, g in self.gradients.items()}
+        for name, gradient in self.gradients.items():
             self.weights[name] = self._updated(name, gradient)
         return float(loss.data.item())
 

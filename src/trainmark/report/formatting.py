@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
-from trainmark.case import Case
+from trainmark.backends.catalog import FRAMEWORKS
+from trainmark.case import SYNTHETIC, Case
 
 MISSING = "-"
 
@@ -32,6 +33,13 @@ def size(count: int | None) -> str:
     return f"{count / 2**20:.0f} MiB" if count < 1000 * 2**20 else f"{count / 2**30:.1f} GiB"
 
 
+def flops(value: float | None) -> str:
+    if value is None:
+        return MISSING
+    unit, factor = ("T", 1e12) if value >= 999.5e9 else ("G", 1e9)
+    return f"{number(value / factor)} {unit}"
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
@@ -44,13 +52,21 @@ def facets(case: Case) -> dict[str, str]:
         "threads": plural(case.threads, "thread"),
         "batch": f"batch {case.batch_size}",
         "precision": case.precision,
-        "compile": "compiled" if case.compile == "on" else "",
+        "compile": "compiled" if case.compile == "on" and not _always_compiles(case) else "",
         "mode": "fit" if case.mode == "fit" else "",
         "strategy": "" if case.strategy == "allreduce" else case.strategy,
         "tuning": "" if case.tuning else "untuned",
-        "epochs": plural(case.epochs, "epoch") if case.epochs else "",
-        "data": f"{case.data} data" if case.data == "synthetic" else case.data,
+        "epochs": plural(case.epochs, "epoch") if case.epochs and not case.target_accuracy else "",
+        "target": f"target {case.target_accuracy:g}" if case.target_accuracy else "",
+        "size": f"{case.image_size} px" if case.image_size else "",
+        "length": f"length {case.seq_len}" if case.seq_len else "",
+        "input": "input only" if case.input_only else "",
+        "data": "" if case.data == SYNTHETIC else case.data,
     }
+
+
+def _always_compiles(case: Case) -> bool:
+    return case.framework in FRAMEWORKS and FRAMEWORKS[case.framework].always_compiles
 
 
 def varying_facets(cases: Sequence[Case]) -> list[str]:

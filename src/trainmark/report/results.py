@@ -1,12 +1,13 @@
 """Results as tables, one for each model of each run."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from rich.console import Console
 from rich.text import Text
 
 from trainmark.analysis.results import Result, Throughput
+from trainmark.case import SYNTHETIC
 from trainmark.report import formatting
 from trainmark.report.console import make_table, print_table
 from trainmark.report.formatting import MISSING
@@ -28,12 +29,11 @@ def _print_group(console: Console, results: list[Result]) -> None:
     console.print(_heading(results, varying), soft_wrap=True)
 
     fastest = max((r.throughput.value for r in results if r.throughput), default=None)
-    rows = [_figures(result, fastest) for result in results]
-    headings = list(dict.fromkeys(heading for row in rows for heading in row))
-    table = make_table(["Case"], headings)
-    for name, row in zip(names, rows, strict=True):
-        table.add_row(name, *(row.get(heading, MISSING) for heading in headings))
-    print_table(console, table)
+    _print_rows(console, names, [_figures(result, fastest) for result in results])
+    details = [_details(result) for result in results]
+    if any(details):
+        console.print()
+        _print_rows(console, names, details)
 
     notes: dict[str, list[str]] = {}
     for name, result in zip(names, results, strict=True):
@@ -44,6 +44,17 @@ def _print_group(console: Console, results: list[Result]) -> None:
         console.print(Text.assemble((f"{who}: ", "yellow"), note), soft_wrap=True)
 
 
+def _print_rows(
+    console: Console, names: list[str], rows: Sequence[Mapping[str, str | Text]]
+) -> None:
+    headings = list(dict.fromkeys(heading for row in rows for heading in row))
+    table = make_table(["Case"], headings)
+    for name, row in zip(names, rows, strict=True):
+        if row:
+            table.add_row(name, *(row.get(heading, MISSING) for heading in headings))
+    print_table(console, table)
+
+
 def _heading(results: list[Result], varying: list[str]) -> Text:
     first = results[0]
     shared = [
@@ -51,6 +62,9 @@ def _heading(results: list[Result], varying: list[str]) -> Text:
         for name, words in formatting.facets(first.case).items()
         if words and name not in varying and words != "1 device"
     ]
+    shared += {
+        r.workload.data_format + " data" for r in results if r.workload and r.case.data == SYNTHETIC
+    }
     heading = Text.assemble((first.case.model, "bold"), ": ", ", ".join(shared))
     if first.run_id:
         hosts = {result.environment.host for result in results if result.environment}
@@ -75,9 +89,23 @@ def _figures(result: Result, fastest: float | None) -> dict[str, str | Text]:
             result.peak_device_bytes if on_gpu else result.peak_resident_bytes
         ),
     }
-    if result.accuracy is not None:
-        figures["Accuracy"] = f"{result.accuracy:.2%}"
+    if result.flops_per_second:
+        figures["FLOP/s"] = formatting.flops(result.flops_per_second)
     return figures
+
+
+def _details(result: Result) -> dict[str, str]:
+    to_target = result.seconds_to_target.value if result.seconds_to_target else None
+    figures: dict[str, tuple[float | None, Callable[[float], str]]] = {
+        "Tokens/s": (result.tokens_per_second, formatting.number),
+        "Input wait": (result.input_wait_share, "{:.1%}".format),
+        "Accuracy": (result.accuracy, "{:.2%}".format),
+        "Perplexity": (result.perplexity, formatting.number),
+        "Epochs": (len(result.loss.epochs) if to_target else None, str),
+        "To target": (to_target, formatting.duration),
+        "Evaluation": (result.evaluation_seconds, formatting.duration),
+    }
+    return {name: show(value) for name, (value, show) in figures.items() if value is not None}
 
 
 def _interval(throughput: Throughput) -> str:

@@ -14,6 +14,7 @@ from trainmark.case import SYNTHETIC, Compile, Mode, Precision, Strategy
 from trainmark.errors import InputError, unknown_name
 from trainmark.models.catalog import MODELS
 from trainmark.models.optimizers import OPTIMIZERS
+from trainmark.models.own import is_own
 from trainmark.store import DEFAULT_FOLDER
 
 T = TypeVar("T")
@@ -119,6 +120,15 @@ def _interpreters(flag: str, value: Any) -> dict[str, str]:
     return interpreters
 
 
+def _model(flag: str, value: Any) -> str:
+    name = str(value).strip()
+    if is_own(name):
+        return name
+    if name.endswith(".py"):
+        raise InputError(f"name the function that makes the model: {name}:FUNCTION.")
+    return _choice(MODELS)(flag, name)
+
+
 def _option(parse: Parser[Any], default: Any = None) -> Any:
     return field(default_factory=lambda: default, metadata={"parse": parse})
 
@@ -131,7 +141,7 @@ _PRECISION_ALIASES = {"amp": "fp16", "float16": "fp16", "bfloat16": "bf16", "flo
 class Options:
     """An empty tuple or `None` leaves the choice to the model or the machine."""
 
-    models: tuple[str, ...] = _option(_list_of(_choice(MODELS)), ())
+    models: tuple[str, ...] = _option(_list_of(_model), ())
     framework: tuple[str, ...] = _option(_list_of(_framework), ())
     device: Literal["auto", "cpu", "gpu"] = _option(
         _choice(("auto", "cpu", "gpu"), {"cuda": "gpu"}), "auto"
@@ -159,6 +169,11 @@ class Options:
     epochs: int | None = _option(_count(1))
     epoch_size: int | None = _option(_count(1))
     shuffle_buffer: int | None = _option(_count(0))
+    target_accuracy: float | None = _option(_positive)
+    input_only: bool = _option(_switch, False)
+    classes: int | None = _option(_count(2, 10_000_000))
+    image_size: int | None = _option(_count(1, 8192))
+    seq_len: int | None = _option(_count(1, 1_000_000))
     lr: float | None = _option(_positive)
     optimizer: str | None = _option(_choice(OPTIMIZERS))
     loss_scale: float | None = _option(_word_or("dynamic", _positive, None))
@@ -187,12 +202,20 @@ def parse_options(given: Mapping[str, Any]) -> Options:
     return options
 
 
+def parse_count(flag: str, value: Any, lowest: int) -> int:
+    return _count(lowest)(flag, value)
+
+
 def _check_together(options: Options) -> None:
     if options.batch_size and options.global_batch_size:
         raise InputError("give --batch-size or --global-batch-size, not both.")
     if options.steps and options.epochs:
         raise InputError("give --steps or --epochs, not both. --epoch-size shortens an epoch.")
-    if options.epoch_size and not options.epochs:
+    if options.target_accuracy and (options.steps or options.input_only):
+        raise InputError("--target-accuracy trains by epochs, so not with --steps or --input-only.")
+    if options.target_accuracy and options.data == SYNTHETIC:
+        raise InputError("--target-accuracy needs --data: synthetic labels cannot be learnt.")
+    if options.epoch_size and not (options.epochs or options.target_accuracy):
         raise InputError("--epoch-size needs --epochs.")
     if options.shuffle_buffer is not None and options.data == SYNTHETIC:
         raise InputError("--shuffle-buffer needs --data: synthetic data is one repeated batch.")

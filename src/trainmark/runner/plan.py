@@ -9,32 +9,39 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from trainmark.backends.catalog import FRAMEWORKS, is_installed
+from trainmark.backends.catalog import FRAMEWORKS, is_installed, refusal
 from trainmark.case import SYNTHETIC, Case, Device
-from trainmark.data.dataset import Dataset, synthetic_dataset
-from trainmark.data.formats import check_dataset
+from trainmark.data.check import check_dataset
+from trainmark.data.dataset import Dataset
 from trainmark.errors import CaseError, InputError
-from trainmark.models.catalog import MODELS
-from trainmark.models.model import Model
+from trainmark.models.model import Recipe
 from trainmark.models.optimizers import OPTIMIZERS
-from trainmark.models.shapes import ShapeError, training_flops
-from trainmark.models.weights import parameter_count
+from trainmark.models.own import is_own
 from trainmark.record import Workload
 from trainmark.runner.options import Options
 from trainmark.runner.session import probe
+from trainmark.runner.subjects import check_sizes_apply, find_card, fit_dataset
 from trainmark.sensors.cpus import threads_per_rank
 from trainmark.sensors.machine import has_gpu_driver
+from trainmark.worker.protocol import Card
+from trainmark.worker.setup import describe_workload, make_tree
 
 MOST_CASES = 10_000
+# How long --target-accuracy trains for at most, unless --epochs says.
+MOST_EPOCHS = 30
 
 
 @dataclass(frozen=True)
 class Planned:
     case: Case
     python: str
-    # Both None in a dry run on real data, which is not opened.
+    recipe: Recipe
+    # None for a native model, and in a dry run on real data, which is not opened.
     dataset: Dataset | None
+    # None also for an own model, which only a worker can build.
     workload: Workload | None
+    # Why the case is unsupported, where that is known already.
+    refusal: str | None
     warnings: tuple[str, ...] = ()
 
 
@@ -51,23 +58,44 @@ class _Target:
 
 def make_plan(options: Options) -> list[Planned]:
     _check_size(options)
-    real_data = None
-    if options.data != SYNTHETIC and not options.dry_run:
-        real_data = check_dataset(Path(options.data))
-    targets = [_find_target(name, options) for name in chosen_frameworks(options)]
+    _check_interpreters(options)
+    cards = [find_card(name, options) for name in options.models]
+    check_sizes_apply(cards, options)
+    real_data = options.data != SYNTHETIC
+    found = None
+    if real_data and not options.dry_run and not all(card.framework for card in cards):
+        found = check_dataset(Path(options.data))
+    target_of = functools.cache(lambda framework: _find_target(framework, options))
     plan = []
-    for model in (MODELS[name] for name in options.models):
-        dataset = real_data
-        if options.data == SYNTHETIC:
-            size = options.epoch_size or model.epoch_size
-            dataset = synthetic_dataset(model.input_shape, model.classes, size)
-        workload = _describe_workload(model, dataset) if dataset else None
-        for target in targets:
-            for case in dict.fromkeys(_cases(model, target, options)):
-                if dataset:
-                    _check_epoch(case, dataset)
-                plan.append(Planned(case, target.python, dataset, workload, target.warnings))
+    for card in cards:
+        dataset = None
+        if not card.framework and (found or not real_data):
+            dataset = fit_dataset(card.recipe, found, options)
+        if options.input_only and not (card.has_loader if card.framework else real_data):
+            raise InputError(f"--input-only needs real data, and {card.recipe.name} has none.")
+        native_only = card.framework and not options.framework
+        for framework in [card.framework] if native_only else chosen_frameworks(options):
+            target = target_of(framework)
+            for case in dict.fromkeys(_cases(card, target, options)):
+                plan.append(_plan_case(case, card, dataset, target))
     return plan
+
+
+def _plan_case(case: Case, card: Card, dataset: Dataset | None, target: _Target) -> Planned:
+    workload, warnings = None, target.warnings
+    if dataset:
+        _check_epoch(case, dataset)
+        _check_target(case, dataset)
+        if not is_own(case.model):
+            workload = describe_workload(
+                card.recipe, make_tree(case, card.recipe, dataset), dataset
+            )
+        if case.epochs and not (dataset.is_synthetic or dataset.samples("test") or case.input_only):
+            warnings += (f"{dataset.path} has no test data, so there is no accuracy",)
+    reason = refusal(case)
+    if card.framework not in (None, case.framework):
+        reason = f"{case.model} is a {card.framework} model"
+    return Planned(case, target.python, card.recipe, dataset, workload, reason, warnings)
 
 
 def chosen_frameworks(options: Options) -> list[str]:
@@ -84,10 +112,14 @@ def _check_size(options: Options) -> None:
         raise InputError(f"these lists make {count:,} cases, and the limit is {MOST_CASES:,}.")
 
 
+def _check_interpreters(options: Options) -> None:
+    for framework, python in options.python.items():
+        if not options.dry_run and not (Path(python).is_file() and os.access(python, os.X_OK)):
+            raise InputError(f"--python {framework}: {python} is not a Python interpreter.")
+
+
 def _find_target(framework: str, options: Options) -> _Target:
     python = options.python.get(framework, sys.executable)
-    if not options.dry_run and not (Path(python).is_file() and os.access(python, os.X_OK)):
-        raise InputError(f"--python {framework}: {python} is not a Python interpreter.")
     target = functools.partial(_Target, framework, python)
     if options.device_ids:
         return target("gpu", len(options.device_ids))
@@ -105,7 +137,8 @@ def _find_target(framework: str, options: Options) -> _Target:
     return target("cpu", 1, (warning,))
 
 
-def _cases(model: Model, target: _Target, options: Options) -> Iterator[Case]:
+def _cases(card: Card, target: _Target, options: Options) -> Iterator[Case]:
+    model, native = card.recipe, card.framework is not None
     counts = [target.visible_devices if count == "all" else count for count in options.devices]
     default_batch = model.gpu_batch_size if target.device == "gpu" else model.cpu_batch_size
     optimizer = options.optimizer or model.optimizer
@@ -137,14 +170,19 @@ def _cases(model: Model, target: _Target, options: Options) -> Iterator[Case]:
             mode=mode,
             strategy=strategy,
             data=options.data,
-            optimizer=optimizer,
-            lr=options.lr or default_lr,
+            optimizer="own" if card.has_optimizer else optimizer,
+            lr=None if card.has_optimizer else options.lr or default_lr,
             loss_scale=options.loss_scale if precision == "fp16" else None,
             seed=options.seed,
             tuning=not options.no_tuning,
             steps=options.steps,
             warmup=options.warmup,
-            epochs=options.epochs,
+            epochs=options.epochs or (MOST_EPOCHS if options.target_accuracy else None),
+            target_accuracy=options.target_accuracy,
+            input_only=options.input_only,
+            classes=options.classes,
+            image_size=options.image_size if native or model.task == "images" else None,
+            seq_len=options.seq_len if native or model.task != "images" else None,
             epoch_size=options.epoch_size,
             shuffle_buffer=options.shuffle_buffer,
         )
@@ -161,21 +199,15 @@ def _with_global_batch(case: Case, batch: int) -> Case:
     )
 
 
-def _describe_workload(model: Model, dataset: Dataset) -> Workload:
-    try:
-        network = model.build(dataset.input_shape, dataset.classes)
-        flops = training_flops(network, dataset.input_shape)
-    except ShapeError as error:
-        shape = "x".join(map(str, dataset.input_shape))
-        raise InputError(f"{model.name} cannot take inputs of {shape}: {error}.") from None
-    return Workload(
-        version=model.version,
-        parameters=parameter_count(network),
-        flops_per_sample=flops,
-        input_shape=dataset.input_shape,
-        classes=dataset.classes,
-        data_format=dataset.format,
-    )
+def _check_target(case: Case, dataset: Dataset) -> None:
+    if case.target_accuracy is None:
+        return
+    if not dataset.samples("test"):
+        raise InputError(f"--target-accuracy needs test data, and {dataset.path} has none.")
+    if dataset.predicts_words and case.target_accuracy <= 1:
+        raise InputError(f"for {case.model}, --target-accuracy is a perplexity, which is above 1.")
+    if not dataset.predicts_words and case.target_accuracy > 1:
+        raise InputError("--target-accuracy is a fraction: 0.9 means 90%.")
 
 
 def _check_epoch(case: Case, dataset: Dataset) -> None:

@@ -30,7 +30,9 @@ def adopt_stored(sweep: list[Series], stored: list[Record], timeout: float | Non
         planned = series.planned
         for record in reversed(measured[planned.case, series.label]):
             if (
-                record.workload == planned.workload
+                record.workload
+                and record.workload.version == planned.recipe.version
+                and planned.workload in (None, record.workload)
                 and record.environment
                 and _identity(record.environment)
                 == present_identity(planned.case.framework, planned.python)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from trainmark.record import Window
 
@@ -18,16 +19,46 @@ _FEWEST_WINDOWS = 6
 # Bounds a window whose length is judged from one lucky step.
 _MOST_GROWTH = 10
 
+# A loader's queue fills during pauses. Warm-up drains it, and the timing outlasts it, by these
+# factors, unless steps are so slow that it would take longer than this.
+_QUEUES_IN_WARMUP, _QUEUES_TIMED, _QUEUE_BUDGET_SECONDS = 2, 10, 20.0
 
-def next_warmup_steps(windows: Sequence[Window], requested: int | None) -> int:
-    """The size of the next warm-up window, or 0 for none. `windows` starts with the first step."""
-    last = windows[-1]
-    steps = min(steps_lasting(_WARMUP_WINDOW_SECONDS, last.step_seconds), _MOST_GROWTH * last.steps)
-    if requested is not None:
-        return min(steps, requested - sum(window.steps for window in windows[1:]))
-    spent = sum(window.seconds for window in windows[1:])
-    out_of_time = spent > _WARMUP_BUDGET_SECONDS and len(windows) > 1 + _SETTLED_WINDOWS
-    return 0 if out_of_time or has_settled(windows) else steps
+
+@dataclass(frozen=True)
+class Schedule:
+    # Windows hold whole rounds of the batch shapes, so that they can be compared.
+    shapes: int = 1
+    prefetched: int = 0
+
+    def next_warmup_steps(self, windows: Sequence[Window], requested: int | None) -> int:
+        """0 for none. `windows` starts with the one in which the last new shape was met."""
+        last, later = windows[-1], windows[1:]
+        steps = min(_lasting(_WARMUP_WINDOW_SECONDS, last.step_seconds), _MOST_GROWTH * last.steps)
+        done, spent = sum(w.steps for w in later), sum(w.seconds for w in later)
+        if requested is not None:
+            return min(self._whole(steps), requested - done)
+        out_of_time = spent > _WARMUP_BUDGET_SECONDS and len(later) > _SETTLED_WINDOWS
+        drained = done >= _QUEUES_IN_WARMUP * self.prefetched or spent > _QUEUE_BUDGET_SECONDS / 2
+        return 0 if out_of_time or (drained and has_settled(windows)) else self._whole(steps)
+
+    def automatic_steps(self, step_seconds: float, seconds: float) -> int:
+        steps = max(_FEWEST_STEPS, _lasting(seconds, step_seconds))
+        return self._whole(max(steps, self.steps_to_outlast_queue(step_seconds)))
+
+    def steps_to_outlast_queue(self, step_seconds: float) -> int:
+        return min(_QUEUES_TIMED * self.prefetched, _lasting(_QUEUE_BUDGET_SECONDS, step_seconds))
+
+    def next_window_steps(self, step_seconds: float, total: int, left: int) -> int:
+        """Long enough to hide the waits at its ends, and short enough to show drift."""
+        steps = _lasting(_WINDOW_SECONDS, step_seconds)
+        if total * step_seconds > _FEWEST_WINDOWS * _WARMUP_WINDOW_SECONDS:
+            steps = min(steps, math.ceil(total / _FEWEST_WINDOWS))
+        # A loader's workers deliver in bursts, which a window must span.
+        steps = self._whole(max(steps, min(self.prefetched, _MOST_GROWTH * steps)))
+        return left if left < 1.5 * steps else steps
+
+    def _whole(self, steps: int) -> int:
+        return self.shapes * math.ceil(steps / self.shapes)
 
 
 def has_settled(windows: Sequence[Window]) -> bool:
@@ -41,17 +72,5 @@ def has_settled(windows: Sequence[Window]) -> bool:
     return all(window.step_seconds > _FASTER * best for window in recent)
 
 
-def automatic_steps(step_seconds: float, seconds: float) -> int:
-    return max(_FEWEST_STEPS, steps_lasting(seconds, step_seconds))
-
-
-def next_window_steps(step_seconds: float, total: int, left: int) -> int:
-    """Long enough to hide the waits at its ends, and short enough to show progress and drift."""
-    steps = steps_lasting(_WINDOW_SECONDS, step_seconds)
-    if total * step_seconds > _FEWEST_WINDOWS * _WARMUP_WINDOW_SECONDS:
-        steps = min(steps, math.ceil(total / _FEWEST_WINDOWS))
-    return left if left < 1.5 * steps else steps
-
-
-def steps_lasting(seconds: float, step_seconds: float) -> int:
+def _lasting(seconds: float, step_seconds: float) -> int:
     return max(1, round(seconds / step_seconds))

@@ -1,5 +1,6 @@
 """The repeats of one case: those already measured, and the blank record for the next."""
 
+import re
 import secrets
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -41,8 +42,10 @@ class Series:
 
     def blank_record(self, repeat: int) -> Record:
         case = self.planned.case
+        # An own model's name is a path, and a record's id is a file's name.
+        model = re.sub(r"[^\w-]", "_", case.model.rpartition(":")[2], flags=re.ASCII)[:60]
         return Record(
-            id=f"{new_id()}-{case.model}-{case.framework}",
+            id=f"{new_id()}-{model}-{case.framework}",
             run_id=self.run_id,
             series=self.id,
             position=self.position,

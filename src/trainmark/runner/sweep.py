@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, replace
 
 from trainmark.analysis.results import Result, assemble, planned_result
-from trainmark.backends.catalog import THREAD_VARIABLES, refusal
+from trainmark.backends.catalog import THREAD_VARIABLES
 from trainmark.errors import CaseError
 from trainmark.record import Record
 from trainmark.runner import schedule
@@ -34,7 +34,7 @@ def run_sweep(options: Options, observer: Observer) -> Outcome:
     seconds = schedule.TIMED_SECONDS if options.models else _TOUR_TIMED_SECONDS
     plan = make_plan(replace(options, models=options.models or TOUR_MODELS))
     if options.dry_run:
-        return Outcome([planned_result(p.case, p.workload, refusal(p.case)) for p in plan])
+        return Outcome([planned_result(p.case, p.workload, p.refusal) for p in plan])
     store = Store(options.results)
     store.prepare()
     run_id = new_id()
@@ -97,14 +97,13 @@ class _Sweep:
 
     def _run_repeat(self, series: Series) -> None:
         planned, blank = series.planned, series.blank_record(series.missing()[0])
-        if reason := refusal(planned.case):
-            self._keep(series, replace(blank, status="unsupported", reason=reason))
+        if planned.refusal:
+            self._keep(series, replace(blank, status="unsupported", reason=planned.refusal))
             return
-        assert planned.dataset
         log = self.store.log_path(blank.id)
         repeat = Repeat(
             replace(blank, log=str(log.relative_to(self.store.folder))),
-            planned.dataset,
+            planned,
             self.observer.on_progress,
         )
         try:
@@ -116,7 +115,8 @@ class _Sweep:
         except CaseError as error:
             reason = error.reason
             if error.status in ("failed", "timeout", "oom"):
-                reason = f"{reason.rstrip('.')}. Its log: {log}"
+                ended = reason if reason.endswith("\n") else f"{reason.rstrip('.')}. "
+                reason = f"{ended}Its log: {log}"
             self._keep(series, replace(repeat.record, status=error.status, reason=reason))
 
     def _keep(self, series: Series, record: Record) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from trainmark.backends.catalog import refusal
 from trainmark.errors import CaseError, InputError
 from trainmark.models.catalog import MODELS
 from trainmark.record import Environment
@@ -17,6 +16,7 @@ from trainmark.worker import protocol
 from trainmark.worker.protocol import Check
 
 _BATCH_SIZE = 4
+_SMALL_PARAMETERS = 20_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,16 +41,23 @@ class Verification:
 
 def verify_models(options: Options, observer: Observer) -> list[Verification]:
     models, batches = options.models or tuple(MODELS), options.batch_size or (_BATCH_SIZE,)
-    everything = make_plan(replace(options, models=models, batch_size=batches))
-    plan = [planned for planned in everything if not refusal(planned.case)]
+    everything = [
+        planned
+        for model in models
+        for planned in make_plan(_small(replace(options, models=(model,), batch_size=batches)))
+    ]
+    for planned in everything:
+        if not planned.dataset:
+            raise InputError(f"{planned.case.model} is native, and only layers can be verified.")
+    plan = [planned for planned in everything if not planned.refusal]
     if not plan:
-        raise InputError(f"nothing to verify: {refusal(everything[0].case)}.")
+        raise InputError(f"nothing to verify: {everything[0].refusal}.")
     found: dict[int, Verification] = {}
     for framework in dict.fromkeys(planned.case.framework for planned in plan):
         waiting = {n: p for n, p in enumerate(plan) if p.case.framework == framework}
         while waiting:
             observer.on_sweep(len(found), len(plan), None)
-            for verification in _verify_until_failure(list(waiting.values()), options, observer):
+            for verification in _verify_while_fresh(list(waiting.values()), options, observer):
                 position = min(waiting)
                 del waiting[position]
                 found[position] = verification
@@ -58,10 +65,19 @@ def verify_models(options: Options, observer: Observer) -> list[Verification]:
     return [found[position] for position in sorted(found)]
 
 
-def _verify_until_failure(
+def _small(options: Options) -> Options:
+    model = MODELS.get(options.models[0])
+    if not model or options.image_size or options.seq_len:
+        return options
+    if model.task == "images":
+        return replace(options, image_size=model.verify_size)
+    return replace(options, seq_len=model.verify_size)
+
+
+def _verify_while_fresh(
     plan: list[Planned], options: Options, observer: Observer
 ) -> Iterator[Verification]:
-    """One worker serves many models, which saves an import each, but not after a failure."""
+    """A worker serves many small models, which saves an import each, but ends after a failure."""
     current = plan[0]
     program = program_for(current.case, current.python)
     try:
@@ -71,8 +87,11 @@ def _verify_until_failure(
             for current in plan:
                 assert current.dataset
                 _enter(session, current, "verification", observer)
-                command = protocol.Verify(current.case, current.dataset)
+                command = protocol.Verify(current.case, current.recipe, current.dataset)
                 yield _verification(current, session.ask(command, protocol.Verified).checks)
+                # Frameworks keep much of a finished model in memory.
+                if not current.workload or current.workload.parameters > _SMALL_PARAMETERS:
+                    return
     except CaseError as error:
         yield _verification(current, (), error.reason)
 

@@ -11,76 +11,71 @@ from typing import assert_never
 from trainmark import wire
 from trainmark.backends.base import Runtime
 from trainmark.backends.catalog import load_runtime
-from trainmark.errors import CaseError, InputError
+from trainmark.models.own import is_own
 from trainmark.sensors.machine import describe_environment
 from trainmark.worker import protocol
+from trainmark.worker.failures import as_failure
 from trainmark.worker.job import Job
-from trainmark.worker.protocol import Command, Failure, Reply
+from trainmark.worker.native_job import NativeJob, describe
+from trainmark.worker.protocol import Command, Reply
+from trainmark.worker.tree_job import TreeJob
 from trainmark.worker.verification import verify
-
-_REASON_LENGTH = 300
 
 
 class Server:
     def __init__(self, send: Callable[[Reply], None]) -> None:
         self._send = send
         self._runtime: Runtime | None = None
+        self._runs_own_code = False
         self._job: Job
 
     def serve(self, command: Command) -> None:
         try:
             reply = self._execute(command)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             traceback.print_exc()
-            reply = self._failure(error)
+            reply = as_failure(error, self._runtime, self._runs_own_code)
         self._send(reply)
 
     def _execute(self, command: Command) -> Reply:
         if isinstance(command, protocol.Load):
             self._runtime = load_runtime(command.framework, command.tuning)
             return describe_environment(self._runtime.versions(), self._runtime.gpus())
+        if isinstance(command, protocol.Describe):
+            self._runs_own_code = True
+            return describe(command)
         assert self._runtime
         match command:
             case protocol.Build():
-                self._job = Job(self._runtime, command.case, command.dataset)
-                return self._job.built
+                self._runs_own_code = is_own(command.case.model)
+                self._job = (TreeJob if command.dataset else NativeJob)(self._runtime, command)
+                return self._job.built()
             case protocol.Train():
                 return self._job.train(command.steps)
             case protocol.Inspect():
                 return self._job.inspect()
             case protocol.Restart():
+                assert isinstance(self._job, TreeJob)
                 self._job.restart()
                 return protocol.Done()
             case protocol.Finish():
                 return self._job.finish()
             case protocol.Evaluate():
-                return self._job.evaluate(self._heartbeat)
+                assert isinstance(self._job, TreeJob)
+                return self._job.evaluate(command.epoch, self._heartbeat)
             case protocol.Verify():
-                return verify(self._runtime, command.case, command.dataset, self._heartbeat)
+                return verify(self._runtime, command, self._heartbeat)
             case _:
                 assert_never(command)
 
     def _heartbeat(self) -> None:
         self._send(protocol.Heartbeat())
 
-    def _failure(self, error: Exception) -> Failure:
-        if isinstance(error, CaseError):
-            return Failure(error.status, error.reason)
-        if isinstance(error, InputError):
-            return Failure("failed", str(error))
-        summary = f"{type(error).__name__}: {' '.join(str(error).split())}"
-        if len(summary) > _REASON_LENGTH:
-            # Frameworks put the cause at either end of a long message.
-            summary = f"{summary[: _REASON_LENGTH // 2]} ... {summary[-_REASON_LENGTH // 2 :]}"
-        if isinstance(error, MemoryError) or (
-            self._runtime and self._runtime.is_out_of_memory(error)
-        ):
-            return Failure("oom", f"out of memory; try a smaller --batch-size ({summary})")
-        return Failure("failed", summary)
-
 
 def main(descriptor: int) -> None:
     faulthandler.enable()
+    # A user's file may parse its arguments as it is imported.
+    del sys.argv[1:]
     channel = socket.socket(fileno=descriptor)
     channel.set_inheritable(False)
     server = Server(lambda reply: channel.sendall(wire.to_line(wire.pack(reply))))

@@ -5,27 +5,57 @@ from dataclasses import dataclass
 from trainmark.case import Case
 from trainmark.data.dataset import Dataset
 from trainmark.errors import Status
-from trainmark.record import Environment, Memory, Setting, Window
+from trainmark.models.model import Recipe
+from trainmark.record import Environment, Evaluation, Memory, Setting, Window, Workload
 
 
 @dataclass(frozen=True)
 class Load:
-    """Import the framework. Always first; answered by its `Environment`."""
+    """Import the framework. Answered by its `Environment`."""
 
     framework: str
     tuning: bool
 
 
 @dataclass(frozen=True)
+class Describe:
+    """Call a user's function with these arguments. Answered by a `Card`; needs no `Load`."""
+
+    model: str
+    batch_size: int | None
+    classes: int | None
+    image_size: int | None
+    seq_len: int | None
+    data: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Card:
+    recipe: Recipe
+    # The arguments that its function has parameters for.
+    takes: tuple[str, ...]
+    # Set for a native model, which runs in this framework alone.
+    framework: str | None = None
+    has_optimizer: bool = False
+    has_loader: bool = False
+
+
+@dataclass(frozen=True)
 class Build:
     case: Case
-    dataset: Dataset
+    recipe: Recipe
+    # None for a native model, which brings its own.
+    dataset: Dataset | None
 
 
 @dataclass(frozen=True)
 class Built:
     data_seconds: float
     build_seconds: float
+    # The first steps go through this many shapes of batch, until a `Restart`.
+    shapes: int = 1
+    # The most batches that a loader holds ready.
+    prefetched: int = 0
 
 
 @dataclass(frozen=True)
@@ -44,6 +74,7 @@ class Inspect:
 class Inspected:
     settings: dict[str, Setting]
     warnings: tuple[str, ...]
+    workload: Workload
 
 
 @dataclass(frozen=True)
@@ -63,18 +94,15 @@ class Finish:
 
 @dataclass(frozen=True)
 class Evaluate:
-    pass
+    """Answered by an `Evaluation`."""
 
-
-@dataclass(frozen=True)
-class Evaluated:
-    accuracy: float
-    seconds: float
+    epoch: int
 
 
 @dataclass(frozen=True)
 class Verify:
     case: Case
+    recipe: Recipe
     dataset: Dataset
 
 
@@ -108,7 +136,7 @@ class Failure:
     reason: str
 
 
-Command = Load | Build | Train | Inspect | Restart | Finish | Evaluate | Verify
+Command = Load | Describe | Build | Train | Inspect | Restart | Finish | Evaluate | Verify
 Reply = (
     Environment
     | Built
@@ -116,7 +144,8 @@ Reply = (
     | Inspected
     | Done
     | Memory
-    | Evaluated
+    | Evaluation
+    | Card
     | Verified
     | Heartbeat
     | Failure

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from trainmark.backends.base import Observed, Runtime, Setup
+from trainmark.backends.base import Observed, Runtime
+from trainmark.backends.setup import Setup
 from trainmark.errors import CaseError
-from trainmark.models.weights import Array, parameter_count
+from trainmark.models.weights import Array
 from trainmark.record import Setting
 
 # Exact in float32; TF32, bf16 and fp16 all round it to 1.
@@ -15,10 +16,11 @@ def check_observed(setup: Setup, observed: Observed) -> None:
     if observed.devices != {setup.device}:
         used = " and ".join(sorted(observed.devices))
         raise CaseError("failed", f"asked for the {setup.device}, but it trained on the {used}")
-    if observed.compute_dtype != setup.compute_dtype:
+    if (observed.compute_dtype or "float32") != setup.compute_dtype:
         raise CaseError(
             "unsupported",
-            f"asked for {setup.precision}, but the framework computed in {observed.compute_dtype}",
+            f"asked for {setup.precision}, but the framework computed in "
+            f"{observed.compute_dtype or 'a type that cannot be seen'}",
         )
     if setup.compiled != bool(observed.compiler):
         did = f"used {observed.compiler}" if observed.compiler else "compiled nothing"
@@ -31,8 +33,7 @@ def check_observed(setup: Setup, observed: Observed) -> None:
         )
 
 
-def check_parameters(setup: Setup, observed: Observed) -> None:
-    expected = parameter_count(setup.network)
+def check_parameters(expected: int, observed: Observed) -> None:
     if observed.parameters != expected:
         raise CaseError(
             "failed",

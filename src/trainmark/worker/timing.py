@@ -3,39 +3,58 @@
 import math
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 from trainmark.backends.base import Trainer
 from trainmark.errors import CaseError
 from trainmark.record import Window
 
+Clock = Callable[[], float]
 
-def time_window(
-    trainer: Trainer,
-    steps: int,
-    batch_size: int,
-    clock: Callable[[], float] = time.perf_counter,
-) -> Window:
-    compilations, skipped = trainer.compilations(), trainer.skipped_updates()
+
+class Stopwatch:
+    """Adds up the time spent inside it."""
+
+    def __init__(self, clock: Clock = time.perf_counter) -> None:
+        self.clock, self.seconds = clock, 0.0
+
+    def __enter__(self) -> None:
+        self._start = self.clock()
+
+    def __exit__(self, *_details: object) -> None:
+        self.seconds += self.clock() - self._start
+
+
+def time_window(trainer: Trainer, steps: int, waiting: Stopwatch) -> Window:
+    compilations, skipped, samples = (
+        trainer.compilations(),
+        trainer.skipped_updates(),
+        trainer.samples,
+    )
+    waiting.seconds = 0.0
     trainer.wait()
-    cpu_start, start = time.process_time(), clock()
+    cpu_start, start = time.process_time(), waiting.clock()
     trainer.train(steps)
     trainer.wait()
-    seconds, cpu_seconds = clock() - start, time.process_time() - cpu_start
+    seconds, cpu_seconds = waiting.clock() - start, time.process_time() - cpu_start
 
-    losses = trainer.take_losses()
-    if len(losses) != steps:
-        raise CaseError("failed", f"{len(losses)} steps ran where {steps} were asked for")
-    for loss in losses:
-        if not math.isfinite(loss):
-            raise CaseError("diverged", f"the loss became {loss}. Try a lower --lr")
-    return Window(
+    window = Window(
         steps=steps,
-        samples=steps * batch_size,
+        samples=trainer.samples - samples,
         seconds=seconds,
         cpu_seconds=cpu_seconds,
-        first_loss=losses[0],
-        mean_loss=math.fsum(losses) / steps,
-        last_loss=losses[-1],
+        input_wait_seconds=waiting.seconds,
         skipped_updates=trainer.skipped_updates() - skipped,
         compilations=trainer.compilations() - compilations,
     )
+    return _with_losses(window, trainer.take_losses()) if trainer.trains else window
+
+
+def _with_losses(window: Window, losses: list[float]) -> Window:
+    if len(losses) != window.steps:
+        raise CaseError("failed", f"{len(losses)} steps ran where {window.steps} were asked for")
+    for loss in losses:
+        if not math.isfinite(loss):
+            raise CaseError("diverged", f"the loss became {loss}. Try a lower --lr")
+    mean = math.fsum(losses) / len(losses)
+    return replace(window, first_loss=losses[0], mean_loss=mean, last_loss=losses[-1])

@@ -2,27 +2,24 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import fields, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from trainmark.backends.base import Runtime, Setup
-from trainmark.case import Case
-from trainmark.data.batches import Stream, synthetic_batches
-from trainmark.data.dataset import Dataset
-from trainmark.models.optimizers import SGD
-from trainmark.models.weights import (
-    Weights,
-    initial_weights,
-    parameter_count,
-    tensors,
-    trainable_names,
-)
+from trainmark.backends.base import Runtime
+from trainmark.backends.setup import Setup
+from trainmark.data.feeds import Stream
+from trainmark.data.synthetic import synthetic_batches
+from trainmark.models.layers import without_dropout
+from trainmark.models.optimizers import SGD, Optimizer
+from trainmark.models.weights import Weights, initial_weights, parameter_count, trainable_names
 from trainmark.reference.training import ReferenceTrainer
 from trainmark.worker import readback
-from trainmark.worker.protocol import Check, Verified
-from trainmark.worker.setup import make_setup
+from trainmark.worker.protocol import Check, Verified, Verify
+from trainmark.worker.setup import make_setup, make_tree
+from trainmark.worker.timing import Stopwatch
 
 STEPS = 3
 # docs/method.md gives the reason for each tolerance.
@@ -32,113 +29,123 @@ FLOAT32_GRADIENT_TOLERANCE = 5e-2
 FLOAT32_ADAM_UPDATE_TOLERANCE = 0.3
 
 
-@dataclass(frozen=True)
-class _Trace:
-    losses: list[float]
-    weights: Weights
+def verify(runtime: Runtime, order: Verify, heartbeat: Callable[[], None]) -> Verified:
+    comparison = _Comparison(runtime, order, heartbeat)
+    # The first takes the reference's first step, and the second takes the rest.
+    in_float32 = comparison.in_float32()
+    return Verified((*comparison.in_float64(), *in_float32))
 
 
-def verify(
-    runtime: Runtime, case: Case, dataset: Dataset, heartbeat: Callable[[], None]
-) -> Verified:
-    setup = make_setup(runtime, case, dataset)
-    stream = Stream(partial(synthetic_batches, dataset, case.batch_size, case.seed))
-    comparison = _Comparison(runtime, stream, initial_weights(setup.network, case.seed), heartbeat)
-    return Verified((*comparison.in_float64(setup), *comparison.in_float32(setup)))
-
-
-@dataclass(frozen=True)
 class _Comparison:
-    runtime: Runtime
-    stream: Stream
-    initial: Weights
-    heartbeat: Callable[[], None]
+    def __init__(self, runtime: Runtime, order: Verify, heartbeat: Callable[[], None]) -> None:
+        case, dataset = order.case, order.dataset
+        self._runtime, self._heartbeat = runtime, heartbeat
+        setup, tree = (
+            make_setup(runtime, case, order.recipe),
+            make_tree(case, order.recipe, dataset),
+        )
+        self._setup = replace(setup, optimizer=_exact_in_float32(setup.optimizer))
+        self._tree = replace(tree, network=without_dropout(tree.network))
+        self._names = trainable_names(tree.network)
+        self._initial = initial_weights(tree.network, case.seed)
+        lengths = [dataset.input_shape[-1]]
+        self._stream = Stream(
+            partial(synthetic_batches, dataset, case.batch_size, case.seed, lengths)
+        )
+        self._reference = ReferenceTrainer(
+            self._tree.network, self._setup.optimizer, self._initial, tree.loss_weight
+        )
+        self._reference_batches = self._stream.open()
+        self._expected_losses: list[float] = []
 
-    def in_float64(self, setup: Setup) -> list[Check]:
-        found, parameters = self._train(replace(setup, precision="fp64"), STEPS)
-        expected = self._train_reference(setup, STEPS)
-        means = [tensor.name for tensor in tensors(setup.network) if tensor.name.endswith("/mean")]
-        checks = [
-            Check("parameter count", abs(parameters / parameter_count(setup.network) - 1), 0.0),
-            Check("float64 losses", _loss_error(found, expected), FLOAT64_TOLERANCE),
-            self._change(
-                "float64 weights",
-                found,
-                expected,
-                trainable_names(setup.network),
-                FLOAT64_TOLERANCE,
-            ),
-        ]
-        if means:
-            checks.append(
-                self._change("float64 running means", found, expected, means, FLOAT64_TOLERANCE)
-            )
-        return checks
-
-    def in_float32(self, setup: Setup) -> list[Check]:
+    def in_float32(self) -> list[Check]:
         """The timed path, whose kernels are not the float64 ones."""
-        names, is_sgd = trainable_names(setup.network), isinstance(setup.optimizer, SGD)
+        self._advance_reference(1)
+        setup, expected = self._setup, self._reference.weights
+        losses, weights, _ = self._train(setup, 1)
+        is_sgd = isinstance(setup.optimizer, SGD)
         tolerance = FLOAT32_GRADIENT_TOLERANCE if is_sgd else FLOAT32_ADAM_UPDATE_TOLERANCE
-        found, expected = self._train(setup, 1)[0], self._train_reference(setup, 1)
         checks = [
-            Check("float32 first loss", _loss_error(found, expected), FLOAT32_LOSS_TOLERANCE),
-            self._change("float32 update", found, expected, names, tolerance),
-            self._frozen(found, expected, names),
+            Check("float32 first loss", self._loss_error(losses), FLOAT32_LOSS_TOLERANCE),
+            self._change("float32 update", weights, expected, self._names, tolerance),
+            self._frozen(weights, expected),
         ]
         # A first SGD update is the gradient times the rate. Adam's is not, so swap SGD in.
         if not is_sgd:
-            plain = replace(setup, optimizer=SGD(lr=1.0))
-            found, expected = self._train(plain, 1)[0], self._train_reference(plain, 1)
+            _, weights, _ = self._train(
+                replace(setup, optimizer=SGD(1.0, clip=setup.optimizer.clip)), 1
+            )
+            expected = {n: self._initial[n] - self._reference.gradients[n] for n in self._names}
         gradients = self._change(
-            "float32 gradients", found, expected, names, FLOAT32_GRADIENT_TOLERANCE
+            "float32 gradients", weights, expected, self._names, FLOAT32_GRADIENT_TOLERANCE
         )
         return [*checks, gradients]
 
-    def _train(self, setup: Setup, steps: int) -> tuple[_Trace, int]:
-        trainer = self.runtime.build(setup)
-        trainer.start(self.initial, self.stream)
+    def in_float64(self) -> list[Check]:
+        self._advance_reference(STEPS)
+        losses, weights, parameters = self._train(replace(self._setup, precision="fp64"), STEPS)
+        means = [name for name in self._initial if name.endswith("/mean")]
+        return [
+            Check(
+                "parameter count", abs(parameters / parameter_count(self._tree.network) - 1), 0.0
+            ),
+            Check("float64 losses", self._loss_error(losses), FLOAT64_TOLERANCE),
+            *(
+                self._change(check, weights, self._reference.weights, names, FLOAT64_TOLERANCE)
+                for check, names in (
+                    ("float64 weights", self._names),
+                    ("float64 running means", means),
+                )
+                if names
+            ),
+        ]
+
+    def _advance_reference(self, steps: int) -> None:
+        while len(self._expected_losses) < steps:
+            self._expected_losses.append(self._reference.step(next(self._reference_batches)))
+            self._heartbeat()
+
+    def _train(self, setup: Setup, steps: int) -> tuple[list[float], Weights, int]:
+        trainer = self._runtime.build(self._tree, self._runtime.configure(setup, Stopwatch()))
+        trainer.reset(self._initial)
+        trainer.feed(self._stream)
         trainer.train(steps)
         trainer.wait()
         observed = trainer.observe()
         readback.check_observed(setup, observed)
-        trace = _Trace(trainer.take_losses(), trainer.weights())
         trainer.close()
-        self.heartbeat()
-        return trace, observed.parameters
+        self._heartbeat()
+        return trainer.take_losses(), trainer.weights(), observed.parameters
 
-    def _train_reference(self, setup: Setup, steps: int) -> _Trace:
-        reference = ReferenceTrainer(setup.network, setup.optimizer, self.initial)
-        batches = self.stream.open()
-        losses = [reference.step(next(batches)) for _ in range(steps)]
-        self.heartbeat()
-        return _Trace(losses, reference.weights)
+    def _loss_error(self, losses: list[float]) -> float | None:
+        return _finite(float(np.abs(np.divide(losses, self._expected_losses) - 1).max()))
 
     def _change(
-        self, check: str, found: _Trace, expected: _Trace, names: list[str], tolerance: float
+        self, check: str, found: Weights, expected: Weights, names: list[str], tolerance: float
     ) -> Check:
         """The L2 difference of the tensors, over the norm of their whole expected change."""
-        gaps = {
-            name: np.linalg.norm(found.weights[name] - expected.weights[name]) for name in names
-        }
-        changes = [np.linalg.norm(expected.weights[name] - self.initial[name]) for name in names]
+        gaps = {name: np.linalg.norm(found[name] - expected[name]) for name in names}
+        changes = [np.linalg.norm(expected[name] - self._initial[name]) for name in names]
         error = float(np.linalg.norm(list(gaps.values())) / np.linalg.norm(changes))
         return Check(check, _finite(error), tolerance, max(gaps, key=lambda name: gaps[name]))
 
-    def _frozen(self, found: _Trace, expected: _Trace, names: list[str]) -> Check:
+    def _frozen(self, found: Weights, expected: Weights) -> Check:
         """A small tensor that stands still would hide within float32's tolerance."""
         frozen = [
             name
-            for name in names
-            if np.array_equal(found.weights[name], self.initial[name])
-            and not np.allclose(expected.weights[name], self.initial[name], rtol=1e-6, atol=1e-9)
+            for name in self._names
+            if np.array_equal(found[name], self._initial[name])
+            and not np.allclose(expected[name], self._initial[name], rtol=1e-6, atol=1e-9)
         ]
-        return Check(
-            "float32 frozen tensors", len(frozen) / len(names), 0.0, next(iter(frozen), None)
-        )
+        share = len(frozen) / len(self._names)
+        return Check("float32 frozen tensors", share, 0.0, next(iter(frozen), None))
 
 
-def _loss_error(found: _Trace, expected: _Trace) -> float | None:
-    return _finite(float(np.abs(np.divide(found.losses, expected.losses) - 1).max()))
+def _exact_in_float32(optimizer: Optimizer) -> Optimizer:
+    """Some frameworks hold these in float32 even in a float64 run. Deep nets amplify the gap."""
+    values = {field.name: getattr(optimizer, field.name) for field in fields(optimizer)}
+    rounded: dict[str, Any] = {k: float(np.float32(v)) for k, v in values.items() if v is not None}
+    return replace(optimizer, **rounded)
 
 
 def _finite(error: float) -> float | None:

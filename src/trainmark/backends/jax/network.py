@@ -6,80 +6,178 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from trainmark.case import PADDING
 from trainmark.models import layers
 from trainmark.models.layers import ROOT, Layer
 
-Tensors = dict[str, Any]
+Named = dict[str, Any]
 
 
-def convolve(images: Any, kernel: Any, stride: int = 1, padding: int = 0) -> Any:
+def convolve(images: Any, kernel: Any, stride: int = 1, padding: int = 0, groups: int = 1) -> Any:
     return lax.conv_general_dilated(
         images,
         kernel,
         (stride, stride),
         [(padding, padding)] * 2,
         dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        feature_group_count=groups,
     )
 
 
 class ForwardPass:
-    """Computes in the type of its input, and leaves the new running statistics in `statistics`."""
+    """Trains if given a random key, and leaves the new running statistics in `statistics`."""
 
-    def __init__(self, parameters: Tensors, statistics: Tensors, training: bool) -> None:
-        self._parameters, self._training = parameters, training
+    def __init__(self, parameters: Named, statistics: Named, dtype: str, key: Any = None) -> None:
+        self._parameters, self._dtype, self._key = parameters, dtype, key
         self.statistics = dict(statistics)
 
     def apply(self, layer: Layer, inputs: Any, path: str = ROOT) -> Any:
         def parameter(role: str) -> Any:
-            return self._parameters[f"{path}/{role}"].astype(inputs.dtype)
+            return self._parameters[f"{path}/{role}"].astype(self._dtype)
 
+        def inner(name: str, values: Any) -> Any:
+            return self.apply(getattr(layer, name), values, f"{path}/{name}")
+
+        samples = len(inputs)
         match layer:
             case layers.Conv():
-                outputs = convolve(inputs, parameter("kernel"), layer.stride, layer.padding)
+                images, kernel = inputs.astype(self._dtype), parameter("kernel")
+                outputs = convolve(images, kernel, layer.stride, layer.padding, layer.groups)
                 return outputs + parameter("bias") if layer.bias else outputs
             case layers.Dense():
-                return inputs @ parameter("kernel") + parameter("bias")
-            case layers.BatchNorm():
+                outputs = inputs.astype(self._dtype) @ parameter("kernel")
+                return outputs + parameter("bias") if layer.bias else outputs
+            case layers.BatchNorm() | layers.LayerNorm():
                 return self._normalise(layer, inputs, path)
+            case layers.Dropout():
+                if self._key is None:
+                    return inputs
+                self._key, key = jax.random.split(self._key)
+                kept = jax.random.bernoulli(key, 1 - layer.rate, inputs.shape)
+                return jnp.where(kept, inputs / (1 - layer.rate), 0)
             case layers.MaxPool():
-                return _pool(layer, inputs, -jnp.inf, lax.max)
+                return _pool(layer, inputs, -jnp.inf, lax.max, layer.padding)
             case layers.AveragePool():
-                return _pool(layer, inputs, 0.0, lax.add) / layer.size**2
+                return _pool(layer, inputs, 0.0, lax.add, 0) / layer.size**2
             case layers.GlobalAveragePool():
                 return inputs.mean((1, 2))
             case layers.Flatten():
-                return inputs.reshape(len(inputs), -1)
+                return inputs.reshape(samples, -1)
             case layers.ReLU():
                 return jax.nn.relu(inputs)
             case layers.Sigmoid():
                 return jax.nn.sigmoid(inputs)
-            case layers.Identity():
-                return inputs
-            case layers.Sequential():
+            case layers.Tanh():
+                return jnp.tanh(inputs)
+            case layers.GELU():
+                return jax.nn.gelu(inputs, approximate=layer.approximate)
+            case layers.Embedding():
+                return self._parameters[f"{path}/table"][inputs.clip(0)].astype(self._dtype)
+            case layers.Positions():
+                return inputs + parameter("table")[: inputs.shape[1]]
+            case layers.ClassToken():
+                token = jnp.broadcast_to(parameter("table"), (samples, 1, layer.width))
+                return jnp.concatenate([token, inputs.reshape(samples, -1, layer.width)], 1)
+            case layers.FirstPosition():
+                return inputs[:, 0]
+            case layers.LSTM():
+                kernel, zero = (
+                    parameter("state_kernel"),
+                    jnp.zeros((samples, layer.units), self._dtype),
+                )
+                projected = inputs @ parameter("input_kernel") + parameter("gate_bias")
+                return _over_positions(
+                    lambda hidden, cell, gates: _lstm_update(gates + hidden @ kernel, cell),
+                    zero,
+                    projected,
+                )
+            case layers.Attention():
+                return _attend(layer, inputs)
+            case layers.Identity() | layers.Sequential():
                 for child, child_path in layers.children(layer, path):
                     inputs = self.apply(child, inputs, child_path)
                 return inputs
             case layers.Residual():
-                body, shortcut = (
-                    self.apply(child, inputs, child_path)
-                    for child, child_path in layers.children(layer, path)
-                )
-                return body + shortcut
+                return inner("body", inputs) + inner("shortcut", inputs)
+            case layers.ChannelGate():
+                return inputs * inner("gate", inputs)[:, None, None]
+            case layers.AtLastWord():
+                return inner("body", inputs)[jnp.arange(samples), (inputs != PADDING).sum(1) - 1]
+            case layers.TiedEmbedding():
+                return inner("body", inner("embedding", inputs)) @ parameter("embedding/table").T
+            case layers.Translator():
+                return _translate(inputs, inner, parameter)
             case _:
                 assert_never(layer)
 
-    def _normalise(self, layer: layers.BatchNorm, inputs: Any, path: str) -> Any:
+    def _normalise(self, layer: layers.BatchNorm | layers.LayerNorm, inputs: Any, path: str) -> Any:
         scale, shift = self._parameters[f"{path}/scale"], self._parameters[f"{path}/shift"]
         wide = inputs.astype(scale.dtype)
-        mean, variance = self.statistics[f"{path}/mean"], self.statistics[f"{path}/variance"]
-        if self._training:
-            mean, variance = wide.mean((0, 1, 2)), wide.var((0, 1, 2))
+        if isinstance(layer, layers.LayerNorm):
+            mean, variance = wide.mean(-1, keepdims=True), wide.var(-1, keepdims=True)
+        elif self._key is None:
+            mean, variance = self.statistics[f"{path}/mean"], self.statistics[f"{path}/variance"]
+        else:
+            axes = tuple(range(wide.ndim - 1))
+            mean, variance = wide.mean(axes), wide.var(axes)
             for name, seen in ((f"{path}/mean", mean), (f"{path}/variance", variance)):
                 self.statistics[name] = layer.keep * self.statistics[name] + (1 - layer.keep) * seen
         outputs = (wide - mean) * (scale * lax.rsqrt(variance + layer.epsilon)) + shift
-        return outputs.astype(inputs.dtype)
+        return outputs.astype(self._dtype)
 
 
-def _pool(layer: layers.MaxPool | layers.AveragePool, inputs: Any, start: float, join: Any) -> Any:
+def _pool(
+    layer: layers.MaxPool | layers.AveragePool, inputs: Any, start: float, join: Any, padding: int
+) -> Any:
     window, strides = (1, layer.size, layer.size, 1), (1, layer.stride, layer.stride, 1)
-    return lax.reduce_window(inputs, start, join, window, strides, "VALID")
+    edges = ((0, 0), (padding, padding), (padding, padding), (0, 0))
+    return lax.reduce_window(inputs, start, join, window, strides, edges)
+
+
+def _attend(layer: layers.Attention, inputs: Any) -> Any:
+    samples, length, _ = inputs.shape
+    queries, keys, values = jnp.unstack(inputs.reshape(samples, length, 3, layer.heads, -1), axis=2)
+    if inputs.dtype != jnp.float64:
+        mixed = jax.nn.dot_product_attention(queries, keys, values, is_causal=layer.causal)
+    else:  # JAX's own takes its softmax in float32.
+        scores = jnp.einsum("bqhd,bkhd->bhqk", queries, keys) * keys.shape[-1] ** -0.5
+        visible = jnp.tri(length, dtype=bool) if layer.causal else None
+        mixed = jnp.einsum("bhqk,bkhd->bqhd", jax.nn.softmax(scores, where=visible), values)
+    return mixed.reshape(samples, length, -1)
+
+
+def _translate(rows: Any, inner: Any, parameter: Any) -> Any:
+    source, real = inner("source", rows[:, 0]), rows[:, 0] != PADDING
+    places = jnp.arange(rows.shape[2])
+    # Reversing only the real words leaves the padding last, so the LSTM needs no mask.
+    order = jnp.where(real, real.sum(1, keepdims=True) - 1 - places, places)[..., None]
+    backwards = jnp.take_along_axis(
+        inner("backwards", jnp.take_along_axis(source, order, 1)), order, 1
+    )
+    memory = jnp.concatenate([inner("forwards", source), backwards], 2)
+    keys = inner("key_score", memory)[..., 0]
+    kernels = parameter("cell/input_kernel"), parameter("cell/state_kernel")
+    bias = parameter("cell/gate_bias")
+
+    def decode(hidden: Any, cell: Any, word: Any) -> tuple[Any, Any]:
+        shares = jax.nn.softmax(jnp.tanh(keys + inner("query_score", hidden)), where=real)
+        step_input = jnp.concatenate([jnp.einsum("bs,bsf->bf", shares, memory), word], 1)
+        return _lstm_update(step_input @ kernels[0] + hidden @ kernels[1] + bias, cell)
+
+    start = jnp.tanh(inner("start", backwards[:, 0]))
+    return _over_positions(decode, start, inner("target", rows[:, 1]))
+
+
+def _over_positions(update: Any, first_hidden: Any, sequence: Any) -> Any:
+    def step(state: Any, position: Any) -> tuple[Any, Any]:
+        state = update(*state, position)
+        return state, state[0]
+
+    start = (first_hidden, jnp.zeros_like(first_hidden))
+    return lax.scan(step, start, sequence.swapaxes(0, 1))[1].swapaxes(0, 1)
+
+
+def _lstm_update(gates: Any, cell: Any) -> tuple[Any, Any]:
+    admit, keep, new, emit = jnp.split(gates, 4, axis=1)
+    cell = jax.nn.sigmoid(keep) * cell + jax.nn.sigmoid(admit) * jnp.tanh(new)
+    return jax.nn.sigmoid(emit) * jnp.tanh(cell), cell

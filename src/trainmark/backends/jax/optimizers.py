@@ -6,9 +6,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from trainmark.backends.base import INITIAL_LOSS_SCALE, LOSS_SCALE_GROWTH_STEPS
-from trainmark.backends.jax.network import Tensors
+from trainmark.backends.setup import INITIAL_LOSS_SCALE, LOSS_SCALE_GROWTH_STEPS
 from trainmark.models.optimizers import SGD, Optimizer
+
+# Any nest of arrays.
+Tensors = Any
 
 
 class Moments(NamedTuple):
@@ -25,7 +27,7 @@ class LossScale(NamedTuple):
 
 def initial_moments(spec: Optimizer, parameters: Tensors) -> Moments:
     def zeros(needed: bool) -> Tensors:
-        return {name: np.zeros_like(value) for name, value in parameters.items() if needed}
+        return jax.tree.map(np.zeros_like, parameters) if needed else None
 
     adam = not isinstance(spec, SGD)
     return Moments(np.int32(0), zeros(not isinstance(spec, SGD) or spec.momentum > 0), zeros(adam))
@@ -35,10 +37,14 @@ def update(
     spec: Optimizer, parameters: Tensors, gradients: Tensors, moments: Moments
 ) -> tuple[Tensors, Moments]:
     updates, first, second = moments.updates + 1, moments.first, moments.second
+    if spec.clip:
+        length = jnp.sqrt(sum(jnp.sum(g * g) for g in jax.tree.leaves(gradients)))
+        factor = jnp.minimum(1, spec.clip / length)
+        gradients = jax.tree.map(lambda g: g * factor, gradients)
     if isinstance(spec, SGD):
         if spec.momentum:
-            first = jax.tree.map(lambda m, g: spec.momentum * m + g, first, gradients)
-        updated = jax.tree.map(lambda p, d: p - spec.lr * d, parameters, first or gradients)
+            gradients = first = jax.tree.map(lambda m, g: spec.momentum * m + g, first, gradients)
+        updated = jax.tree.map(lambda p, d: p - spec.lr * d, parameters, gradients)
         return updated, Moments(updates, first, second)
 
     def adam(parameter: Any, mean: Any, square: Any) -> Any:

@@ -6,9 +6,14 @@ import jax
 import jaxlib
 import numpy as np
 
-from trainmark.backends.base import Runtime, Setup, Trainer
+from trainmark.backends.base import Runtime, Trainer, TreeTrainer
+from trainmark.backends.feeder import Feeder, Waiting
+from trainmark.backends.jax.feeder import JaxFeeder
+from trainmark.backends.jax.native import JaxNativeTrainer
 from trainmark.backends.jax.network import convolve
-from trainmark.backends.jax.trainer import JaxTrainer
+from trainmark.backends.jax.trainer import JaxTreeTrainer
+from trainmark.backends.setup import Setup, Tree
+from trainmark.models.own import Native
 from trainmark.models.weights import Array
 
 
@@ -19,13 +24,19 @@ class JaxRuntime(Runtime):
     def gpus(self) -> tuple[str, ...]:
         return tuple(device.device_kind for device in jax.devices() if device.platform == "gpu")
 
-    def build(self, setup: Setup) -> Trainer:
+    def configure(self, setup: Setup, waiting: Waiting) -> Feeder:
         jax.config.update("jax_enable_x64", setup.precision == "fp64")
         # "default" means TF32 for float32 operands on a GPU, and is native for 16-bit ones.
         true_floats = setup.precision in ("fp32", "fp64")
         jax.config.update("jax_default_matmul_precision", "highest" if true_floats else "default")
         self._device = jax.devices(setup.device)[setup.device_id]
-        return JaxTrainer(setup, self._device)
+        return JaxFeeder(setup, waiting, self._device)
+
+    def build(self, tree: Tree, feeder: JaxFeeder) -> TreeTrainer:
+        return JaxTreeTrainer(tree, feeder)
+
+    def adopt(self, native: Native, feeder: JaxFeeder) -> Trainer:
+        return JaxNativeTrainer(native, feeder)
 
     def multiply(self, left: Array, right: Array) -> Array:
         return np.array(self._place(left) @ self._place(right))

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from abc import abstractmethod
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,79 +10,39 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from trainmark.backends.base import LoopTrainer, Observed, Setup
+from trainmark.backends.base import Observed, Score, Trainer, TreeTrainer
 from trainmark.backends.jax import optimizers
-from trainmark.backends.jax.network import ForwardPass, Tensors
-from trainmark.data.batches import Batch
-from trainmark.models.weights import Array, Weights, trainable_names
+from trainmark.backends.jax.feeder import JaxFeeder
+from trainmark.backends.jax.network import ForwardPass
+from trainmark.backends.setup import Tree
+from trainmark.case import PADDING
+from trainmark.models.weights import Weights, trainable_names
 
 _PRODUCT_TYPE = re.compile(r"= (\w+)\[[^=]*? (?:dot|convolution)\(")
 
 
 class State(NamedTuple):
-    parameters: Tensors
-    statistics: Tensors
-    moments: optimizers.Moments
+    parameters: Any
+    statistics: Any
+    optimizer: Any
     loss_scale: optimizers.LossScale | None
+    steps: Any
 
 
-class JaxTrainer(LoopTrainer):
-    def __init__(self, setup: Setup, device: Any) -> None:
-        super().__init__()
-        self._setup, self._device = setup, device
+class JaxTrainer(Trainer):
+    feeder: JaxFeeder
+
+    def __init__(self, feeder: JaxFeeder, donate: bool, loss_weight: float = 1) -> None:
+        super().__init__(feeder)
+        self._donate, self._loss_weight = donate, loss_weight
         self._traces = 0
-        self._step = jax.jit(self._pure_step, donate_argnums=(0,) if setup.tuning else ())
-        self._predict = jax.jit(self._pure_predict)
+        self._state: State
+        self._step = jax.jit(self._counted_step, donate_argnums=(0,) if donate else ())
 
-    def reset(self, weights: Weights) -> None:
-        setup = self._setup
-        # Copies: the CPU device may use an array's memory in place, and the step overwrites it.
-        statistics = {name: values.astype(setup.weight_dtype) for name, values in weights.items()}
-        parameters = {name: statistics.pop(name) for name in trainable_names(setup.network)}
-        scaled = setup.precision == "fp16"
-        state = State(
-            parameters,
-            statistics,
-            optimizers.initial_moments(setup.optimizer, parameters),
-            optimizers.initial_loss_scale(setup.loss_scale) if scaled else None,
-        )
-        self._state: State = jax.device_put(state, self._device)
-
-    def place(self, batch: Batch) -> Any:
-        self._placed = jax.device_put(tuple(batch), self._device)
-        return self._placed
-
-    def step(self, inputs: Any, labels: Any) -> Any:
-        self._state, loss = self._step(self._state, inputs, labels)
+    def step(self, batch: Any) -> Any:
+        self._state, loss = self._step(self._state, batch)
+        self.feeder.pending = self._state
         return loss
-
-    def wait(self) -> None:
-        jax.block_until_ready((self._state, self._losses[-1:]))
-
-    def predict(self, inputs: Array) -> Array:
-        return np.array(self._predict(self._state, jax.device_put(inputs, self._device)))
-
-    def weights(self) -> Weights:
-        tensors = {**self._state.parameters, **self._state.statistics}
-        return {name: np.array(tensor) for name, tensor in tensors.items()}
-
-    def observe(self) -> Observed:
-        parameters = self._state.parameters.values()
-        compiled = not jax.config.jax_disable_jit
-        return Observed(
-            devices=frozenset(device.platform for p in parameters for device in p.devices()),
-            compute_dtype=self._logits_dtype,
-            compiler="xla" if compiled else None,
-            threads=_pool_threads() if self._setup.device == "cpu" else None,
-            parameters=sum(tensor.size for tensor in parameters),
-            settings={
-                "compiled_parts": "forward, loss, backward, update" if compiled else None,
-                "channels_last": True,
-                "donated_buffers": self._setup.tuning,
-                "matmul_precision": str(jax.config.jax_default_matmul_precision),
-            },
-            warnings=self._widening_warnings(),
-        )
 
     def compilations(self) -> int:
         return self._traces
@@ -89,44 +50,114 @@ class JaxTrainer(LoopTrainer):
     def skipped_updates(self) -> int:
         return int(self._state.loss_scale.skipped) if self._state.loss_scale else 0
 
+    @abstractmethod
+    def _loss(self, parameters: Any, state: State, batch: Any) -> tuple[Any, Any]:
+        """The loss, and the new running statistics."""
+
+    def _update(self, state: State, gradients: Any) -> tuple[Any, Any]:
+        return optimizers.update(self.setup.optimizer, state.parameters, gradients, state.optimizer)
+
+    def _start(self, parameters: Any, statistics: Any, optimizer: Any) -> None:
+        scaled = self.setup.precision == "fp16"
+        scale = optimizers.initial_loss_scale(self.setup.loss_scale) if scaled else None
+        state = State(parameters, statistics, optimizer, scale, np.int32(0))
+        self._state = self.feeder.to_device(state)
+
+    def _observed(self, compute_dtype: str | None) -> Observed:
+        parameters = jax.tree.leaves(self._state.parameters)
+        compiled = not jax.config.jax_disable_jit
+        return Observed(
+            devices=frozenset(device.platform for p in parameters for device in p.devices()),
+            compute_dtype=compute_dtype,
+            compiler="xla" if compiled else None,
+            threads=_pool_threads() if self.setup.device == "cpu" else None,
+            parameters=sum(tensor.size for tensor in parameters),
+            settings={
+                "compiled_parts": "forward, loss, backward, update" if compiled else None,
+                "donated_buffers": self._donate,
+                "matmul_precision": str(jax.config.jax_default_matmul_precision),
+            },
+            warnings=self._widening_warnings(),
+        )
+
     def _widening_warnings(self) -> tuple[str, ...]:
-        if not self._setup.mixed or self._setup.device != "cpu":
+        if not self.setup.mixed or self.setup.device != "cpu":
             return ()
-        program = self._step.lower(self._state, *self._placed).compile().as_text()
+        program = self._step.lower(self._state, self._last_batch).compile().as_text()
         if set(_PRODUCT_TYPE.findall(program)) != {"f32"}:
             return ()
         return (
-            f"XLA rounds to {self._setup.precision} but multiplies in float32 on this CPU, "
+            f"XLA rounds to {self.setup.precision} but multiplies in float32 on this CPU, "
             "so expect no gain over fp32",
         )
 
-    def _pure_step(self, state: State, inputs: Any, labels: Any) -> tuple[State, Any]:
+    def _counted_step(self, state: State, batch: Any) -> tuple[State, Any]:
         self._traces += 1
-        setup, scale = self._setup, state.loss_scale
+        return self._pure_step(state, batch)
 
-        def objective(parameters: Tensors) -> tuple[Any, tuple[Any, Tensors]]:
-            forward = ForwardPass(parameters, state.statistics, training=True)
-            logits = forward.apply(setup.network, inputs.astype(setup.compute_dtype))
-            self._logits_dtype: str = logits.dtype.name
-            log_chances = jax.nn.log_softmax(logits.astype(setup.weight_dtype))
-            loss = -jnp.take_along_axis(log_chances, labels[:, None], axis=1).mean()
-            return loss * scale.scale if scale else loss, (loss, forward.statistics)
+    def _pure_step(self, state: State, batch: Any) -> tuple[State, Any]:
+        scale = state.loss_scale
+
+        def objective(parameters: Any) -> tuple[Any, tuple[Any, Any]]:
+            loss, statistics = self._loss(parameters, state, batch)
+            return loss * self._loss_weight * (scale.scale if scale else 1), (loss, statistics)
 
         gradients, (loss, statistics) = jax.grad(objective, has_aux=True)(state.parameters)
-        if scale:
-            gradients = {name: gradient / scale.scale for name, gradient in gradients.items()}
-        updated = optimizers.update(setup.optimizer, state.parameters, gradients, state.moments)
-        if scale:
-            finite = jnp.stack([jnp.isfinite(g).all() for g in gradients.values()]).all()
-            unchanged = (state.parameters, state.moments)
-            updated = jax.tree.map(lambda new, old: jnp.where(finite, new, old), updated, unchanged)
-            scale = optimizers.next_loss_scale(scale, finite, dynamic=setup.loss_scale is None)
-        return State(updated[0], statistics, updated[1], scale), loss
+        if not scale:
+            parameters, optimizer = self._update(state, gradients)
+            return State(parameters, statistics, optimizer, None, state.steps + 1), loss
+        gradients = jax.tree.map(lambda gradient: gradient / scale.scale, gradients)
+        finite = jnp.stack([jnp.isfinite(g).all() for g in jax.tree.leaves(gradients)]).all()
+        parameters, optimizer = jax.tree.map(
+            lambda new, old: jnp.where(finite, new, old),
+            self._update(state, gradients),
+            (state.parameters, state.optimizer),
+        )
+        following = optimizers.next_loss_scale(scale, finite, self.setup.loss_scale is None)
+        return State(parameters, statistics, optimizer, following, state.steps + 1), loss
 
-    def _pure_predict(self, state: State, inputs: Any) -> Any:
-        forward = ForwardPass(state.parameters, state.statistics, training=False)
-        logits = forward.apply(self._setup.network, inputs.astype(self._setup.compute_dtype))
-        return logits.astype(self._setup.weight_dtype)
+
+class JaxTreeTrainer(JaxTrainer, TreeTrainer):
+    def __init__(self, tree: Tree, feeder: JaxFeeder) -> None:
+        super().__init__(feeder, feeder.setup.tuning, tree.loss_weight)
+        self._network = tree.network
+        self._score = jax.jit(self._pure_score)
+
+    def reset(self, weights: Weights) -> None:
+        # Copies: the CPU device may use an array's memory in place, and the step overwrites it.
+        rest = {name: values.astype(self.setup.weight_dtype) for name, values in weights.items()}
+        parameters = {name: rest.pop(name) for name in trainable_names(self._network)}
+        self._start(parameters, rest, optimizers.initial_moments(self.setup.optimizer, parameters))
+
+    def score(self, batch: Any) -> Score:
+        loss, correct, labels = self._score(self._state, batch)
+        return Score(float(loss), int(correct), int(labels))
+
+    def weights(self) -> Weights:
+        tensors = {**self._state.parameters, **self._state.statistics}
+        return {name: np.array(tensor) for name, tensor in tensors.items()}
+
+    def observe(self) -> Observed:
+        return self._observed(self._logits_dtype)
+
+    def _loss(self, parameters: Any, state: State, batch: Any) -> tuple[Any, Any]:
+        key = jax.random.fold_in(jax.random.key(self.setup.seed % 2**31), state.steps)
+        forward = ForwardPass(parameters, state.statistics, self.setup.compute_dtype, key)
+        logits = forward.apply(self._network, batch[0])
+        self._logits_dtype: str = logits.dtype.name
+        return self._summed_loss(logits, batch[1]) / (batch[1] != PADDING).sum(), forward.statistics
+
+    def _pure_score(self, state: State, batch: Any) -> tuple[Any, Any, Any]:
+        inputs, labels = batch
+        forward = ForwardPass(state.parameters, state.statistics, self.setup.compute_dtype)
+        logits = forward.apply(self._network, inputs)
+        correct = (logits.argmax(-1) == labels).sum()
+        return self._summed_loss(logits, labels), correct, (labels != PADDING).sum()
+
+    def _summed_loss(self, logits: Any, labels: Any) -> Any:
+        log_chances = jax.nn.log_softmax(logits.astype(self.setup.weight_dtype))
+        chosen = jnp.take_along_axis(log_chances, labels.clip(0)[..., None], axis=-1)[..., 0]
+        return -chosen.sum(where=labels != PADDING)
 
 
 def _pool_threads() -> int | None:

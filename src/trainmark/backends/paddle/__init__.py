@@ -20,5 +20,7 @@ def mkl_variables(cpuinfo: str) -> dict[str, str]:
 
 
 FRAMEWORK = Framework(
-    refusal=_refusal, tuning_variables=lambda: mkl_variables(Path("/proc/cpuinfo").read_text())
+    packages=("paddle",),
+    refusal=_refusal,
+    tuning_variables=lambda: mkl_variables(Path("/proc/cpuinfo").read_text()),
 )

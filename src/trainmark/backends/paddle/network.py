@@ -6,32 +6,25 @@ import numpy as np
 import paddle
 from paddle import nn
 
+from trainmark.backends.paddle import modules
 from trainmark.models import layers
 from trainmark.models.layers import ROOT, Layer
 from trainmark.models.weights import Weights, tensors
 
 _ATTRIBUTES = {
     "kernel": "weight",
+    "table": "weight",
     "bias": "bias",
     "scale": "weight",
     "shift": "bias",
     "mean": "_mean",
     "variance": "_variance",
 }
-
-
-class Residual(nn.Layer):
-    def __init__(self, body: nn.Layer, shortcut: nn.Layer) -> None:
-        super().__init__()
-        self.body, self.shortcut = body, shortcut
-
-    def forward(self, inputs: paddle.Tensor) -> paddle.Tensor:
-        return self.body(inputs) + self.shortcut(inputs)
-
-
-class FlattenChannelsLast(nn.Layer):
-    def forward(self, inputs: paddle.Tensor) -> paddle.Tensor:
-        return inputs.transpose([0, 2, 3, 1]).flatten(1)
+_LSTM_ATTRIBUTES = {
+    "input_kernel": "weight_ih",
+    "state_kernel": "weight_hh",
+    "gate_bias": "bias_ih",
+}
 
 
 class Network(nn.Layer):
@@ -46,28 +39,39 @@ class Network(nn.Layer):
 
     def load(self, weights: Weights) -> None:
         for name in self._names:
-            values = weights[name]
-            values = values.transpose(3, 2, 0, 1) if values.ndim == 4 else values
-            self._tensor(name).set_value(np.ascontiguousarray(values, paddle.get_default_dtype()))
+            tensor, common_axes = self._locate(name)
+            values = weights[name].transpose(np.argsort(common_axes))
+            tensor.set_value(np.ascontiguousarray(values, paddle.get_default_dtype()))
 
     def export(self) -> Weights:
-        native = {name: np.array(self._tensor(name).numpy()) for name in self._names}
+        located = {name: self._locate(name) for name in self._names}
         return {
-            name: values.transpose(2, 3, 1, 0) if values.ndim == 4 else values
-            for name, values in native.items()
+            n: np.array(tensor.numpy()).transpose(axes) for n, (tensor, axes) in located.items()
         }
 
-    def _tensor(self, name: str) -> Any:
+    def own_parameters(self) -> list[Any]:
+        """Those that the tree names, without the second bias of an LSTM."""
+        return [self._locate(name)[0] for name in self._names]
+
+    def _locate(self, name: str) -> tuple[Any, tuple[int, ...]]:
+        """The tensor, and the order of its axes that gives the common layout."""
         path, _, role = name.rpartition("/")
-        return getattr(self._by_path[path], _ATTRIBUTES[role])
+        if role in _LSTM_ATTRIBUTES:
+            tensor = self._by_path[path].tensor(_LSTM_ATTRIBUTES[role])
+            return tensor, tuple(reversed(range(tensor.ndim)))
+        tensor = getattr(self._by_path[path], _ATTRIBUTES[role])
+        return tensor, (2, 3, 1, 0) if tensor.ndim == 4 else tuple(range(tensor.ndim))
 
     def _lower(self, layer: Layer, path: str) -> nn.Layer:
-        inner = [self._lower(*child) for child in layers.children(layer, path)]
-        self._by_path[path] = _native(layer, inner)
+        inner = {
+            child_path.rpartition("/")[2]: self._lower(child, child_path)
+            for child, child_path in layers.children(layer, path)
+        }
+        self._by_path[path] = _native(layer, path, inner)
         return self._by_path[path]
 
 
-def _native(layer: Layer, inner: list[nn.Layer]) -> nn.Layer:
+def _native(layer: Layer, path: str, inner: dict[str, nn.Layer]) -> nn.Layer:
     match layer:
         case layers.Conv():
             return nn.Conv2D(
@@ -76,29 +80,60 @@ def _native(layer: Layer, inner: list[nn.Layer]) -> nn.Layer:
                 layer.kernel,
                 layer.stride,
                 layer.padding,
+                groups=layer.groups,
                 bias_attr=None if layer.bias else False,
             )
         case layers.Dense():
-            return nn.Linear(layer.features_in, layer.features_out)
+            bias = None if layer.bias else False
+            return nn.Linear(layer.features_in, layer.features_out, bias_attr=bias)
         case layers.BatchNorm():
-            return nn.BatchNorm2D(layer.channels, momentum=layer.keep, epsilon=layer.epsilon)
+            kind = nn.BatchNorm2D if layer.spatial else nn.BatchNorm1D
+            return kind(layer.channels, momentum=layer.keep, epsilon=layer.epsilon)
+        case layers.LayerNorm():
+            return nn.LayerNorm(layer.features, epsilon=layer.epsilon)
+        case layers.Dropout():
+            return nn.Dropout(layer.rate)
         case layers.MaxPool():
-            return nn.MaxPool2D(layer.size, layer.stride)
+            return nn.MaxPool2D(layer.size, layer.stride, layer.padding)
         case layers.AveragePool():
             return nn.AvgPool2D(layer.size, layer.stride)
         case layers.GlobalAveragePool():
             return nn.Sequential(nn.AdaptiveAvgPool2D(1), nn.Flatten())
         case layers.Flatten():
-            return FlattenChannelsLast()
+            return modules.FlattenChannelsLast()
         case layers.ReLU():
             return nn.ReLU()
         case layers.Sigmoid():
             return nn.Sigmoid()
+        case layers.Tanh():
+            return nn.Tanh()
+        case layers.GELU():
+            return nn.GELU(approximate=layer.approximate)
         case layers.Identity():
             return nn.Identity()
+        case layers.Embedding():
+            return modules.Embedding(layer.words, layer.width)
+        case layers.Positions():
+            return modules.Positions(layer.count, layer.width)
+        case layers.ClassToken():
+            return modules.ClassToken(1, layer.width)
+        case layers.FirstPosition():
+            return modules.FirstPosition()
+        case layers.LSTM():
+            return modules.LSTM(layer, stepwise=layers.is_decoder_cell(path))
+        case layers.Attention():
+            return modules.Attention(layer)
         case layers.Sequential():
-            return nn.Sequential(*inner)
+            return nn.Sequential(*inner.values())
         case layers.Residual():
-            return Residual(*inner)
+            return modules.Residual(**inner)
+        case layers.ChannelGate():
+            return modules.ChannelGate(**inner)
+        case layers.AtLastWord():
+            return modules.AtLastWord(**inner)
+        case layers.TiedEmbedding():
+            return modules.TiedEmbedding(**inner)
+        case layers.Translator():
+            return modules.Translator(**inner)
         case _:
             assert_never(layer)

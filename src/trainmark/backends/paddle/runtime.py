@@ -6,8 +6,13 @@ import numpy as np
 import paddle
 from paddle.base import core
 
-from trainmark.backends.base import Runtime, Setup, Trainer
-from trainmark.backends.paddle.trainer import PaddleTrainer
+from trainmark.backends.base import Runtime, Trainer, TreeTrainer
+from trainmark.backends.feeder import Feeder, Waiting
+from trainmark.backends.paddle.feeder import PaddleFeeder
+from trainmark.backends.paddle.native import PaddleNativeTrainer
+from trainmark.backends.paddle.trainer import PaddleTreeTrainer
+from trainmark.backends.setup import Setup, Tree
+from trainmark.models.own import Native
 from trainmark.models.weights import Array
 
 
@@ -19,13 +24,20 @@ class PaddleRuntime(Runtime):
         count = paddle.device.cuda.device_count() if paddle.is_compiled_with_cuda() else 0
         return tuple(paddle.device.cuda.get_device_name(index) for index in range(count))
 
-    def build(self, setup: Setup) -> Trainer:
+    def configure(self, setup: Setup, waiting: Waiting) -> Feeder:
+        paddle.seed(setup.seed)
         core.set_num_threads(setup.threads)
         paddle.set_default_dtype(setup.weight_dtype)
         paddle.set_device(f"gpu:{setup.device_id}" if setup.device == "gpu" else "cpu")
         if setup.device == "gpu":
             _configure_gpu(setup)
-        return PaddleTrainer(setup)
+        return PaddleFeeder(setup, waiting)
+
+    def build(self, tree: Tree, feeder: Feeder) -> TreeTrainer:
+        return PaddleTreeTrainer(tree, feeder)
+
+    def adopt(self, native: Native, feeder: Feeder) -> Trainer:
+        return PaddleNativeTrainer(native, feeder)
 
     def multiply(self, left: Array, right: Array) -> Array:
         return np.array((paddle.to_tensor(left) @ paddle.to_tensor(right)).numpy())

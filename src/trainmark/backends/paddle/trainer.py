@@ -3,139 +3,162 @@
 import contextlib
 import ctypes
 import os
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import paddle
 
-from trainmark.backends.base import (
-    INITIAL_LOSS_SCALE,
-    LOSS_SCALE_GROWTH_STEPS,
-    LoopTrainer,
-    Observed,
-    Setup,
-)
+from trainmark.backends.base import Observed, Score, Trainer, TreeTrainer
+from trainmark.backends.feeder import Feeder
 from trainmark.backends.paddle.network import Network
-from trainmark.data.batches import Batch
+from trainmark.backends.setup import INITIAL_LOSS_SCALE, LOSS_SCALE_GROWTH_STEPS, Tree
+from trainmark.case import PADDING
 from trainmark.models.optimizers import SGD
-from trainmark.models.weights import Array, Weights
+from trainmark.models.weights import Weights
 
 
-class NetworkWithLoss(paddle.nn.Layer):
-    def __init__(self, network: Network, dtype: str) -> None:
-        super().__init__()
-        self.network, self._loss_dtype = network, dtype
-
-    def forward(self, inputs: paddle.Tensor, labels: paddle.Tensor) -> tuple[Any, Any]:
-        logits = self.network(inputs)
-        loss = paddle.nn.functional.cross_entropy(logits.astype(self._loss_dtype), labels)
-        return loss, logits.detach()
-
-
-class PaddleTrainer(LoopTrainer):
-    def __init__(self, setup: Setup) -> None:
-        super().__init__()
-        self._setup = setup
-        self._network = Network(setup.network)
-        self._forward: Any = NetworkWithLoss(self._network, setup.weight_dtype)
-        if setup.compiled:
-            self._forward = paddle.jit.to_static(self._forward, full_graph=True)
+class PaddleTrainer(Trainer):
+    def __init__(self, parameters: list[Any], feeder: Feeder, loss_weight: float = 1) -> None:
+        super().__init__(feeder)
+        self._parameters, self._loss_weight = parameters, loss_weight
         self._autocast: Any = contextlib.nullcontext
-        if setup.mixed:
-            self._autocast = partial(paddle.amp.auto_cast, dtype=setup.compute_dtype)
+        if self.setup.mixed:
+            self._autocast = partial(paddle.amp.auto_cast, dtype=self.setup.compute_dtype)
         self._skipped = 0
+        self._static: Any = None
+        self._compiled_parts = "forward, loss, backward"
+        self._forward: Callable[[Any], Any]
 
-    def reset(self, weights: Weights) -> None:
-        self._network.load(weights)
-        self._optimizer = self._make_optimizer()
-        self._scaler = None
-        if self._setup.precision == "fp16":
-            self._scaler = paddle.amp.GradScaler(
-                init_loss_scaling=self._setup.loss_scale or INITIAL_LOSS_SCALE,
-                incr_every_n_steps=LOSS_SCALE_GROWTH_STEPS,
-                decr_every_n_nan_or_inf=1,
-                use_dynamic_loss_scaling=self._setup.loss_scale is None,
-            )
-
-    def place(self, batch: Batch) -> tuple[paddle.Tensor, paddle.Tensor]:
-        return self._as_images(batch.inputs), paddle.to_tensor(batch.labels.astype(np.int64))
-
-    def step(self, inputs: paddle.Tensor, labels: paddle.Tensor) -> paddle.Tensor:
+    def step(self, batch: Any) -> paddle.Tensor:
         with self._autocast():
-            loss, self._logits = self._forward(inputs, labels)
+            loss = self._forward(batch)
+        objective = loss if self._loss_weight == 1 else loss * self._loss_weight
         if self._scaler is None:
-            loss.backward()
+            objective.backward()
             self._optimizer.step()
         else:
-            self._scaler.scale(loss).backward()
+            self._scaler.scale(objective).backward()
             self._scaler.step(self._optimizer)
             # The scaler has no public way to tell, and has already fetched this flag itself.
             self._skipped += bool(self._scaler._cache_founf_inf)
             self._scaler.update()
-        self._optimizer.clear_grad(set_to_zero=not self._setup.tuning)
+        self._optimizer.clear_grad(set_to_zero=not self.setup.tuning)
         return loss.detach()
 
-    def wait(self) -> None:
-        if self._setup.device == "gpu":
-            paddle.device.synchronize()
+    def compilations(self) -> int:
+        return int(self._static.get_traced_count()) if self._static else 0
 
-    def predict(self, inputs: Array) -> Array:
+    def skipped_updates(self) -> int:
+        return self._skipped
+
+    def _observed(self, compute_dtype: str | None) -> Observed:
+        parameters = self._trainable()
+        compiler = "to_static with CINN" if paddle.is_compiled_with_cinn() else "to_static"
+        compiled = self.compilations() > 0
+        return Observed(
+            devices=frozenset("gpu" if each.place.is_gpu_place() else "cpu" for each in parameters),
+            compute_dtype=compute_dtype,
+            compiler=compiler if compiled else None,
+            threads=_openmp_threads(),
+            parameters=sum(int(tensor.size) for tensor in parameters),
+            settings={
+                "compiled_parts": self._compiled_parts if compiled else None,
+                "channels_last": False,
+                "frees_gradients": self.setup.tuning,
+            },
+        )
+
+    def _compile(self, layer: paddle.nn.Layer) -> None:
+        if self.setup.compiled:
+            self._static = paddle.jit.to_static(layer, full_graph=True).forward
+
+    def _trainable(self) -> list[Any]:
+        return [tensor for tensor in self._parameters if not tensor.stop_gradient]
+
+    def _start_optimizer(self, own: Any = None) -> None:
+        self._optimizer = own or self._make_optimizer()
+        self._scaler = None
+        if self.setup.precision == "fp16":
+            self._scaler = paddle.amp.GradScaler(
+                init_loss_scaling=self.setup.loss_scale or INITIAL_LOSS_SCALE,
+                incr_every_n_steps=LOSS_SCALE_GROWTH_STEPS,
+                decr_every_n_nan_or_inf=1,
+                use_dynamic_loss_scaling=self.setup.loss_scale is None,
+            )
+
+    def _make_optimizer(self) -> Any:
+        spec = self.setup.optimizer
+        clip = paddle.nn.ClipGradByGlobalNorm(spec.clip) if spec.clip else None
+        common = {"parameters": self._trainable(), "grad_clip": clip}
+        if isinstance(spec, SGD):
+            if spec.momentum:
+                return paddle.optimizer.Momentum(spec.lr, spec.momentum, **common)
+            return paddle.optimizer.SGD(spec.lr, **common)
+        arguments = (spec.lr, spec.beta1, spec.beta2, spec.epsilon)
+        if spec.decay:
+            return paddle.optimizer.AdamW(*arguments, weight_decay=spec.decay, **common)
+        return paddle.optimizer.Adam(*arguments, **common)
+
+
+class _NetworkWithLoss(paddle.nn.Layer):
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, inputs: paddle.Tensor, labels: paddle.Tensor) -> tuple[Any, Any]:
+        logits = self.network(inputs)
+        # A lone zero carries the logits' type out of a compiled graph, and keeps nothing alive.
+        return _cross_entropy(logits, labels, "mean"), paddle.zeros([1], logits.dtype)
+
+
+class PaddleTreeTrainer(PaddleTrainer, TreeTrainer):
+    def __init__(self, tree: Tree, feeder: Feeder) -> None:
+        self._network = Network(tree.network)
+        super().__init__(self._network.own_parameters(), feeder, tree.loss_weight)
+        self._with_loss = _NetworkWithLoss(self._network)
+        self._compile(self._with_loss)
+        self._forward = self._loss
+
+    def reset(self, weights: Weights) -> None:
+        self._network.load(weights)
+        self._start_optimizer()
+
+    def score(self, batch: Any) -> Score:
+        inputs, labels = batch
         self._network.eval()
         with paddle.no_grad(), self._autocast():
-            logits = self._network(self._as_images(inputs))
+            logits = self._network(inputs)
         self._network.train()
-        return np.array(logits.astype(self._setup.weight_dtype).numpy())
+        return Score(
+            float(_cross_entropy(logits, labels, "sum")),
+            int((logits.argmax(-1) == labels).sum()),
+            int((labels != PADDING).sum()),
+        )
 
     def weights(self) -> Weights:
         return self._network.export()
 
     def observe(self) -> Observed:
-        parameters = self._trainable()
-        compiler = "to_static with CINN" if paddle.is_compiled_with_cinn() else "to_static"
-        compiled = self.compilations() > 0
-        return Observed(
-            devices=frozenset(
-                "gpu" if tensor.place.is_gpu_place() else "cpu"
-                for tensor in (*parameters, self._logits)
-            ),
-            compute_dtype=str(self._logits.dtype).rpartition(".")[2].lower(),
-            compiler=compiler if compiled else None,
-            threads=_openmp_threads(),
-            parameters=sum(int(tensor.size) for tensor in parameters),
-            settings={
-                "compiled_parts": "forward, loss, backward" if compiled else None,
-                "channels_last": False,
-                "frees_gradients": self._setup.tuning,
-            },
-        )
+        return self._observed(dtype_name(self._like_logits))
 
-    def compilations(self) -> int:
-        return int(self._forward.forward.get_traced_count()) if self._setup.compiled else 0
+    def _loss(self, batch: Any) -> paddle.Tensor:
+        loss, self._like_logits = self._with_loss(*batch)
+        return loss
 
-    def skipped_updates(self) -> int:
-        return self._skipped
 
-    def _trainable(self) -> list[Any]:
-        return [tensor for tensor in self._network.parameters() if not tensor.stop_gradient]
+def dtype_name(tensor: Any) -> str:
+    return str(getattr(tensor, "dtype", "")).rpartition(".")[2].lower()
 
-    def _make_optimizer(self) -> Any:
-        spec, parameters = self._setup.optimizer, self._trainable()
-        if isinstance(spec, SGD):
-            if spec.momentum:
-                return paddle.optimizer.Momentum(spec.lr, spec.momentum, parameters=parameters)
-            return paddle.optimizer.SGD(spec.lr, parameters=parameters)
-        arguments = (spec.lr, spec.beta1, spec.beta2, spec.epsilon)
-        if spec.decay:
-            return paddle.optimizer.AdamW(
-                *arguments, parameters=parameters, weight_decay=spec.decay
-            )
-        return paddle.optimizer.Adam(*arguments, parameters=parameters)
 
-    def _as_images(self, inputs: Array) -> paddle.Tensor:
-        channels_first = inputs.transpose(0, 3, 1, 2)
-        return paddle.to_tensor(np.ascontiguousarray(channels_first, self._setup.weight_dtype))
+def _cross_entropy(logits: Any, labels: Any, reduction: str) -> paddle.Tensor:
+    rows = logits.flatten(0, -2).astype(paddle.get_default_dtype())
+    losses = paddle.nn.functional.cross_entropy(
+        rows, labels.flatten(), ignore_index=PADDING, reduction="sum"
+    )
+    # Paddle's own mean counts ignored labels when `ignore_index` is negative.
+    return losses if reduction == "sum" else losses / (labels != PADDING).astype(losses.dtype).sum()
 
 
 def _openmp_threads() -> int | None:

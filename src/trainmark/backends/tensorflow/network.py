@@ -1,4 +1,4 @@
-"""A layer tree as a functional Keras model."""
+"""A layer tree as a Keras model. The tree is walked only while a step is traced."""
 
 from typing import Any, assert_never
 
@@ -6,105 +6,167 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from trainmark.backends.base import Setup
+from trainmark.backends.setup import Setup
+from trainmark.backends.tensorflow import modules
 from trainmark.models import layers
 from trainmark.models.layers import ROOT, Layer
 from trainmark.models.weights import Weights, tensors
 
 _ATTRIBUTES = {
     "kernel": "kernel",
+    "table": "table",
     "bias": "bias",
     "scale": "gamma",
     "shift": "beta",
     "mean": "moving_mean",
     "variance": "moving_variance",
+    "input_kernel": "kernel",
+    "state_kernel": "recurrent_kernel",
+    "gate_bias": "bias",
 }
 
 
-class FusedBatchNormalization(keras.layers.BatchNormalization):
-    """Keras 3 spells normalisation out in a dozen operations; TensorFlow has one kernel for it."""
-
-    def call(self, inputs: Any, training: bool = False) -> Any:
-        outputs, mean, variance = tf.compat.v1.nn.fused_batch_norm(
-            inputs,
-            self.gamma.value,
-            self.beta.value,
-            self.moving_mean.value,
-            self.moving_variance.value,
-            epsilon=self.epsilon,
-            is_training=bool(training),
-            exponential_avg_factor=1 - self.momentum,
-        )
-        if training:
-            self.moving_mean.assign(mean)
-            self.moving_variance.assign(variance)
-        return outputs
-
-
 class Network:
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, tree: Layer, setup: Setup) -> None:
+        self._tree, self._setup = tree, setup
         # The fused kernel has no float64, and XLA does its own fusing.
         self.fuses_norms = setup.tuning and setup.precision != "fp64" and not setup.compiled
-        self._names = [tensor.name for tensor in tensors(setup.network)]
-        self._by_path: dict[str, Any] = {}
-        self.inputs = keras.Input(setup.input_shape, dtype=setup.weight_dtype)
-        self.logits = self._apply(setup.network, self.inputs, ROOT)
+        made = {path: self._stateful(layer, path) for layer, path in layers.walk(tree)}
+        self.by_path = {path: native for path, native in made.items() if native is not None}
+
+    def __call__(self, inputs: Any, training: bool) -> Any:
+        return self._apply(self._tree, inputs, ROOT, training)
 
     def load(self, weights: Weights) -> None:
-        for name in self._names:
-            variable = self._variable(name)
-            variable.assign(weights[name].astype(variable.dtype))
+        for tensor in tensors(self._tree):
+            variable = self._variable(tensor.name)
+            variable.assign(weights[tensor.name].astype(variable.dtype))
 
     def export(self) -> Weights:
-        return {name: np.array(self._variable(name).numpy()) for name in self._names}
+        return {
+            each.name: np.array(self._variable(each.name).numpy()) for each in tensors(self._tree)
+        }
 
     def _variable(self, name: str) -> Any:
         path, _, role = name.rpartition("/")
-        return getattr(self._by_path[path], _ATTRIBUTES[role])
+        native = self.by_path[path]
+        return getattr(getattr(native, "cell", native), _ATTRIBUTES[role])
 
-    def _apply(self, layer: Layer, inputs: Any, path: str) -> Any:
-        native: Any
+    def _stateful(self, layer: Layer, path: str) -> Any:
+        """The built Keras layer, for a layer that has variables."""
+        shape: tuple[int | None, ...]
+        blank = {"kernel_initializer": "zeros"}
         match layer:
             case layers.Conv():
-                # Keras's "same" pads unevenly at stride 2, so it serves only at stride 1.
-                same = layer.stride == 1 and 2 * layer.padding == layer.kernel - 1
-                if layer.padding and not same:
-                    inputs = keras.layers.ZeroPadding2D(layer.padding)(inputs)
+                padding = "same" if _pads_evenly(layer) else "valid"
                 native = keras.layers.Conv2D(
                     layer.channels_out,
                     layer.kernel,
                     layer.stride,
-                    "same" if same else "valid",
+                    padding,
+                    groups=layer.groups,
                     use_bias=layer.bias,
-                    kernel_initializer="zeros",
+                    **blank,
                 )
+                shape = (None, None, None, layer.channels_in)
             case layers.Dense():
-                native = keras.layers.Dense(layer.features_out, kernel_initializer="zeros")
+                native = keras.layers.Dense(layer.features_out, use_bias=layer.bias, **blank)
+                shape = (None, layer.features_in)
             case layers.BatchNorm():
-                kind = (
-                    FusedBatchNormalization if self.fuses_norms else keras.layers.BatchNormalization
-                )
+                fused = self.fuses_norms and layer.spatial
+                kind = modules.FusedBatchNormalization if fused else keras.layers.BatchNormalization
                 native = kind(momentum=layer.keep, epsilon=layer.epsilon)
+                shape = (*[None] * (3 if layer.spatial else 1), layer.channels)
+            case layers.LayerNorm():
+                native = keras.layers.LayerNormalization(epsilon=layer.epsilon)
+                shape = (None, layer.features)
+            case layers.LSTM():
+                blank["recurrent_initializer"] = "zeros"
+                if layers.is_decoder_cell(path):
+                    native = keras.layers.LSTMCell(layer.units, **blank)
+                else:  # XLA cannot compile cuDNN's kernel.
+                    cudnn = False if self._setup.compiled else "auto"
+                    native = keras.layers.LSTM(
+                        layer.units, return_sequences=True, use_cudnn=cudnn, **blank
+                    )
+                shape = (None, None, layer.features_in)
+            case layers.Dropout():
+                return keras.layers.Dropout(layer.rate)
+            case layers.Embedding():
+                return modules.Table(layer.words, layer.width)
+            case layers.Positions():
+                return modules.Table(layer.count, layer.width)
+            case layers.ClassToken():
+                return modules.Table(1, layer.width)
+            case _:
+                return None
+        native.build(shape)
+        return native
+
+    def _apply(self, layer: Layer, inputs: Any, path: str, training: bool) -> Any:
+        def inner(name: str, values: Any) -> Any:
+            return self._apply(getattr(layer, name), values, f"{path}/{name}", training)
+
+        native: Any = self.by_path.get(path)
+        match layer:
+            case layers.Conv():
+                return native(inputs if _pads_evenly(layer) else _pad(inputs, layer.padding, 0))
+            case layers.Dense() | layers.LayerNorm():
+                return native(inputs)
+            case layers.BatchNorm() | layers.Dropout() | layers.LSTM():
+                return native(inputs, training=training)
             case layers.MaxPool():
-                native = keras.layers.MaxPooling2D(layer.size, layer.stride)
+                padded = _pad(inputs, layer.padding, -np.inf)
+                return tf.nn.max_pool2d(padded, layer.size, layer.stride, "VALID")
             case layers.AveragePool():
-                native = keras.layers.AveragePooling2D(layer.size, layer.stride)
+                return tf.nn.avg_pool2d(inputs, layer.size, layer.stride, "VALID")
             case layers.GlobalAveragePool():
-                native = keras.layers.GlobalAveragePooling2D()
+                return tf.reduce_mean(inputs, (1, 2))
             case layers.Flatten():
-                native = keras.layers.Flatten()
+                return tf.reshape(inputs, (-1, inputs.shape[1:].num_elements()))
             case layers.ReLU():
-                native = keras.layers.ReLU()
+                return tf.nn.relu(inputs)
             case layers.Sigmoid():
-                native = keras.layers.Activation("sigmoid")
+                return tf.sigmoid(inputs)
+            case layers.Tanh():
+                return tf.tanh(inputs)
+            case layers.GELU():
+                return tf.nn.gelu(inputs, layer.approximate)
+            case layers.Embedding():
+                return native.look_up(inputs)
+            case layers.Positions():
+                return inputs + native.read()[: tf.shape(inputs)[1]]
+            case layers.ClassToken():
+                pixels = tf.reshape(inputs, (-1, inputs.shape[1] * inputs.shape[2], layer.width))
+                return tf.concat([tf.zeros_like(pixels[:, :1]) + native.read(), pixels], 1)
+            case layers.FirstPosition():
+                return inputs[:, 0]
+            case layers.Attention():
+                return modules.attend(layer, inputs)
             case layers.Identity() | layers.Sequential():
                 for child, child_path in layers.children(layer, path):
-                    inputs = self._apply(child, inputs, child_path)
+                    inputs = self._apply(child, inputs, child_path, training)
                 return inputs
             case layers.Residual():
-                branches = layers.children(layer, path)
-                return keras.layers.add([self._apply(b, inputs, name) for b, name in branches])
+                return inner("body", inputs) + inner("shortcut", inputs)
+            case layers.ChannelGate():
+                return inputs * inner("gate", inputs)[:, None, None]
+            case layers.AtLastWord():
+                return tf.gather(inner("body", inputs), modules.lengths(inputs) - 1, batch_dims=1)
+            case layers.TiedEmbedding():
+                outputs = inner("body", inner("embedding", inputs))
+                return tf.einsum("btw,vw->btv", outputs, self.by_path[f"{path}/embedding"].read())
+            case layers.Translator():
+                return modules.translate(inputs, inner, self.by_path[f"{path}/cell"])
             case _:
                 assert_never(layer)
-        self._by_path[path] = native
-        return native(inputs)
+
+
+def _pads_evenly(layer: layers.Conv) -> bool:
+    """Whether Keras's "same" gives this padding. At stride 2 it pads one side more."""
+    return layer.stride == 1 and 2 * layer.padding == layer.kernel - 1
+
+
+def _pad(images: Any, padding: int, fill: float) -> Any:
+    edges = ((0, 0), (padding, padding), (padding, padding), (0, 0))
+    return tf.pad(images, edges, constant_values=fill) if padding else images

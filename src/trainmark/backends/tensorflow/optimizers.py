@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from trainmark.backends.base import INITIAL_LOSS_SCALE, LOSS_SCALE_GROWTH_STEPS, Setup
+from trainmark.backends.setup import INITIAL_LOSS_SCALE, LOSS_SCALE_GROWTH_STEPS, Setup
 from trainmark.models.optimizers import SGD
 
 
@@ -15,6 +15,7 @@ class Adam(keras.optimizers.Adam):
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
         index, dtype = self._get_variable_index(variable), variable.dtype
         first, second = self._momentums[index], self._velocities[index]
+        gradient = tf.convert_to_tensor(gradient)  # An embedding's may be sparse.
         self.assign_add(first, (gradient - first) * (1 - self.beta_1))
         self.assign_add(second, (tf.square(gradient) - second) * (1 - self.beta_2))
         count = tf.cast(self.iterations + 1, dtype)
@@ -47,13 +48,20 @@ class CountingLossScale(keras.optimizers.LossScaleOptimizer):
             self.dynamic_scale.assign(self._fixed_scale)
 
 
-def make_optimizer(setup: Setup) -> Any:
+def make_optimizer(setup: Setup, own: Any = None) -> Any:
     spec = setup.optimizer
-    if isinstance(spec, SGD):
-        optimizer = keras.optimizers.SGD(spec.lr, spec.momentum)
+    if own is not None:
+        optimizer = own
+    elif isinstance(spec, SGD):
+        optimizer = keras.optimizers.SGD(spec.lr, spec.momentum, global_clipnorm=spec.clip)
     else:
         optimizer = Adam(
-            spec.lr, spec.beta1, spec.beta2, spec.epsilon, weight_decay=spec.decay or None
+            spec.lr,
+            spec.beta1,
+            spec.beta2,
+            spec.epsilon,
+            weight_decay=spec.decay or None,
+            global_clipnorm=spec.clip,
         )
     if setup.precision == "fp16":
         return CountingLossScale(optimizer, setup.loss_scale)

@@ -4,9 +4,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from trainmark.backends.base import Runtime, Setup, Trainer
-from trainmark.backends.tensorflow.fit import FitTrainer
-from trainmark.backends.tensorflow.trainer import TensorFlowTrainer
+from trainmark.backends.base import Runtime, Trainer, TreeTrainer
+from trainmark.backends.feeder import Feeder, Waiting
+from trainmark.backends.setup import Setup, Tree
+from trainmark.backends.tensorflow.feeder import TensorFlowFeeder
+from trainmark.backends.tensorflow.native import TensorFlowNativeTrainer
+from trainmark.backends.tensorflow.trainer import TensorFlowTreeTrainer
+from trainmark.models.own import Native
 from trainmark.models.weights import Array
 
 
@@ -22,7 +26,7 @@ class TensorFlowRuntime(Runtime):
             for gpu in tf.config.list_physical_devices("GPU")
         )
 
-    def build(self, setup: Setup) -> Trainer:
+    def configure(self, setup: Setup, waiting: Waiting) -> Feeder:
         if not self._device:
             self._device = _initialise(setup)
         tf.config.experimental.enable_tensor_float_32_execution(setup.precision == "tf32")
@@ -32,8 +36,14 @@ class TensorFlowRuntime(Runtime):
         keras.config.set_dtype_policy(
             f"mixed_{setup.compute_dtype}" if setup.mixed else setup.compute_dtype
         )
-        kind = FitTrainer if setup.mode == "fit" else TensorFlowTrainer
-        return kind(setup, self._device)
+        keras.utils.set_random_seed(setup.seed % 2**32)
+        return TensorFlowFeeder(setup, waiting, self._device)
+
+    def build(self, tree: Tree, feeder: TensorFlowFeeder) -> TreeTrainer:
+        return TensorFlowTreeTrainer(tree, feeder)
+
+    def adopt(self, native: Native, feeder: TensorFlowFeeder) -> Trainer:
+        return TensorFlowNativeTrainer(native, feeder)
 
     def multiply(self, left: Array, right: Array) -> Array:
         with tf.device(self._device):

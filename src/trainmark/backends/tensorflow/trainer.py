@@ -1,33 +1,125 @@
-"""The TensorFlow training step, as a `tf.function` in a plain loop."""
+"""The TensorFlow training step, as a `tf.function` in a plain loop or under Keras's `fit`."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
-import keras
-import numpy as np
 import tensorflow as tf
 from tensorflow.python.util import _pywrap_util_port
 
-from trainmark.backends.base import LoopTrainer, Observed, Setup
+from trainmark.backends.base import Observed, Score, Trainer, TreeTrainer
+from trainmark.backends.setup import Tree
+from trainmark.backends.tensorflow.feeder import TensorFlowFeeder
+from trainmark.backends.tensorflow.fit import Fit, LossModel
 from trainmark.backends.tensorflow.network import Network
 from trainmark.backends.tensorflow.optimizers import CountingLossScale, make_optimizer
-from trainmark.data.batches import Batch
-from trainmark.models.weights import Array, Weights
+from trainmark.case import PADDING
+from trainmark.data.feeds import Feed, count_samples
+from trainmark.models.weights import Weights
 
 
-class TensorFlowTrainer(LoopTrainer):
-    def __init__(self, setup: Setup, device: str) -> None:
-        super().__init__()
-        self._setup, self._device = setup, device
-        self._traces = 0
-        self._network = Network(setup)
-        self._model = self._make_model()
-        self._optimizer = make_optimizer(setup)
-        self._optimizer.build(self._model.trainable_variables)
+class TensorFlowTrainer(Trainer):
+    feeder: TensorFlowFeeder
+
+    def __init__(
+        self,
+        feeder: TensorFlowFeeder,
+        layers: list[Any],
+        loss: Callable[[Any], Any],
+        optimizer: Any,
+        loss_weight: float = 1,
+    ) -> None:
+        super().__init__(feeder)
+        self._loss, self._loss_weight, self._optimizer = loss, loss_weight, optimizer
+        self._traces, self._traced_for_xla = 0, False
+        self._model = LossModel(layers, self._traced_loss, loss_weight)
+        self._step = self._as_function(self._traced_step)
+        self._fit: Fit | None = None
+        if self.setup.mode == "fit":
+            self._model.compile(optimizer, jit_compile=self.setup.compiled, auto_scale_loss=False)
+
+    def step(self, batch: Any) -> Any:
+        return self._step(batch)
+
+    def feed(self, feed: Feed) -> None:
+        if self.setup.mode != "fit":
+            super().feed(feed)
+            return
+        self.close()
+        self._fit = Fit(self._model, self.feeder, feed, self._note_step)
+
+    def train(self, steps: int) -> None:
+        if self._fit:
+            self._fit.train(steps)
+        else:
+            super().train(steps)
+
+    def close(self) -> None:
+        super().close()
+        if self._fit:
+            self._fit.stop()
+            self._fit = None
+
+    def compilations(self) -> int:
+        return self._traces
+
+    def skipped_updates(self) -> int:
+        counts = isinstance(self._optimizer, CountingLossScale) and self._optimizer.built
+        return int(self._optimizer.skipped.numpy()) if counts else 0
+
+    def _note_step(self, batch: Any, loss: Any) -> None:
+        self.samples += count_samples(batch)
+        self._losses.append(loss)
+
+    def _observed(self, compute_dtype: str | None, **settings: bool) -> Observed:
+        variables, xla = self._model.trainable_variables, self._traced_for_xla
+        return Observed(
+            devices=frozenset(
+                tf.DeviceSpec.from_string(variable.value.device).device_type.lower()
+                for variable in variables
+            ),
+            compute_dtype=compute_dtype,
+            compiler="xla" if xla else None,
+            threads=tf.config.threading.get_intra_op_parallelism_threads(),
+            parameters=sum(math.prod(variable.shape) for variable in variables),
+            settings={
+                "compiled_parts": "forward, loss, backward, update" if xla else None,
+                "onednn": bool(_pywrap_util_port.IsMklEnabled()),
+                "inter_op_threads": tf.config.threading.get_inter_op_parallelism_threads(),
+                "tf32_allowed": tf.config.experimental.tensor_float_32_execution_enabled(),
+                **settings,
+            },
+        )
+
+    def _as_function(self, step: Callable[[Any], Any]) -> Any:
+        return tf.function(step, jit_compile=self.setup.compiled)
+
+    def _note_trace(self) -> None:
+        self._traces += 1
+        self._traced_for_xla = tf.__internal__.get_enclosing_xla_context() is not None
+
+    def _traced_loss(self, batch: Any) -> Any:
+        self._note_trace()
+        return self._loss(batch)
+
+    def _traced_step(self, batch: Any) -> Any:
+        with tf.GradientTape() as tape:
+            loss = self._traced_loss(batch)
+            scaled = self._optimizer.scale_loss(loss * self._loss_weight)
+        variables = self._model.trainable_variables
+        self._optimizer.apply(tape.gradient(scaled, variables), variables)
+        return loss
+
+
+class TensorFlowTreeTrainer(TensorFlowTrainer, TreeTrainer):
+    def __init__(self, tree: Tree, feeder: TensorFlowFeeder) -> None:
+        self._network = Network(tree.network, feeder.setup)
+        layers, optimizer = list(self._network.by_path.values()), make_optimizer(feeder.setup)
+        super().__init__(feeder, layers, self._mean_loss, optimizer, tree.loss_weight)
+        optimizer.build(self._model.trainable_variables)
         # Optimizer slots start at zero, so only the scalars are worth keeping.
-        self._initial_scalars = [(v, v.numpy()) for v in self._optimizer.variables if not v.ndim]
-        self._step = tf.function(self._traced_step, jit_compile=setup.compiled, autograph=False)
-        self._predict = tf.function(lambda inputs: self._model(inputs, training=False))
+        self._initial_scalars = [(v, v.numpy()) for v in optimizer.variables if not v.ndim]
+        self._score = tf.function(self._traced_score, autograph=False)
 
     def reset(self, weights: Weights) -> None:
         self._network.load(weights)
@@ -36,73 +128,32 @@ class TensorFlowTrainer(LoopTrainer):
         for variable, value in self._initial_scalars:
             variable.assign(value)
 
-    def place(self, batch: Batch) -> tuple[Any, Any]:
-        inputs = batch.inputs.astype(self._setup.weight_dtype, copy=False)
-        # int64, because TensorFlow keeps int32 tensors on the host.
-        labels = batch.labels.astype(np.int64)
-        with tf.device(self._device):
-            return tf.identity(inputs), tf.identity(labels)
-
-    def step(self, inputs: Any, labels: Any) -> Any:
-        return self._step(inputs, labels)
-
-    def wait(self) -> None:
-        # On the CPU, a function has finished when its call returns.
-        if self._setup.device == "gpu":
-            tf.test.experimental.sync_devices()
-
-    def predict(self, inputs: Array) -> Array:
-        dtype = self._setup.weight_dtype
-        return np.array(tf.cast(self._predict(inputs.astype(dtype, copy=False)), dtype))
+    def score(self, batch: Any) -> Score:
+        loss, correct, labels = self._score(batch)
+        return Score(float(loss), int(correct), int(labels))
 
     def weights(self) -> Weights:
         return self._network.export()
 
     def observe(self) -> Observed:
-        variables = self._model.trainable_variables
-        return Observed(
-            devices=frozenset(
-                tf.DeviceSpec.from_string(variable.value.device).device_type.lower()
-                for variable in variables
-            ),
-            compute_dtype=self._logits_dtype,
-            compiler="xla" if self._traced_for_xla else None,
-            threads=tf.config.threading.get_intra_op_parallelism_threads(),
-            parameters=sum(math.prod(variable.shape) for variable in variables),
-            settings={
-                "compiled_parts": "forward, loss, backward, update"
-                if self._traced_for_xla
-                else None,
-                "channels_last": True,
-                "fused_batch_norm": self._network.fuses_norms,
-                "onednn": bool(_pywrap_util_port.IsMklEnabled()),
-                "inter_op_threads": tf.config.threading.get_inter_op_parallelism_threads(),
-                "tf32_allowed": tf.config.experimental.tensor_float_32_execution_enabled(),
-            },
-        )
+        return self._observed(self._logits_dtype, fused_batch_norm=self._network.fuses_norms)
 
-    def compilations(self) -> int:
-        return self._traces
-
-    def skipped_updates(self) -> int:
-        scaled = isinstance(self._optimizer, CountingLossScale)
-        return int(self._optimizer.skipped.numpy()) if scaled else 0
-
-    def _make_model(self) -> Any:
-        return keras.Model(self._network.inputs, self._network.logits)
-
-    def _traced_step(self, inputs: Any, labels: Any) -> Any:
-        with tf.GradientTape() as tape:
-            loss = self._traced_loss(labels, self._model(inputs, training=True))
-            scaled = self._optimizer.scale_loss(loss)
-        variables = self._model.trainable_variables
-        self._optimizer.apply(tape.gradient(scaled, variables), variables)
-        return loss
-
-    def _traced_loss(self, labels: Any, logits: Any) -> Any:
-        """The loss. Every trace of a step passes here, so it also notes how it is being traced."""
-        self._traces += 1
+    @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
+    def _mean_loss(self, batch: Any) -> Any:
+        logits = self._network(batch[0], training=True)
         self._logits_dtype: str = logits.dtype.name
-        self._traced_for_xla: bool = tf.__internal__.get_enclosing_xla_context() is not None
-        wide = tf.cast(logits, self._setup.weight_dtype)
-        return tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, wide))
+        total, count = self._summed_loss(logits, batch[1])
+        return total / count
+
+    def _traced_score(self, batch: Any) -> tuple[Any, Any, Any]:
+        logits = self._network(batch[0], training=False)
+        total, count = self._summed_loss(logits, batch[1])
+        return total, tf.math.count_nonzero(tf.argmax(logits, -1) == batch[1]), count
+
+    def _summed_loss(self, logits: Any, labels: Any) -> tuple[Any, Any]:
+        dtype = self.setup.weight_dtype
+        real = tf.cast(labels != PADDING, dtype)
+        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(
+            tf.maximum(labels, 0), tf.cast(logits, dtype)
+        )
+        return tf.reduce_sum(losses * real), tf.reduce_sum(real)

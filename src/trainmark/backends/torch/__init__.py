@@ -1,3 +1,3 @@
 from trainmark.backends.framework import Framework
 
-FRAMEWORK = Framework()
+FRAMEWORK = Framework(packages=("torch",))

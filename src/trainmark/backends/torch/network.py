@@ -5,34 +5,27 @@ from typing import Any, assert_never
 import torch
 from torch import nn
 
+from trainmark.backends.torch import modules
 from trainmark.models import layers
 from trainmark.models.layers import ROOT, Layer
 from trainmark.models.weights import Weights, tensors
 
 _ATTRIBUTES = {
     "kernel": "weight",
+    "table": "weight",
     "bias": "bias",
     "scale": "weight",
     "shift": "bias",
     "mean": "running_mean",
     "variance": "running_var",
 }
-# By rank: the order of torch's axes that gives the common layout.
-_COMMON_AXES = {1: (0,), 2: (1, 0), 4: (2, 3, 1, 0)}
-
-
-class Residual(nn.Module):
-    def __init__(self, body: nn.Module, shortcut: nn.Module) -> None:
-        super().__init__()
-        self.body, self.shortcut = body, shortcut
-
-    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        return self.body(inputs) + self.shortcut(inputs)
-
-
-class FlattenChannelsLast(nn.Module):
-    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        return inputs.permute(0, 2, 3, 1).flatten(1)
+_LSTM_ATTRIBUTES = {
+    "input_kernel": "weight_ih",
+    "state_kernel": "weight_hh",
+    "gate_bias": "bias_ih",
+}
+# By rank: the order of a kernel's axes that gives the common layout.
+_COMMON_AXES = {2: (1, 0), 4: (2, 3, 1, 0)}
 
 
 class Network(nn.Module):
@@ -54,16 +47,23 @@ class Network(nn.Module):
 
     def _common_view(self, name: str) -> Any:
         path, _, role = name.rpartition("/")
-        tensor = getattr(self._by_path[path], _ATTRIBUTES[role]).detach()
-        return tensor.permute(_COMMON_AXES[tensor.ndim])
+        module = self._by_path[path]
+        if role in _LSTM_ATTRIBUTES:
+            tensor = module.tensor(_LSTM_ATTRIBUTES[role]).detach()
+        else:
+            tensor = getattr(module, _ATTRIBUTES[role]).detach()
+        return tensor.permute(_COMMON_AXES[tensor.ndim]) if role.endswith("kernel") else tensor
 
     def _lower(self, layer: Layer, path: str) -> nn.Module:
-        inner = [self._lower(*child) for child in layers.children(layer, path)]
-        self._by_path[path] = _native(layer, inner)
+        inner = {
+            child_path.rpartition("/")[2]: self._lower(child, child_path)
+            for child, child_path in layers.children(layer, path)
+        }
+        self._by_path[path] = _native(layer, path, inner)
         return self._by_path[path]
 
 
-def _native(layer: Layer, inner: list[nn.Module]) -> nn.Module:
+def _native(layer: Layer, path: str, inner: dict[str, nn.Module]) -> nn.Module:
     match layer:
         case layers.Conv():
             return nn.Conv2d(
@@ -72,29 +72,59 @@ def _native(layer: Layer, inner: list[nn.Module]) -> nn.Module:
                 layer.kernel,
                 layer.stride,
                 layer.padding,
+                groups=layer.groups,
                 bias=layer.bias,
             )
         case layers.Dense():
-            return nn.Linear(layer.features_in, layer.features_out)
+            return nn.Linear(layer.features_in, layer.features_out, layer.bias)
         case layers.BatchNorm():
-            return nn.BatchNorm2d(layer.channels, eps=layer.epsilon, momentum=1 - layer.keep)
+            kind = nn.BatchNorm2d if layer.spatial else nn.BatchNorm1d
+            return kind(layer.channels, eps=layer.epsilon, momentum=1 - layer.keep)
+        case layers.LayerNorm():
+            return nn.LayerNorm(layer.features, layer.epsilon)
+        case layers.Dropout():
+            return nn.Dropout(layer.rate)
         case layers.MaxPool():
-            return nn.MaxPool2d(layer.size, layer.stride)
+            return nn.MaxPool2d(layer.size, layer.stride, layer.padding)
         case layers.AveragePool():
             return nn.AvgPool2d(layer.size, layer.stride)
         case layers.GlobalAveragePool():
             return nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten())
         case layers.Flatten():
-            return FlattenChannelsLast()
+            return modules.FlattenChannelsLast()
         case layers.ReLU():
             return nn.ReLU()
         case layers.Sigmoid():
             return nn.Sigmoid()
+        case layers.Tanh():
+            return nn.Tanh()
+        case layers.GELU():
+            return nn.GELU("tanh" if layer.approximate else "none")
         case layers.Identity():
             return nn.Identity()
+        case layers.Embedding():
+            return modules.Embedding(layer.words, layer.width)
+        case layers.Positions():
+            return modules.Positions(layer.count, layer.width)
+        case layers.ClassToken():
+            return modules.ClassToken(1, layer.width)
+        case layers.FirstPosition():
+            return modules.FirstPosition()
+        case layers.LSTM():
+            return modules.LSTM(layer, stepwise=layers.is_decoder_cell(path))
+        case layers.Attention():
+            return modules.Attention(layer)
         case layers.Sequential():
-            return nn.Sequential(*inner)
+            return nn.Sequential(*inner.values())
         case layers.Residual():
-            return Residual(*inner)
+            return modules.Residual(**inner)
+        case layers.ChannelGate():
+            return modules.ChannelGate(**inner)
+        case layers.AtLastWord():
+            return modules.AtLastWord(**inner)
+        case layers.TiedEmbedding():
+            return modules.TiedEmbedding(**inner)
+        case layers.Translator():
+            return modules.Translator(**inner)
         case _:
             assert_never(layer)

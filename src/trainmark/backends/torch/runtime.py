@@ -5,9 +5,14 @@ import shutil
 
 import torch
 
-from trainmark.backends.base import Runtime, Setup, Trainer
-from trainmark.backends.torch.trainer import TorchTrainer
+from trainmark.backends.base import Runtime, Trainer, TreeTrainer
+from trainmark.backends.feeder import Feeder, Waiting
+from trainmark.backends.setup import Setup, Tree
+from trainmark.backends.torch.feeder import TorchFeeder
+from trainmark.backends.torch.native import TorchNativeTrainer
+from trainmark.backends.torch.trainer import TorchTreeTrainer
 from trainmark.errors import CaseError
+from trainmark.models.own import Native
 from trainmark.models.weights import Array
 
 
@@ -19,10 +24,11 @@ class TorchRuntime(Runtime):
         count = torch.cuda.device_count() if torch.cuda.is_available() else 0
         return tuple(torch.cuda.get_device_name(index) for index in range(count))
 
-    def build(self, setup: Setup) -> Trainer:
+    def configure(self, setup: Setup, waiting: Waiting) -> Feeder:
         # Before any parallel work: threads inherit this setting only when they are created.
         torch.set_flush_denormal(setup.tuning)
         torch.set_num_threads(setup.threads)
+        torch.manual_seed(setup.seed)
         tf32 = setup.precision == "tf32"
         torch.set_float32_matmul_precision("high" if tf32 else "highest")
         torch.backends.cudnn.allow_tf32 = tf32
@@ -34,7 +40,13 @@ class TorchRuntime(Runtime):
         _refuse_what_is_missing(setup)
         if setup.compiled:
             torch.compiler.reset()
-        return TorchTrainer(setup, self._device)
+        return TorchFeeder(setup, waiting, self._device)
+
+    def build(self, tree: Tree, feeder: TorchFeeder) -> TreeTrainer:
+        return TorchTreeTrainer(tree, feeder)
+
+    def adopt(self, native: Native, feeder: TorchFeeder) -> Trainer:
+        return TorchNativeTrainer(native, feeder)
 
     def multiply(self, left: Array, right: Array) -> Array:
         product: Array = (self._place(left) @ self._place(right)).cpu().numpy()

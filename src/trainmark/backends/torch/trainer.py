@@ -1,6 +1,7 @@
 """The PyTorch training step."""
 
 import contextlib
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -8,101 +9,44 @@ import torch
 from torch._dynamo.utils import counters
 from torch.nn import functional
 
-from trainmark.backends.base import (
-    INITIAL_LOSS_SCALE,
-    LOSS_SCALE_GROWTH_STEPS,
-    LoopTrainer,
-    Observed,
-    Setup,
-)
+from trainmark.backends.base import Observed, Score, Trainer, TreeTrainer
+from trainmark.backends.setup import INITIAL_LOSS_SCALE, LOSS_SCALE_GROWTH_STEPS, Tree
+from trainmark.backends.torch.feeder import TorchFeeder
 from trainmark.backends.torch.network import Network
-from trainmark.data.batches import Batch
+from trainmark.case import PADDING
 from trainmark.models.optimizers import SGD
-from trainmark.models.weights import Array, Weights
+from trainmark.models.weights import Weights
 
 
-class TorchTrainer(LoopTrainer):
-    def __init__(self, setup: Setup, device: torch.device) -> None:
-        super().__init__()
-        self._setup, self._device = setup, device
-        self._dtype = getattr(torch, setup.weight_dtype)
-        self._layout = torch.channels_last if setup.tuning else torch.contiguous_format
-        self._network = Network(setup.network)
-        self._network.to(device, self._dtype, memory_format=self._layout)
+class TorchTrainer(Trainer):
+    def __init__(
+        self, module: torch.nn.Module, feeder: TorchFeeder, loss_weight: float = 1
+    ) -> None:
+        super().__init__(feeder)
+        self._module, self._loss_weight = module, loss_weight
+        self._device, self._dtype = feeder.device, feeder.dtype
         self._autocast: Any = contextlib.nullcontext
-        if setup.mixed:
-            self._autocast = partial(
-                torch.autocast, device.type, getattr(torch, setup.compute_dtype)
-            )
-        self._forward = torch.compile(self._loss, fullgraph=True) if setup.compiled else self._loss
-        self._graphs_before = counters["stats"]["unique_graphs"]
-        self._one = torch.ones((), device=device)
-        self._skipped = torch.zeros((), dtype=torch.int64, device=device)
+        if self.setup.mixed:
+            narrow = getattr(torch, self.setup.compute_dtype)
+            self._autocast = partial(torch.autocast, self._device.type, narrow)
+        self._graphs_before = self.compilations()
+        self._compiled_parts = "forward, loss, backward"
+        self._one = torch.ones((), device=self._device)
+        self._skipped = torch.zeros((), dtype=torch.int64, device=self._device)
+        self._forward: Callable[[Any], torch.Tensor]
 
-    def reset(self, weights: Weights) -> None:
-        self._network.load(weights)
-        self._optimizer = self._make_optimizer()
-        self._scaler = None
-        if self._setup.precision == "fp16":
-            self._scaler = torch.amp.GradScaler(
-                self._device.type,
-                init_scale=self._setup.loss_scale or INITIAL_LOSS_SCALE,
-                growth_interval=LOSS_SCALE_GROWTH_STEPS,
-            )
-
-    def place(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
-        inputs = self._to_device(batch.inputs)
-        return self._as_images(inputs), self._to_device(batch.labels).long()
-
-    def step(self, inputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    def step(self, batch: Any) -> torch.Tensor:
         self._optimizer.zero_grad()
         with self._autocast():
-            loss, self._logits = self._forward(inputs, labels)
+            loss = self._forward(batch)
+        objective = loss if self._loss_weight == 1 else loss * self._loss_weight
         if self._scaler is None:
-            loss.backward()
+            objective.backward()
+            self._clip()
             self._optimizer.step()
         else:
-            self._scaled_update(self._scaler, loss)
+            self._scaled_update(self._scaler, objective)
         return loss.detach()
-
-    def wait(self) -> None:
-        if self._device.type == "cuda":
-            torch.cuda.synchronize(self._device)
-
-    def predict(self, inputs: Array) -> Array:
-        self._network.eval()
-        with torch.no_grad(), self._autocast():
-            logits = self._network(self._as_images(self._to_device(inputs)))
-        self._network.train()
-        values: Array = logits.to(self._dtype).cpu().numpy()
-        return values
-
-    def weights(self) -> Weights:
-        return self._network.export()
-
-    def observe(self) -> Observed:
-        parameters = list(self._network.parameters())
-        kernels = [parameter for parameter in parameters if parameter.ndim == 4]
-        compiled = self.compilations() > self._graphs_before
-        return Observed(
-            devices=frozenset(
-                "gpu" if tensor.is_cuda else tensor.device.type
-                for tensor in (*parameters, self._logits)
-            ),
-            compute_dtype=str(self._logits.dtype).removeprefix("torch."),
-            compiler="inductor" if compiled else None,
-            threads=torch.get_num_threads(),
-            parameters=sum(tensor.numel() for tensor in parameters if tensor.requires_grad),
-            settings={
-                "compiled_parts": "forward, loss, backward" if compiled else None,
-                "channels_last": bool(kernels)
-                and all(k.is_contiguous(memory_format=torch.channels_last) for k in kernels),
-                "fused_optimizer": bool(self._optimizer.defaults["fused"]),
-                "cudnn_autotune": torch.backends.cudnn.benchmark,
-                "matmul_precision": torch.get_float32_matmul_precision(),
-                "cudnn_tf32": torch.backends.cudnn.allow_tf32,
-            },
-        )
 
     def compilations(self) -> int:
         return int(counters["stats"]["unique_graphs"])
@@ -110,23 +54,67 @@ class TorchTrainer(LoopTrainer):
     def skipped_updates(self) -> int:
         return int(self._skipped)
 
-    def _loss(self, inputs: torch.Tensor, labels: torch.Tensor) -> tuple[Any, Any]:
-        logits = self._network(inputs)
-        return functional.cross_entropy(logits.to(self._dtype), labels), logits.detach()
+    def _observed(self, compute_dtype: str | None) -> Observed:
+        parameters = list(self._module.parameters())
+        kernels = [parameter for parameter in parameters if parameter.ndim == 4]
+        compiled = self.setup.compiled and self.compilations() > self._graphs_before
+        breaks = sum(counters["graph_break"].values()) if compiled else 0
+        return Observed(
+            devices=frozenset("gpu" if each.is_cuda else each.device.type for each in parameters),
+            compute_dtype=compute_dtype,
+            compiler="inductor" if compiled else None,
+            threads=torch.get_num_threads(),
+            parameters=sum(tensor.numel() for tensor in parameters if tensor.requires_grad),
+            settings={
+                "compiled_parts": self._compiled_parts if compiled else None,
+                "graph_breaks": breaks,
+                "channels_last": bool(kernels)
+                and all(k.is_contiguous(memory_format=torch.channels_last) for k in kernels),
+                "fused_optimizer": bool(self._optimizer.defaults.get("fused")),
+                "cudnn_autotune": torch.backends.cudnn.benchmark,
+                "matmul_precision": torch.get_float32_matmul_precision(),
+                "cudnn_tf32": torch.backends.cudnn.allow_tf32,
+            },
+            warnings=("torch.compile left parts of the model, such as any LSTM, uncompiled",)
+            if breaks
+            else (),
+        )
+
+    def _compiled(self, function: Callable[..., Any]) -> Any:
+        # Each bucket of lengths gets a graph of its own, as it does in the other compilers.
+        return torch.compile(function, dynamic=False) if self.setup.compiled else function
+
+    def _start_optimizer(self, own: Any = None) -> None:
+        self._optimizer = own or self._make_optimizer()
+        self._scaler = None
+        if self.setup.precision == "fp16":
+            self._scaler = torch.amp.GradScaler(
+                self._device.type,
+                init_scale=self.setup.loss_scale or INITIAL_LOSS_SCALE,
+                growth_interval=LOSS_SCALE_GROWTH_STEPS,
+            )
+
+    def _clip(self) -> None:
+        if self.setup.optimizer.clip:
+            if self._scaler:
+                self._scaler.unscale_(self._optimizer)
+            torch.nn.utils.clip_grad_norm_(self._module.parameters(), self.setup.optimizer.clip)
 
     def _scaled_update(self, scaler: Any, loss: torch.Tensor) -> None:
         # A scale that falls marks a skipped update. `get_scale` would wait for the device.
         scale_before = scaler.scale(self._one)
         scaler.scale(loss).backward()
+        self._clip()
         scaler.step(self._optimizer)
         scaler.update()
         self._skipped += scaler.scale(self._one) < scale_before
-        if self._setup.loss_scale:
-            scaler.update(self._setup.loss_scale)
+        if self.setup.loss_scale:
+            scaler.update(self.setup.loss_scale)
 
     def _make_optimizer(self) -> Any:
-        spec, parameters = self._setup.optimizer, list(self._network.parameters())
-        fused = True if self._setup.tuning else None
+        spec = self.setup.optimizer
+        parameters = [each for each in self._module.parameters() if each.requires_grad]
+        fused = True if self.setup.tuning else None
         if not isinstance(spec, SGD):
             kind = torch.optim.AdamW if spec.decay else torch.optim.Adam
             betas = (spec.beta1, spec.beta2)
@@ -138,15 +126,44 @@ class TorchTrainer(LoopTrainer):
                 optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
         return optimizer
 
-    def _to_device(self, values: Array) -> torch.Tensor:
-        tensor = torch.from_numpy(values)
-        if self._device.type == "cuda" and self._setup.tuning:
-            return tensor.pin_memory().to(self._device, non_blocking=True)
-        return tensor.to(self._device)
 
-    def _as_images(self, inputs: torch.Tensor) -> torch.Tensor:
-        images = inputs.permute(0, 3, 1, 2).to(self._dtype)
-        if self._setup.tuning:
-            return images
-        # `contiguous` would leave a one-channel image with channels-last strides.
-        return images.clone(memory_format=torch.contiguous_format)
+class TorchTreeTrainer(TorchTrainer, TreeTrainer):
+    def __init__(self, tree: Tree, feeder: TorchFeeder) -> None:
+        self._network = Network(tree.network)
+        layout = torch.channels_last if feeder.setup.tuning else torch.contiguous_format
+        self._network.to(feeder.device, feeder.dtype, memory_format=layout)
+        super().__init__(self._network, feeder, tree.loss_weight)
+        self._forward = self._compiled(self._loss)
+
+    def reset(self, weights: Weights) -> None:
+        self._network.load(weights)
+        self._start_optimizer()
+
+    def score(self, batch: Any) -> Score:
+        inputs, labels = batch
+        self._network.eval()
+        with torch.no_grad(), self._autocast():
+            logits = self._network(inputs)
+        self._network.train()
+        return Score(
+            float(self._cross_entropy(logits, labels, "sum")),
+            int((logits.argmax(-1) == labels).sum()),
+            int((labels != PADDING).sum()),
+        )
+
+    def weights(self) -> Weights:
+        return self._network.export()
+
+    def observe(self) -> Observed:
+        return self._observed(str(self._logits_dtype).removeprefix("torch."))
+
+    def _loss(self, batch: Any) -> torch.Tensor:
+        logits = self._network(batch[0])
+        self._logits_dtype = logits.dtype
+        return self._cross_entropy(logits, batch[1], "mean")
+
+    def _cross_entropy(self, logits: Any, labels: Any, reduction: str) -> torch.Tensor:
+        rows = logits.flatten(0, -2).to(self._dtype)
+        return functional.cross_entropy(
+            rows, labels.flatten(), ignore_index=PADDING, reduction=reduction
+        )

@@ -1,4 +1,4 @@
-"""Recognises a path's format, checks all of it, and loads it."""
+"""Sets of small, equal images that are held in memory: checking all of one, and loading it."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -9,18 +9,15 @@ import numpy as np
 import numpy.typing as npt
 
 from trainmark.data import cifar, idx
-from trainmark.data.dataset import Chunk, Dataset, Part, Split
-from trainmark.data.files import naming_errors
+from trainmark.data.dataset import SPLITS, Chunk, Dataset, Part, Split
 from trainmark.errors import InputError
 
 
 class _Format(Protocol):
-    def recognises(self, path: Path, /) -> bool: ...
-
     def read(self, path: Path, /) -> Iterator[Chunk]: ...
 
 
-_FORMATS: dict[str, _Format] = {"idx": idx, "cifar10": cifar}
+FORMATS: dict[str, _Format] = {"idx": idx, "cifar10": cifar}
 
 
 class Samples(NamedTuple):
@@ -28,13 +25,12 @@ class Samples(NamedTuple):
     labels: npt.NDArray[Any]
 
 
-def check_dataset(path: Path) -> Dataset:
+def check_arrays(name: str, path: Path) -> Dataset:
     """Read every byte, a chunk at a time, so that damage is found before any work."""
-    name = _recognise(path)
     counts: Counter[tuple[str, Split]] = Counter()
     shapes: dict[tuple[int, ...], str] = {}
     highest_label = 0
-    for chunk in _FORMATS[name].read(path):
+    for chunk in FORMATS[name].read(path):
         counts[chunk.part, chunk.split] += len(chunk.labels)
         shapes.setdefault(chunk.images.shape[1:], chunk.part)
         highest_label = max(highest_label, int(chunk.labels.max()))
@@ -50,28 +46,29 @@ def check_dataset(path: Path) -> Dataset:
         format=name,
         path=str(path),
         input_shape=next(iter(shapes)),
+        stored_shape=next(iter(shapes)),
         classes=highest_label + 1,
         parts=tuple(Part(*key, count) for key, count in sorted(counts.items())),
     )
 
 
-def load_dataset(dataset: Dataset) -> dict[Split, Samples]:
+def load_arrays(dataset: Dataset) -> dict[Split, Samples]:
     """Parts follow each other by name, so a folder and its archive give the same order."""
-    assert dataset.path
+    assert dataset.path and dataset.stored_shape
     splits: dict[Split, Samples] = {}
     unfilled: dict[str, range] = {}
-    for split in ("train", "test"):
+    for split in SPLITS:
         end = 0
         for part in dataset.parts:
             if part.split == split:
-                unfilled[part.name] = range(end, end + part.samples)
-                end += part.samples
-        images = np.empty((end, *dataset.input_shape), np.uint8)
-        splits[split] = Samples(images, np.empty(end, np.int32))
+                unfilled[part.name] = range(end, end + part.count)
+                end += part.count
+        images = np.empty((end, *dataset.stored_shape), np.uint8)
+        splits[split] = Samples(images, np.empty(end, np.int64))
     changed = InputError(f"{dataset.path} changed after it was checked.")
-    for chunk in _FORMATS[dataset.format].read(Path(dataset.path)):
+    for chunk in FORMATS[dataset.format].read(Path(dataset.path)):
         space, count = unfilled.get(chunk.part, range(0)), len(chunk.labels)
-        if count > len(space) or chunk.images.shape[1:] != dataset.input_shape:
+        if count > len(space) or chunk.images.shape[1:] != dataset.stored_shape:
             raise changed
         splits[chunk.split].images[space.start : space.start + count] = chunk.images
         splits[chunk.split].labels[space.start : space.start + count] = chunk.labels
@@ -79,18 +76,3 @@ def load_dataset(dataset: Dataset) -> dict[Split, Samples]:
     if any(unfilled.values()):
         raise changed
     return splits
-
-
-def _recognise(path: Path) -> str:
-    with naming_errors(path):
-        if not path.exists():
-            raise InputError(f"no data at {path}. Give --data a folder or archive, or 'synthetic'.")
-        names = [name for name, reader in _FORMATS.items() if reader.recognises(path)]
-    if len(names) > 1:
-        raise InputError(f"{path} holds both {' and '.join(names)} data. Name one set's folder.")
-    if not names:
-        raise InputError(
-            f"{path} is no data set that trainmark knows. Expected a folder of MNIST-style IDX "
-            "files (train-images-idx3-ubyte...), or CIFAR-10's folder or archive (data_batch_1...)."
-        )
-    return names[0]

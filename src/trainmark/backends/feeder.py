@@ -1,0 +1,59 @@
+"""How batches reach a framework's device."""
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Generator
+from contextlib import AbstractContextManager, closing
+from typing import Any
+
+from trainmark.backends.setup import Setup
+from trainmark.data.feeds import Batch, Feed, Loader, Resident, Stream, map_leaves
+
+# The worker's stopwatch, entered for as long as a step waits for its batch.
+Waiting = AbstractContextManager[None]
+Batches = Generator[Any, None, None]
+
+
+class Feeder(ABC):
+    def __init__(self, setup: Setup, waiting: Waiting) -> None:
+        self.setup, self.waiting = setup, waiting
+
+    @abstractmethod
+    def to_device(self, values: Any) -> Any:
+        """A NumPy array or one of the framework's tensors, as a tensor on the device."""
+
+    @abstractmethod
+    def arrange(self, inputs: Any) -> Any:
+        """Inputs on the device, in the layout and type that the network takes."""
+
+    @abstractmethod
+    def load(self, loader: Loader) -> Batches:
+        """Placed batches, by the framework's own loader. Closing it stops the loader."""
+
+    @abstractmethod
+    def wait(self, batch: Any) -> None:
+        """Return once this batch, and all other work, is done on the device."""
+
+    def place(self, batch: Any) -> Any:
+        if isinstance(batch, Batch):
+            return self.arrange(self.to_device(batch.inputs)), self.to_device(batch.labels)
+        return map_leaves(self.to_device, batch)
+
+    def stream(self, stream: Stream) -> Batches:
+        yield from map(self.place, stream.open())
+
+    def open(self, feed: Feed) -> Batches:
+        if isinstance(feed, Resident):
+            return _endless([self.place(batch) for batch in feed.batches])
+        return self.timed(self.load(feed) if isinstance(feed, Loader) else self.stream(feed))
+
+    def timed(self, batches: Batches) -> Batches:
+        with closing(batches):
+            while True:
+                with self.waiting:
+                    batch = next(batches)
+                yield batch
+
+
+def _endless(batches: list[Any]) -> Batches:
+    yield from itertools.cycle(batches)

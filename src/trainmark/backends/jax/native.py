@@ -1,0 +1,72 @@
+"""A user's own JAX parameters, with their loss or step."""
+
+import re
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from trainmark.backends.base import Observed, narrowest
+from trainmark.backends.jax import optimizers
+from trainmark.backends.jax.feeder import JaxFeeder
+from trainmark.backends.jax.trainer import JaxTrainer, State
+from trainmark.errors import CaseError
+from trainmark.models.own import Native
+from trainmark.models.weights import Weights
+
+_PRODUCT_OPERAND = re.compile(
+    r"stablehlo\.(?:dot_general|convolution).* : \(tensor<(?:\d+x)*(\w+)>"
+)
+_DTYPES = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64"}
+
+
+class JaxNativeTrainer(JaxTrainer):
+    def __init__(self, native: Native, feeder: JaxFeeder) -> None:
+        super().__init__(feeder, feeder.setup.tuning)
+        self._native = native
+        if native.step and self.setup.mixed:
+            raise CaseError("unsupported", "a JAX step chooses its own types; return a 'loss'")
+        own = native.optimizer
+        if native.step:
+            optimizer = own
+        elif own:
+            optimizer = own.init(native.model)
+        else:
+            optimizer = optimizers.initial_moments(self.setup.optimizer, native.model)
+        # Copies, so that donating them spares the user's arrays, which may also share memory.
+        parameters, optimizer = jax.tree.map(np.array, (native.model, optimizer))
+        self._start(parameters, None, optimizer)
+
+    def weights(self) -> Weights:
+        leaves = jax.tree.leaves(self._state.parameters)
+        return {str(index): np.array(leaf, np.float32) for index, leaf in enumerate(leaves)}
+
+    def observe(self) -> Observed:
+        program = self._step.lower(self._state, self._last_batch).as_text()
+        types = {_DTYPES.get(name, name) for name in _PRODUCT_OPERAND.findall(program)}
+        return self._observed(narrowest(types))
+
+    def _pure_step(self, state: State, batch: Any) -> tuple[State, Any]:
+        if not self._native.step:
+            return super()._pure_step(state, batch)
+        parameters, optimizer, loss = self._native.step(state.parameters, state.optimizer, batch)
+        return state._replace(parameters=parameters, optimizer=optimizer), loss
+
+    def _loss(self, parameters: Any, state: State, batch: Any) -> tuple[Any, Any]:
+        assert self._native.loss
+        if self.setup.mixed:
+            parameters, batch = jax.tree.map(self._narrowed, (parameters, batch))
+        return self._native.loss(parameters, batch).astype(self.setup.weight_dtype), None
+
+    def _narrowed(self, values: Any) -> Any:
+        is_float = jnp.issubdtype(values.dtype, jnp.floating)
+        return values.astype(self.setup.compute_dtype) if is_float else values
+
+    def _update(self, state: State, gradients: Any) -> tuple[Any, Any]:
+        if not self._native.optimizer:
+            return super()._update(state, gradients)
+        changes, optimizer = self._native.optimizer.update(
+            gradients, state.optimizer, state.parameters
+        )
+        return jax.tree.map(jnp.add, state.parameters, changes), optimizer

@@ -1,0 +1,50 @@
+"""Batches for PaddlePaddle, with images decoded by its `DataLoader`'s processes."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle import io
+
+from trainmark.backends.feeder import Batches, Feeder
+from trainmark.data.feeds import PREFETCH, Loader, raise_fault
+
+
+class _Steps(io.IterableDataset):
+    def __init__(self, loader: Loader) -> None:
+        self._load = loader.load
+
+    def __iter__(self) -> Iterator[Any]:
+        worker = io.get_worker_info()
+        for step in itertools.count(worker.id, worker.num_workers):
+            images, labels, fault = self._load(step, None)
+            # Channels first while they are still bytes, and in the loader's process. The fault
+            # goes as text, since an array would be sent to the device.
+            yield images.transpose(0, 3, 1, 2).copy(), labels, fault.tobytes().decode()
+
+
+class PaddleFeeder(Feeder):
+    def to_device(self, values: Any) -> paddle.Tensor:
+        return paddle.to_tensor(values, place=paddle.get_device())
+
+    def arrange(self, inputs: paddle.Tensor) -> paddle.Tensor:
+        if not inputs.is_floating_point():
+            return inputs
+        return inputs.transpose([0, 3, 1, 2]).contiguous().astype(self.setup.weight_dtype)
+
+    def load(self, loader: Loader) -> Batches:
+        scale, shift = (
+            self.to_device(row[0, :, None, None]) for row in (loader.scale, loader.shift)
+        )
+        batches = io.DataLoader(
+            _Steps(loader), batch_size=None, num_workers=loader.workers, prefetch_factor=PREFETCH
+        )
+        for images, labels, fault in batches:
+            raise_fault(np.frombuffer(fault.encode(), np.uint8))
+            yield images.astype("float32").multiply_(scale).add_(shift), labels
+
+    def wait(self, batch: Any) -> None:
+        if self.setup.device == "gpu":
+            paddle.device.synchronize()

@@ -1,0 +1,120 @@
+"""The layers that `paddle.nn` has no class for."""
+
+from typing import Any
+
+import paddle
+from paddle import Tensor, nn
+from paddle.nn import functional
+
+from trainmark.case import PADDING
+from trainmark.models import layers
+
+# Far below any score, and still finite in float16.
+_EXCLUDED = -1e4
+
+
+class Container(nn.Layer):
+    def __init__(self, **inner: nn.Layer) -> None:
+        super().__init__()
+        for name, layer in inner.items():
+            self.add_sublayer(name, layer)
+
+
+class Residual(Container):
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.body(inputs) + self.shortcut(inputs)
+
+
+class ChannelGate(Container):
+    def forward(self, images: Tensor) -> Tensor:
+        return images * self.gate(images).unsqueeze([2, 3])
+
+
+class AtLastWord(Container):
+    def forward(self, words: Tensor) -> Tensor:
+        last = (words != PADDING).astype("int64").sum(1, keepdim=True) - 1
+        return _take_positions(self.body(words), last).squeeze(1)
+
+
+class TiedEmbedding(Container):
+    def forward(self, words: Tensor) -> Tensor:
+        outputs = self.body(self.embedding(words))
+        return paddle.matmul(outputs, self.embedding.weight, transpose_y=True)
+
+
+class Translator(Container):
+    def forward(self, rows: Tensor) -> Tensor:
+        source, real = self.source(rows[:, 0]), (rows[:, 0] != PADDING).astype("int64")
+        places = paddle.arange(rows.shape[2])
+        # Reversing only the real words leaves the padding last, so the fused LSTM needs no mask.
+        order = real * (real.sum(1, keepdim=True) - 1 - places) + (1 - real) * places
+        backwards = _take_positions(self.backwards(_take_positions(source, order)), order)
+        memory = paddle.concat([self.forwards(source), backwards], 2)
+        keys, hidden = self.key_score(memory).squeeze(2), self.start(backwards[:, 0]).tanh()
+        mask = (1 - real).astype(keys.dtype) * _EXCLUDED
+        cell, states = paddle.zeros_like(hidden), []
+        for word in self.target(rows[:, 1]).unbind(1):
+            shares = functional.softmax((keys + self.query_score(hidden)).tanh() + mask)
+            context = paddle.matmul(shares.unsqueeze(1), memory).squeeze(1)
+            hidden, cell = self.cell(paddle.concat([context, word], 1), (hidden, cell))
+            states.append(hidden)
+        return paddle.stack(states, 1)
+
+
+def _take_positions(sequence: Tensor, positions: Tensor) -> Tensor:
+    samples, length, width = sequence.shape
+    rows = positions + length * paddle.arange(samples).unsqueeze(1)
+    return paddle.gather(sequence.flatten(0, 1), rows.flatten()).reshape([samples, -1, width])
+
+
+class FlattenChannelsLast(nn.Layer):
+    def forward(self, images: Tensor) -> Tensor:
+        return images.transpose([0, 2, 3, 1]).flatten(1)
+
+
+class FirstPosition(nn.Layer):
+    def forward(self, sequence: Tensor) -> Tensor:
+        return sequence[:, 0]
+
+
+class Embedding(nn.Embedding):
+    def forward(self, words: Tensor) -> Tensor:
+        return functional.embedding(words.clip(min=0), self.weight)
+
+
+class Positions(nn.Embedding):
+    def forward(self, sequence: Tensor) -> Tensor:
+        return sequence + self.weight[: sequence.shape[1]]
+
+
+class ClassToken(nn.Embedding):
+    def forward(self, images: Tensor) -> Tensor:
+        token = self.weight.astype(images.dtype).expand([images.shape[0], 1, self.weight.shape[1]])
+        return paddle.concat([token, images.flatten(2).transpose([0, 2, 1])], 1)
+
+
+class LSTM(nn.Layer):
+    def __init__(self, layer: layers.LSTM, stepwise: bool) -> None:
+        super().__init__()
+        self.stepwise = stepwise
+        # Paddle has two biases a gate, and the model has one. The fused kernel insists on finding
+        # the second's gradient, so it stays at zero by being kept from the optimizer.
+        zero = paddle.ParamAttr(initializer=nn.initializer.Constant(0.0))
+        kind = nn.LSTMCell if stepwise else nn.LSTM
+        self.lstm = kind(layer.features_in, layer.units, bias_hh_attr=zero)
+
+    def tensor(self, name: str) -> Tensor:
+        return getattr(self.lstm, name if self.stepwise else f"{name}_l0")
+
+    def forward(self, inputs: Tensor, state: Any = None) -> Any:
+        return self.lstm(inputs, state)[1] if self.stepwise else self.lstm(inputs)[0]
+
+
+class Attention(nn.Layer):
+    def __init__(self, layer: layers.Attention) -> None:
+        super().__init__()
+        self.heads, self.causal = layer.heads, layer.causal
+
+    def forward(self, sequence: Tensor) -> Tensor:
+        parts = sequence.reshape([0, 0, 3, self.heads, -1]).unbind(2)
+        return functional.scaled_dot_product_attention(*parts, is_causal=self.causal).flatten(2)

@@ -1,0 +1,54 @@
+"""What a backend is asked to build."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from trainmark.case import Device, Mode, Precision
+from trainmark.models.layers import Layer, Shape
+from trainmark.models.optimizers import Optimizer
+
+# Dynamic loss scaling: halve on overflow, and double after this many steps without one.
+INITIAL_LOSS_SCALE = 2.0**15
+LOSS_SCALE_GROWTH_STEPS = 2000
+
+_COMPUTE_DTYPES = {"fp64": "float64", "bf16": "bfloat16", "fp16": "float16"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    batch_size: int
+    optimizer: Optimizer
+    device: Device
+    device_id: int
+    threads: int
+    # float64 is for verification alone.
+    precision: Precision | Literal["fp64"]
+    loss_scale: float | None
+    compiled: bool
+    mode: Mode
+    tuning: bool
+    seed: int
+
+    @property
+    def compute_dtype(self) -> str:
+        """The type of convolutions and matrix products."""
+        return _COMPUTE_DTYPES.get(self.precision, "float32")
+
+    @property
+    def weight_dtype(self) -> str:
+        """The type of weights, inputs, normalisation and the loss."""
+        return "float64" if self.precision == "fp64" else "float32"
+
+    @property
+    def mixed(self) -> bool:
+        return self.compute_dtype != self.weight_dtype
+
+
+@dataclass(frozen=True)
+class Tree:
+    """A model in layers. Its loss is the mean cross-entropy of the labels that are not padding."""
+
+    network: Layer
+    input_shape: Shape
+    # The gradient is that of the loss times this.
+    loss_weight: float = 1.0

@@ -1,0 +1,86 @@
+"""Batches for TensorFlow, with images decoded in parallel by `tf.data`."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from trainmark.backends.feeder import Batches, Feeder, Waiting
+from trainmark.backends.setup import Setup
+from trainmark.data.feeds import PREFETCH, Feed, Loader, Resident, raise_fault
+
+# A dataset, and what turns each of its elements into a batch.
+Pipeline = tuple[Any, Callable[..., Any]]
+
+
+class TensorFlowFeeder(Feeder):
+    def __init__(self, setup: Setup, waiting: Waiting, device: str) -> None:
+        super().__init__(setup, waiting)
+        self._device = device
+
+    def to_device(self, values: Any) -> Any:
+        with tf.device(self._device):
+            return tf.identity(values)
+
+    def arrange(self, inputs: Any) -> Any:
+        return tf.cast(inputs, self.setup.weight_dtype) if inputs.dtype.is_floating else inputs
+
+    def load(self, loader: Loader) -> Batches:
+        dataset, finish = self.pipeline(loader)
+        for element in dataset:
+            yield finish(*element)
+
+    def wait(self, batch: Any) -> None:
+        # On the CPU, a function has finished when its call returns.
+        if self.setup.device == "gpu":
+            tf.test.experimental.sync_devices()
+
+    def pipeline(self, feed: Feed) -> Pipeline:
+        if isinstance(feed, Loader):
+            return self._decoding(feed)
+        if isinstance(feed, Resident):
+            placed = [self.place(batch) for batch in feed.batches]
+            datasets = (tf.data.Dataset.from_tensors(_leaves(batch)) for batch in placed)
+            dataset = functools.reduce(tf.data.Dataset.concatenate, datasets).repeat()
+            return dataset, lambda *leaves: tf.nest.pack_sequence_as(placed[0], leaves)
+        first = next(feed.open())
+        signature = tuple(tf.TensorSpec([None] * each.ndim, each.dtype) for each in _leaves(first))
+        dataset = tf.data.Dataset.from_generator(
+            lambda: map(_leaves, feed.open()), output_signature=signature
+        )
+        return dataset.prefetch(PREFETCH), lambda *leaves: self.place(
+            tf.nest.pack_sequence_as(first, leaves)
+        )
+
+    def _decoding(self, loader: Loader) -> Pipeline:
+        def load(step: Any) -> Any:
+            images, labels, fault = tf.numpy_function(
+                lambda number: loader.load(int(number), None),
+                [step],
+                [tf.uint8, tf.int64, tf.uint8],
+            )
+            return (
+                tf.ensure_shape(images, loader.shape),
+                tf.ensure_shape(labels, loader.shape[:1]),
+                tf.ensure_shape(fault, [None]),
+            )
+
+        dataset = tf.data.Dataset.counter().map(load, loader.workers, deterministic=True)
+        dataset = dataset.prefetch(loader.workers)
+        scale, shift = self.to_device(loader.scale), self.to_device(loader.shift)
+
+        def finish(images: Any, labels: Any, fault: Any) -> tuple[Any, Any]:
+            if len(fault) > 1:
+                raise_fault(fault.numpy())
+            with tf.device(self._device):
+                return tf.cast(images, tf.float32) * scale + shift, labels
+
+        # `fit` cannot take a dataset that ends on the GPU.
+        if self.setup.device == "gpu" and self.setup.mode == "loop":
+            dataset = dataset.apply(tf.data.experimental.prefetch_to_device(self._device, 1))
+        return dataset, finish
+
+
+def _leaves(batch: Any) -> tuple[Any, ...]:
+    return tuple(tf.nest.flatten(batch))

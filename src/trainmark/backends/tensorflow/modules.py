@@ -1,0 +1,85 @@
+"""The layers that Keras lacks, or has in another form."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from trainmark.case import PADDING
+from trainmark.models import layers
+
+# Far below any score, and still finite in float16.
+_EXCLUDED = -1e4
+
+
+class FusedBatchNormalization(keras.layers.BatchNormalization):
+    """Keras 3 spells normalisation out in a dozen operations; TensorFlow has one kernel for it."""
+
+    def call(self, inputs: Any, training: bool = False) -> Any:
+        outputs, mean, variance = tf.compat.v1.nn.fused_batch_norm(
+            inputs,
+            self.gamma.value,
+            self.beta.value,
+            self.moving_mean.value,
+            self.moving_variance.value,
+            epsilon=self.epsilon,
+            is_training=bool(training),
+            exponential_avg_factor=1 - self.momentum,
+        )
+        if training:
+            self.moving_mean.assign(mean)
+            self.moving_variance.assign(variance)
+        return outputs
+
+
+class Table(keras.layers.Layer):
+    def __init__(self, rows: int, width: int) -> None:
+        super().__init__()
+        self.table = self.add_weight((rows, width), "zeros", autocast=False)
+        self.built = True
+
+    def read(self) -> Any:
+        return tf.cast(self.table.value, self.compute_dtype)
+
+    def look_up(self, words: Any) -> Any:
+        # The reshape makes the gradient dense, as in the other frameworks. Keras would clip a
+        # sparse one by a norm that counts a repeated word wrongly.
+        table = tf.reshape(self.table.value, self.table.shape)
+        return tf.cast(tf.gather(table, tf.maximum(words, 0)), self.compute_dtype)
+
+
+def attend(layer: layers.Attention, inputs: Any) -> Any:
+    """TensorFlow has no fused kernel for it."""
+    samples, length, width = tf.shape(inputs)[0], tf.shape(inputs)[1], inputs.shape[2] // 3
+    parts = tf.reshape(inputs, (samples, length, 3, layer.heads, width // layer.heads))
+    queries, keys, values = tf.unstack(tf.transpose(parts, (2, 0, 3, 1, 4)))
+    scores = tf.matmul(queries * keys.shape[-1] ** -0.5, keys, transpose_b=True)
+    if layer.causal:
+        later = tf.range(length)[:, None] < tf.range(length)
+        scores += tf.cast(later, scores.dtype) * _EXCLUDED
+    mixed = tf.transpose(tf.nn.softmax(scores) @ values, (0, 2, 1, 3))
+    return tf.reshape(mixed, (samples, length, width))
+
+
+def lengths(words: Any) -> Any:
+    return tf.reduce_sum(tf.cast(words != PADDING, tf.int32), 1)
+
+
+def translate(rows: Any, inner: Any, cell_layer: Any) -> Any:
+    source, real = inner("source", rows[:, 0]), lengths(rows[:, 0])
+    # Reversing only the real words leaves the padding last, so the fused LSTM needs no mask.
+    backwards = inner("backwards", tf.reverse_sequence(source, real, seq_axis=1))
+    backwards = tf.reverse_sequence(backwards, real, seq_axis=1)
+    memory = tf.concat([inner("forwards", source), backwards], 2)
+    keys = inner("key_score", memory)[..., 0]
+    mask = tf.cast(rows[:, 0] == PADDING, keys.dtype) * _EXCLUDED
+
+    def decode(state: Any, word: Any) -> Any:
+        shares = tf.nn.softmax(tf.tanh(keys + inner("query_score", state[0])) + mask)
+        context = (shares[:, None] @ memory)[:, 0]
+        return tuple(cell_layer(tf.concat([context, word], 1), list(state))[1])
+
+    hidden = tf.tanh(inner("start", backwards[:, 0]))
+    words = tf.transpose(inner("target", rows[:, 1]), (1, 0, 2))
+    states, _ = tf.scan(decode, words, (hidden, tf.zeros_like(hidden)))
+    return tf.transpose(states, (1, 0, 2))

@@ -1,0 +1,44 @@
+"""A user's own Keras model."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from trainmark.backends.base import Observed, narrowest
+from trainmark.backends.tensorflow.feeder import TensorFlowFeeder
+from trainmark.backends.tensorflow.optimizers import make_optimizer
+from trainmark.backends.tensorflow.trainer import TensorFlowTrainer
+from trainmark.errors import CaseError
+from trainmark.models.own import Native
+from trainmark.models.weights import Weights
+
+
+class TensorFlowNativeTrainer(TensorFlowTrainer):
+    def __init__(self, native: Native, feeder: TensorFlowFeeder) -> None:
+        self._native = native
+        if not hasattr(native.model, "compute_dtype"):
+            raise CaseError("unsupported", "a TensorFlow model must be a Keras model or layer")
+        optimizer = make_optimizer(feeder.setup, native.optimizer)
+        super().__init__(feeder, [native.model], self._own_loss, optimizer)
+        if native.step:
+            self._step = self._as_function(self._own_step)
+
+    def weights(self) -> Weights:
+        variables = self._model.trainable_variables
+        return {str(index): np.array(each, np.float32) for index, each in enumerate(variables)}
+
+    def observe(self) -> Observed:
+        # Keras has no public walk over nested layers.
+        layers = self._native.model._flatten_layers()
+        leaves = [layer for layer in layers if layer.weights and not layer._layers]
+        return self._observed(narrowest({layer.compute_dtype for layer in leaves}))
+
+    def _own_loss(self, batch: Any) -> Any:
+        assert self._native.loss
+        return tf.cast(self._native.loss(self._native.model, batch), self.setup.weight_dtype)
+
+    def _own_step(self, batch: Any) -> Any:
+        assert self._native.step
+        self._note_trace()
+        return self._native.step(self._native.model, self._optimizer, batch)

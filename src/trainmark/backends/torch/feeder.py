@@ -1,0 +1,103 @@
+"""Batches for PyTorch, with images decoded by a `DataLoader`'s processes."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+from trainmark.backends.feeder import Batches, Feeder, Waiting
+from trainmark.backends.setup import Setup
+from trainmark.data.feeds import PREFETCH, Array, Loader, raise_fault
+
+
+class _Steps(Dataset):
+    def __init__(self, loader: Loader, tuning: bool) -> None:
+        self._load = loader.load
+        vectorised = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+        self._resize = _resize if tuning and vectorised else None
+
+    def __getitem__(self, step: int) -> tuple[Any, Any, bytes]:
+        images, labels, fault = self._load(step, self._resize)
+        return torch.from_numpy(images), labels.tolist(), fault.tobytes()
+
+
+def _resize(image: Any, box: tuple[int, int, int, int], size: tuple[int, int]) -> Array:
+    """Pillow's own bilinear filter, as PyTorch vectorises it."""
+    crop = image.crop(box)
+    # Pillow keeps colour pixels in four bytes, and the kernel works on four as well.
+    layout = "RGBX" if crop.mode == "RGB" else crop.mode
+    pixels = torch.frombuffer(crop.tobytes("raw", layout), dtype=torch.uint8)
+    planes = pixels.view(1, crop.height, crop.width, -1).permute(0, 3, 1, 2)
+    resized = torch.nn.functional.interpolate(planes, size, mode="bilinear", antialias=True)
+    content = resized.permute(0, 2, 3, 1).contiguous().numpy()
+    if layout != "RGBX":
+        return np.asarray(content[0])
+    from PIL import Image
+
+    packed = Image.frombuffer("RGBX", size[::-1], content, "raw", "RGBX", 0, 1).tobytes(
+        "raw", "RGB"
+    )
+    return np.frombuffer(packed, np.uint8)
+
+
+class TorchFeeder(Feeder):
+    def __init__(self, setup: Setup, waiting: Waiting, device: torch.device) -> None:
+        super().__init__(setup, waiting)
+        self.device, self.dtype = device, getattr(torch, setup.weight_dtype)
+        self._pins = device.type == "cuda" and setup.tuning
+
+    def to_device(self, values: Any) -> torch.Tensor:
+        tensor = torch.as_tensor(values)
+        if self._pins and not tensor.is_cuda:
+            return tensor.pin_memory().to(self.device, non_blocking=True)
+        return tensor.to(self.device)
+
+    def arrange(self, inputs: torch.Tensor) -> torch.Tensor:
+        if not inputs.is_floating_point():
+            return inputs
+        images = inputs.permute(0, 3, 1, 2).to(self.dtype)
+        if self.setup.tuning:
+            return images
+        # `contiguous` would leave a one-channel image with channels-last strides.
+        return images.clone(memory_format=torch.contiguous_format)
+
+    def load(self, loader: Loader) -> Batches:
+        scale, shift = self.to_device(loader.scale), self.to_device(loader.shift)
+        batches = DataLoader(
+            _Steps(loader, self.setup.tuning),
+            batch_size=None,
+            sampler=itertools.count(),
+            num_workers=loader.workers,
+            prefetch_factor=PREFETCH,
+            pin_memory=self._pins,
+            multiprocessing_context="fork",
+        )
+        for images, labels in self._copied_ahead(map(_checked, batches)):
+            yield self.arrange(images.float().mul_(scale).add_(shift)), labels
+
+    def wait(self, batch: Any) -> None:
+        if self.device.type == "cuda":
+            torch.cuda.synchronize(self.device)
+
+    def _copied_ahead(self, batches: Iterator[Any]) -> Iterator[Any]:
+        """On a stream of their own, so that a copy overlaps the steps that are still queued."""
+        if not self._pins:
+            yield from ([self.to_device(each) for each in batch] for batch in batches)
+            return
+        copying, training = torch.cuda.Stream(self.device), torch.cuda.current_stream(self.device)
+        for batch in batches:
+            with torch.cuda.stream(copying):
+                placed = [self.to_device(each) for each in batch]
+            training.wait_stream(copying)
+            for tensor in placed:
+                tensor.record_stream(training)
+            yield placed
+
+
+def _checked(loaded: Any) -> tuple[torch.Tensor, torch.Tensor]:
+    images, labels, fault = loaded
+    raise_fault(np.frombuffer(fault, np.uint8))
+    return images, torch.tensor(labels)

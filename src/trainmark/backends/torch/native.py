@@ -1,0 +1,49 @@
+"""A user's own `torch.nn.Module`."""
+
+from functools import partial
+from typing import Any
+
+import torch
+
+from trainmark.backends.base import Observed, narrowest
+from trainmark.backends.torch.feeder import TorchFeeder
+from trainmark.backends.torch.trainer import TorchTrainer
+from trainmark.models.own import Native
+from trainmark.models.weights import Weights
+
+
+class TorchNativeTrainer(TorchTrainer):
+    def __init__(self, native: Native, feeder: TorchFeeder) -> None:
+        # Its layout stays the user's: channels-last would break code that calls `view`.
+        super().__init__(native.model.to(feeder.device).train(), feeder)
+        self._start_optimizer(native.optimizer)
+        self._own_step = None
+        if native.step:
+            self._plain = partial(native.step, self._module, self._optimizer)
+            self._own_step, self._compiled_parts = self._compiled(self._plain), "the user's step"
+        else:
+            assert native.loss
+            self._plain = partial(native.loss, self._module)
+            self._forward = self._compiled(self._plain)
+
+    def step(self, batch: Any) -> torch.Tensor:
+        if not self._own_step:
+            return super().step(batch)
+        with self._autocast():
+            return torch.as_tensor(self._own_step(batch)).detach()
+
+    def weights(self) -> Weights:
+        named = self._module.named_parameters()
+        return {name: each.detach().float().cpu().numpy().copy() for name, each in named}
+
+    def observe(self) -> Observed:
+        seen: set[str] = set()
+
+        def note(_module: Any, _inputs: Any, output: Any) -> None:
+            output = output[0] if isinstance(output, tuple) else output
+            seen.add(str(getattr(output, "dtype", "")).removeprefix("torch."))
+
+        # One more pass, uncompiled, since hooks inside a compiled one would change it.
+        with self._autocast(), torch.nn.modules.module.register_module_forward_hook(note):
+            self._plain(self._last_batch)
+        return self._observed(narrowest(seen))

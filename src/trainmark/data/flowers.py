@@ -1,0 +1,48 @@
+"""Oxford Flowers 102. Its index is in MATLAB files, which the controller reads for the workers."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from trainmark.data.dataset import Listed, Split
+from trainmark.data.files import child_named, find_files
+from trainmark.errors import InputError
+
+_INDEX = re.compile(r"(imagelabels|setid)\.mat", re.IGNORECASE)
+_IMAGE = re.compile(r"image_(\d+)\.jpe?g", re.IGNORECASE)
+# Benchmarks swap the official splits, whose training set has only 1,020 images.
+_SPLITS: dict[str, Split] = {"tstid": "train", "trnid": "test"}
+
+
+def recognises(path: Path) -> bool:
+    return path.is_dir() and bool(find_files(path, _INDEX))
+
+
+def read_listing(path: Path) -> tuple[Listed, ...]:
+    folder = find_files(path, _INDEX)[0].parent
+    labels = _read_numbers(folder, "imagelabels.mat", "labels")
+    images = {int(re.sub(r"\D", "", file.stem)): file for file in find_files(folder, _IMAGE)}
+    listing = []
+    for key, split in _SPLITS.items():
+        for number in _read_numbers(folder, "setid.mat", key):
+            if number not in images:
+                raise InputError(
+                    f"{folder} lacks jpg/image_{number:05}.jpg. Unpack 102flowers.tgz."
+                )
+            if not 1 <= number <= len(labels) or labels[number - 1] < 1:
+                raise InputError(f"{folder}/imagelabels.mat has no label for image {number}.")
+            listing.append(Listed(str(images[number]), labels[number - 1] - 1, split))
+    return tuple(listing)
+
+
+def _read_numbers(folder: Path, name: str, key: str) -> list[int]:
+    from scipy.io import loadmat
+
+    file = child_named(folder, name)
+    if file is None:
+        raise InputError(f"{folder} lacks Flowers 102's {name}.")
+    try:
+        values: Any = loadmat(file, variable_names=[key])[key]
+        return [int(value) for value in values.ravel()]
+    except Exception as error:  # SciPy has no one error for a damaged file.
+        raise InputError(f"{file} is damaged, or lacks '{key}' ({error}).") from None

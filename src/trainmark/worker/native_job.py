@@ -1,0 +1,98 @@
+"""A job whose model, and data, are the user's own in one framework."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from trainmark.backends.base import Observed, Runtime
+from trainmark.backends.catalog import FRAMEWORKS, framework_of
+from trainmark.data.feeds import Resident, Stream, count_samples
+from trainmark.errors import CaseError, InputError
+from trainmark.models.own import DEFAULT_BATCH_SIZE, OFFERED, Native, OwnFunction
+from trainmark.models.weights import Weights
+from trainmark.record import Workload
+from trainmark.worker.input_only import InputOnlyTrainer
+from trainmark.worker.job import Job, checksums
+from trainmark.worker.protocol import Build, Card, Describe, Inspected
+from trainmark.worker.setup import offered_arguments
+
+
+def describe(order: Describe) -> Card:
+    """Call a user's function once, to learn what kind of model it makes."""
+    function = OwnFunction(order.model)
+    batch_size = order.batch_size or function.default("batch_size") or DEFAULT_BATCH_SIZE
+    found = function.call({**vars(order), "batch_size": batch_size})
+    takes = tuple(name for name in OFFERED if name in function.parameters)
+    if not isinstance(found, Native):
+        return Card(recipe=function.recipe(found, batch_size), takes=takes)
+    framework = framework_of(found.model)
+    if framework is None:
+        raise InputError(
+            f"the 'model' of {order.model} is a {type(found.model).__name__}, which belongs to "
+            f"none of {', '.join(FRAMEWORKS)}."
+        )
+    samples = count_samples(found.batch if found.loader is None else next(_cycle(found.loader)))
+    if not samples:
+        raise InputError(f"a batch of {order.model} holds no array to count samples from.")
+    return Card(
+        recipe=function.recipe(found, samples),
+        takes=takes,
+        framework=framework,
+        has_optimizer=found.optimizer is not None,
+        has_loader=found.loader is not None,
+    )
+
+
+class NativeJob(Job):
+    def __init__(self, runtime: Runtime, order: Build) -> None:
+        super().__init__(runtime, order)
+        case = order.case
+        native = OwnFunction(case.model).call(offered_arguments(case, None))
+        assert isinstance(native, Native)
+        if native.step and case.precision == "fp16":
+            raise CaseError(
+                "unsupported", "fp16 needs loss scaling, which an own 'step' would lack"
+            )
+        if native.step and case.mode == "fit":
+            raise CaseError("unsupported", "`fit` has its own step; return a 'loss' to use it")
+        loader = native.loader
+        self._feed = Resident([native.batch]) if loader is None else Stream(lambda: _cycle(loader))
+        if case.input_only:
+            self._trainer = InputOnlyTrainer(self._feeder)
+        else:
+            self._trainer = runtime.adopt(native, self._feeder)
+        self._trainer.feed(self._feed)
+
+    def inspect(self) -> Inspected:
+        if self._trainer.samples != self._case.batch_size:
+            raise CaseError(
+                "failed",
+                f"asked for a batch of {self._case.batch_size}, but the first array of the first "
+                f"batch has {self._trainer.samples} rows",
+            )
+        inspected = super().inspect()
+        # Only now, since some frameworks make their weights in the first step.
+        self._earlier = checksums(self._trainer.weights())
+        return inspected
+
+    def _workload(self, observed: Observed) -> Workload:
+        return Workload(
+            version=self._recipe.version,
+            parameters=observed.parameters,
+            flops_per_sample=None,
+            input_shape=None,
+            classes=None,
+            data_format="own",
+        )
+
+    def _has_stood_still(self, weights: Weights) -> bool:
+        return checksums(weights) == self._earlier
+
+
+def _cycle(loader: Iterable[Any]) -> Iterator[Any]:
+    while True:
+        empty = True
+        for batch in loader:
+            empty = False
+            yield batch
+        if empty:
+            raise InputError("the 'loader' has no more batches. Make it endless, or reusable.")
