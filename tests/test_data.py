@@ -1,5 +1,4 @@
 import gzip
-import itertools
 import os
 import pickle
 import shutil
@@ -13,20 +12,20 @@ from hypothesis import strategies as st
 
 from support.datasets import fashion_mnist, idx_bytes, write_cifar, write_idx
 from trainmark import InputError
-from trainmark.data import batches
-from trainmark.data.formats import Samples, check_dataset, load_dataset
+from trainmark.data.arrays import load_arrays
+from trainmark.data.check import check_dataset
 
 IMAGES, LABELS = Path("set/train-images-idx3-ubyte"), Path("set/train-labels-idx1-ubyte")
 
 
 def load(path):
-    return load_dataset(check_dataset(Path(path)))
+    return load_arrays(check_dataset(Path(path)))
 
 
 def test_fashion_mnist_is_read_whole():
     dataset = check_dataset(fashion_mnist())
     assert (dataset.input_shape, dataset.classes) == ((28, 28, 1), 10)
-    splits = load_dataset(dataset)
+    splits = load_arrays(dataset)
     assert np.bincount(splits["train"].labels).tolist() == [6000] * 10
     assert np.bincount(splits["test"].labels).tolist() == [1000] * 10
     assert splits["train"].images.mean() / 255 == pytest.approx(0.2860, abs=1e-4)
@@ -97,7 +96,7 @@ def test_data_that_changes_after_the_check_is_refused():
     dataset = check_dataset(Path("set"))
     write_idx("set", train=99)
     with pytest.raises(InputError, match="changed after"):
-        load_dataset(dataset)
+        load_arrays(dataset)
 
 
 @pytest.mark.parametrize("archive", [None, "gztar", "tar", "zip"])
@@ -158,27 +157,3 @@ def test_an_archive_cut_anywhere_is_refused(kind, share):
         os.truncate(archive, int(archive.stat().st_size * share))
         with pytest.raises(InputError, match="cifar"):
             check_dataset(archive)
-
-
-def numbered(count):
-    return Samples(np.zeros((count, 1, 1, 1), np.uint8), np.arange(count, dtype=np.int32))
-
-
-def test_each_epoch_is_reshuffled_and_holds_no_sample_twice():
-    stream = batches.training_batches(numbered(100), 32, 0, 100, None)
-    first, second = ([*itertools.chain(*(next(stream).labels for _ in range(3)))] for _ in "12")
-    assert len(set(first)) == len(set(second)) == 96
-    assert first != second
-
-
-@given(st.integers(1, 200), st.integers(0, 250))
-def test_a_shuffle_buffer_bounds_how_far_a_sample_moves(count, buffer):
-    order = batches.shuffled_order(count, buffer, np.random.default_rng(0))
-    assert sorted(order) == list(range(count))
-    assert np.abs(order - np.arange(count)).max() < max(buffer, 1)
-
-
-def test_evaluation_sees_every_sample_once_in_whole_batches():
-    seen = list(batches.evaluation_batches(numbered(70), 32))
-    assert [len(batch.inputs) for batch in seen] == [32, 32, 32]
-    assert np.concatenate([batch.labels for batch in seen]).tolist() == list(range(70))

@@ -12,6 +12,7 @@ import pytest
 from packaging.requirements import Requirement
 
 from support.commands import BRIEF_FLAGS, ROOT, cli, cli_json
+from support.datasets import write_class_folders
 
 DISTRIBUTIONS = {
     "torch": ["torch"],
@@ -19,7 +20,7 @@ DISTRIBUTIONS = {
     "jax": ["jax"],
     "paddle": ["paddlepaddle", "setuptools"],
 }
-CORE = ["numpy", "pydantic", "rich", "scipy", "typer"]
+CORE = ["numpy", "pillow", "pydantic", "rich", "scipy", "typer"]
 LIST_MODULES_AT_EXIT = """
 import json, os, sys
 leave = os._exit
@@ -67,6 +68,16 @@ def test_a_worker_needs_only_numpy_and_its_framework(framework):
     homes = (str(site), sys.base_prefix + "/lib", str(ROOT / "src/trainmark"), "/tmp/__autograph")
     files = [file for file in modules.values() if file and file.startswith("/")]
     assert [file for file in files if not file.startswith(homes)] == []
+
+
+def test_tfrecords_and_native_models_need_neither_tensorflow_nor_trainmark():
+    folder, _ = environment_with("bare", "numpy", "pillow", "jax")
+    write_class_folders("set")
+    assert cli("data", "pack", "set", "shards").returncode == 0
+    flags = [*BRIEF_FLAGS, "--framework=jax", f"--python=jax={folder}"]
+    for arguments in (["lenet", "--data=shards"], [f"{ROOT}/examples/jax_mlp.py:simple"]):
+        status, (result,) = cli_json("run", *arguments, *flags)
+        assert (status, result["environment"]["python"]) == (0, str(folder / "bin/python"))
 
 
 def test_a_missing_framework_fails_its_case_and_the_sweep_goes_on():

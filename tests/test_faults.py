@@ -75,7 +75,7 @@ def test_an_enormous_loss_scale_skips_every_update_and_gives_no_rate():
 
 @pytest.mark.parametrize("framework", ["torch", "tensorflow", "jax"])
 def test_a_dynamic_scale_falls_until_updates_go_through(framework):
-    too_high = "import trainmark.backends.base as base; base.INITIAL_LOSS_SCALE = 2.0**24"
+    too_high = "import trainmark.backends.setup as setup; setup.INITIAL_LOSS_SCALE = 2.0**24"
     result = run_sabotaged(too_high, framework, precision="fp16", warmup=20)
     assert result.status == "ok"
     assert result.records[0].warmup[0].skipped_updates == 1
@@ -144,9 +144,11 @@ def test_a_silent_fall_back_to_the_cpu_gives_no_rate():
     pretend = """
     import dataclasses
     from trainmark.backends.paddle.runtime import PaddleRuntime as Runtime
-    build = Runtime.build
+    configure = Runtime.configure
     Runtime.gpus = lambda self: ("a card",)
-    Runtime.build = lambda self, setup: build(self, dataclasses.replace(setup, device="cpu"))
+    Runtime.configure = lambda self, setup, waiting: configure(
+        self, dataclasses.replace(setup, device="cpu"), waiting
+    )
     """
     result = run_sabotaged(pretend, device="gpu")
     assert result.status == "failed"

@@ -18,9 +18,10 @@ from trainmark.launch.group import Placement, WorkerGroup
 from trainmark.launch.host import Host, local_host
 from trainmark.launch.messages import BOOT_SCRIPT, Program
 from trainmark.record import Environment
-from trainmark.runner.options import parse_options
+from trainmark.runner.options import Options, parse_options
 from trainmark.runner.plan import make_plan
 from trainmark.runner.session import Session, open_session, program_for
+from trainmark.runner.subjects import find_card
 from trainmark.runner.turns import alternate
 from trainmark.worker import protocol
 
@@ -29,13 +30,15 @@ def build(session, framework):
     options = {"models": "lenet", "framework": framework, "batch_size": 4, "device": "cpu"}
     (planned,) = make_plan(parse_options(options))
     session.ask(protocol.Load(framework, tuning=True), Environment)
-    session.ask(protocol.Build(planned.case, planned.dataset), protocol.Built)
+    session.ask(protocol.Build(planned.case, planned.recipe, planned.dataset), protocol.Built)
 
 
 @given(st.text(), st.lists(st.integers(), max_size=3).map(tuple))
 def test_messages_survive_the_wire(text, numbers):
     case = type(CASE)(**vars(CASE) | {"data": text, "device_ids": numbers or None})
-    command = protocol.Build(case, synthetic_dataset(numbers, 10, 5))
+    command = protocol.Build(
+        case, find_card("gpt2", Options()).recipe, synthetic_dataset(numbers, 10, 5)
+    )
     line = wire.to_line(wire.pack(command))
     assert line.count(b"\n") == 1
     assert wire.unpack(wire.from_line(line), protocol.Command) == command

@@ -13,6 +13,15 @@ PARAMETERS = {
     "resnet20": 272_474,
     "resnet32": 466_906,
     "resnet56": 855_770,
+    "vgg16": 15_254_602,
+    "resnet50": 25_557_032,
+    "resnext101-32x4d": 44_177_704,
+    "se-resnext101-32x4d": 48_955_416,
+    "lstm-ptb": 6_180_624,
+    "lstm-imdb": 4_998_146,
+    "seq2seq": 55_554_352,
+    "vit-s16": 22_050_664,
+    "gpt2": 124_439_808,
 }
 
 
@@ -32,10 +41,25 @@ def test_flops_equal_pytorchs_count(name):
 
     from trainmark.backends.torch.network import Network
 
-    height, width, channels = shape = MODELS[name].input_shape
-    with FlopCounterMode(display=False) as counter:
-        Network(network(name))(torch.zeros(2, channels, height, width)).sum().backward()
-    assert 2 * training_flops(network(name), shape) == counter.get_total_flops()
+    shape, takes_images = MODELS[name].input_shape, MODELS[name].task == "images"
+    # Shapes alone, in which fused kernels fall apart into products that the counter knows.
+    with torch.device("meta"), FlopCounterMode(display=False) as counter:
+        inputs = torch.zeros(2, *shape, dtype=None if takes_images else torch.int64)
+        Network(network(name))(inputs.movedim(3, 1) if takes_images else inputs).sum().backward()
+    counted = counter.get_total_flops()
+    if "resnext" in name:
+        # The counter forgets the groups in a kernel's gradient, so only forward can be trusted.
+        by_operation, stem = counter.get_flop_counts()["Global"], 2 * 2 * 112 * 112 * 64 * 147
+        counted += 2 * by_operation[torch.ops.aten.convolution] - stem
+        counted -= by_operation[torch.ops.aten.convolution_backward]
+    # PyTorch skips the gradient of an LSTM's first state, which is zero.
+    tolerance = 0.005 if "lstm" in name or name == "seq2seq" else 0
+    assert 2 * training_flops(network(name), shape) == pytest.approx(counted, rel=tolerance)
+
+
+def test_sizes_change_the_counts_as_published():
+    assert parameter_count(MODELS["resnet50"].build((224, 224, 3), 102)) == 23_717_030
+    assert parameter_count(MODELS["vgg16"].build((224, 224, 3), 102)) == 27_884_710
 
 
 def test_weights_follow_the_seed_and_the_recipe():

@@ -53,6 +53,13 @@ def test_defaults_follow_the_model_the_device_and_the_optimizer():
     assert plan("fcn5", optimizer="adam")[0].lr == 0.001
 
 
+def test_each_size_goes_to_the_models_that_have_it():
+    sizes = {"image_size": 64, "seq_len": 20, "classes": 100}
+    results = trainmark.run("resnet50,seq2seq", framework="jax", dry_run=True, **sizes)
+    assert [result.workload.input_shape for result in results] == [(64, 64, 3), (2, 20)]
+    assert results[0].parameters == 25_557_032 - 900 * 2049
+
+
 def test_a_dry_run_needs_no_device_interpreter_or_data_and_writes_nothing():
     status, results = cli_json(
         *("run", "lenet", "--dry-run", "--device=gpu", "--data=absent", "--python=jax=/absent")
@@ -79,6 +86,13 @@ def test_a_dry_run_needs_no_device_interpreter_or_data_and_writes_nothing():
         ("lenet --data absent", "no data at"),
         ("lenet --data small --batch-size 101", "more than the 100 samples"),
         ("lenet --data tiny --batch-size 2", "lenet cannot take inputs of 8x8x1"),
+        ("lstm-ptb --data small", "trains on running text, but"),
+        ("lenet --data small --classes 3", "fewer than the 4"),
+        ("lenet --seq-len 8", "needs a model that takes words"),
+        ("gpt2 --seq-len 1025", "only 1024 positions"),
+        ("lenet --input-only", "needs real data"),
+        ("lenet --data small --batch-size 8 --target-accuracy 90", "0.9 means 90%"),
+        ("model.py", "model.py:FUNCTION"),
         ("lenet --results a-file", "cannot write results to a-file: it is a file"),
         ("lenet --results /proc/results", "cannot write results to /proc/results"),
     ],

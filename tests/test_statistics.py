@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from support.records import record, window
 from trainmark.analysis.quality import check_updates, drift, quality_warnings
 from trainmark.analysis.results import assemble
-from trainmark.analysis.statistics import estimate_rate, estimate_ratio, rate
+from trainmark.analysis.statistics import estimate_rate, estimate_scale, rate
 from trainmark.errors import CaseError
 
 
@@ -21,7 +21,7 @@ def test_one_repeat_has_no_interval_however_many_windows():
 
 
 def test_interval_uses_students_t():
-    estimate = estimate_ratio(np.exp([-0.1, 0.0, 0.1]).tolist())
+    estimate = estimate_scale(np.exp([-0.1, 0.0, 0.1]).tolist())
     assert estimate.value == pytest.approx(1)
     assert np.log(estimate.high) == pytest.approx(4.303 * 0.1 / 3**0.5, rel=1e-3)
 

@@ -7,17 +7,19 @@ import pytest
 
 from support.records import CASE, record, window
 from trainmark.analysis.statistics import rate
-from trainmark.data.dataset import synthetic_dataset
 from trainmark.errors import CaseError
 from trainmark.runner import schedule
+from trainmark.runner.plan import Planned
 from trainmark.runner.repeat import Repeat
 from trainmark.runner.turns import alternate
 from trainmark.worker import protocol
-from trainmark.worker.timing import time_window
+from trainmark.worker.timing import Stopwatch, time_window
 
 
 class QueueingDevice:
     """Returns from a step at once, and spends its time only when waited for."""
+
+    trains, samples = True, 0
 
     def __init__(self, step_seconds, losses=None):
         self._step_seconds, self._losses = iter(step_seconds), losses or itertools.repeat(1.0)
@@ -25,7 +27,7 @@ class QueueingDevice:
 
     def train(self, steps):
         self.queued += sum(itertools.islice(self._step_seconds, steps))
-        self.issued = steps
+        self.issued, self.samples = steps, self.samples + 10 * steps
 
     def wait(self):
         self.now, self.queued, self.waits = self.now + self.queued, 0.0, self.waits + 1
@@ -42,23 +44,27 @@ class QueueingDevice:
 
 
 class DeviceSession:
-    def __init__(self, device):
-        self._device = device
+    def __init__(self, device, **built):
+        self._device, self._built = device, protocol.Built(0, 0, **built)
 
     def train(self, steps):
-        return time_window(self._device, steps, 10, lambda: self._device.now)
+        return time_window(self._device, steps, Stopwatch(lambda: self._device.now))
 
     def ask(self, command, kind):
+        if isinstance(command, protocol.Train):
+            return self.train(command.steps)
         return {
-            protocol.Built: protocol.Built(0, 0),
-            protocol.Inspected: protocol.Inspected({}, ()),
+            protocol.Built: self._built,
+            protocol.Inspected: protocol.Inspected({}, (), None),
         }.get(kind)
 
 
-def measure(step_seconds, **case):
+def measure(step_seconds, shapes=1, prefetched=0, **case):
     blank = record(status="interrupted", warmup=(), case=replace(CASE, **case))
-    repeat = Repeat(blank, synthetic_dataset((28, 28, 1), 10, 1000))
-    repeat.prepare(DeviceSession(QueueingDevice(step_seconds)))
+    repeat = Repeat(blank, Planned(blank.case, "python", None, None, None, None))
+    repeat.prepare(
+        DeviceSession(QueueingDevice(step_seconds), shapes=shapes, prefetched=prefetched)
+    )
     repeat.measure(case.get("steps"), schedule.TIMED_SECONDS)
     return repeat.record
 
@@ -106,6 +112,22 @@ def test_a_step_whose_time_grows_is_flagged():
 def test_warm_up_that_never_settles_ends_and_says_so():
     measured = measure(20 * 0.9**step for step in itertools.count())
     assert any("warm-up ran out of time" in warning for warning in measured.warnings)
+
+
+def test_windows_hold_whole_rounds_of_the_batch_shapes():
+    measured = measure(itertools.cycle([0.1, 0.2, 0.4, 0.9]), shapes=4)
+    assert [each.step_seconds for each in measured.windows] == pytest.approx(
+        [0.4] * len(measured.windows)
+    )
+    assert measured.warnings == ()
+
+
+def test_timing_outlasts_a_loaders_queue_or_says_that_it_did_not():
+    measured = measure(itertools.repeat(0.1), prefetched=16)
+    assert sum(each.steps for each in measured.warmup) >= 32
+    assert sum(each.steps for each in measured.windows) >= 160
+    (warning,) = measure(itertools.repeat(0.1), prefetched=16, steps=20).warnings
+    assert "decoded beforehand" in warning
 
 
 def test_turns_go_abba_with_the_idle_side_suspended():

@@ -1,10 +1,10 @@
 import pytest
 
 import trainmark
-from support.commands import FRAMEWORKS, cli, cli_json, sabotaged_python
+from support.commands import FRAMEWORKS, ROOT, cli, cli_json, sabotaged_python
 from trainmark.models.catalog import MODELS
 
-QUICK_MODELS = ["fcn5", "lenet", "alexnet-cifar", "resnet20"]
+QUICK_MODELS = ["lenet", "alexnet-cifar", "resnet20", "lstm-ptb", "lstm-imdb"]
 
 
 def assert_all_pass(rows, count):
@@ -16,6 +16,12 @@ def assert_all_pass(rows, count):
 @pytest.mark.parametrize("framework", FRAMEWORKS)
 def test_the_frameworks_do_the_same_work(framework):
     assert_all_pass(trainmark.verify(QUICK_MODELS, framework=framework), len(QUICK_MODELS))
+
+
+def test_the_large_models_layers_agree_at_a_small_size():
+    small = [f"{ROOT}/tests/support/small_models.py:{name}" for name in ("vision", "language")]
+    assert_all_pass(trainmark.verify(small), 8)
+    assert_all_pass(trainmark.verify("seq2seq", classes=50), 4)
 
 
 @pytest.mark.slow
@@ -32,7 +38,7 @@ def test_the_other_optimizers_agree_and_so_does_fit(optimizer):
 @pytest.mark.slow
 @pytest.mark.parametrize("options", [{"compile": "on"}, {"no_tuning": True}], ids=str)
 def test_compiled_and_untuned_steps_do_the_same_work(options):
-    assert_all_pass(trainmark.verify("lenet,resnet20", mode="loop,fit", **options), 10)
+    assert_all_pass(trainmark.verify("resnet20,lstm-imdb", mode="loop,fit", **options), 10)
 
 
 SAME_PADDING = """

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 CIFAR_BATCHES = [*(f"data_batch_{number}" for number in range(1, 6)), "test_batch"]
 
@@ -73,3 +74,41 @@ def write_cifar(folder, form, per_batch=8):
             batch = {b"data": data, b"labels": list(classes)}
             (folder / name).write_bytes(pickle.dumps(batch, protocol=form))
     return pixels, labels
+
+
+COLOURS = {"blue": (20, 20, 230), "green": (20, 230, 20), "red": (230, 20, 20)}
+
+
+def photo(colour, seed=0, size=(60, 44)):
+    noise = np.random.default_rng(seed).integers(-20, 20, (size[1], size[0], 3))
+    return Image.fromarray((noise + COLOURS[colour]).astype(np.uint8))
+
+
+def write_class_folders(folder, train=8, val=3):
+    """That many JPEGs of each of three colours."""
+    for split, count in (("train", train), ("val", val)):
+        for colour in COLOURS:
+            for number in range(count):
+                path = Path(folder, split, colour, f"{number}.jpg")
+                path.parent.mkdir(parents=True, exist_ok=True)
+                photo(colour, number).save(path)
+
+
+def write_files(folder, files):
+    for name, content in files.items():
+        path = Path(folder, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def write_reviews(folder, count):
+    """Each review is 1 to 14 words long, and its last word gives it away."""
+    write_files(
+        folder,
+        {
+            f"{split}/{kind}/{number}_7.txt": "Well, " * (number % 14) + f"{verdict}!"
+            for split in ("train", "test")
+            for kind, verdict in (("pos", "Good"), ("neg", "Bad"))
+            for number in range(count)
+        },
+    )

@@ -248,7 +248,7 @@ def children(layer: Layer, path: str) -> list[tuple[Layer, str]]:
     """The layers directly inside `layer`, each with the path that names its weights."""
     if isinstance(layer, Sequential):
         return [(child, f"{path}/{index}") for index, child in enumerate(layer.layers)]
-    fields = vars(layer).items()
+    fields = getattr(layer, "__dict__", {}).items()
     return [(child, f"{path}/{name}") for name, child in fields if isinstance(child, Layer)]
 
 

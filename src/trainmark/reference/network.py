@@ -65,7 +65,7 @@ class ForwardPass:
                 gate = ((inputs + inputs**3 * 0.044715) * math.sqrt(2 / math.pi)).tanh()
                 return inputs * (gate + 1.0) * 0.5
             case layers.GELU():
-                return inputs * ((inputs * 0.5**0.5).erf() + 1.0) * 0.5
+                return inputs * ((inputs * math.sqrt(0.5)).erf() + 1.0) * 0.5
             case layers.Embedding():
                 return parameter("table")[np.maximum(inputs.data, 0).astype(int)]
             case layers.Positions():

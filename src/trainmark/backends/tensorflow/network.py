@@ -111,8 +111,11 @@ class Network:
         match layer:
             case layers.Conv():
                 return native(inputs if _pads_evenly(layer) else _pad(inputs, layer.padding, 0))
-            case layers.Dense() | layers.LayerNorm():
+            case layers.Dense():
                 return native(inputs)
+            case layers.LayerNorm():
+                rows = native(tf.reshape(inputs, (-1, layer.features)))
+                return tf.ensure_shape(tf.reshape(rows, tf.shape(inputs)), inputs.shape)
             case layers.BatchNorm() | layers.Dropout() | layers.LSTM():
                 return native(inputs, training=training)
             case layers.MaxPool():
