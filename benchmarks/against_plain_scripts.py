@@ -24,7 +24,9 @@ from trainmark.runner.session import open_session, program_for
 from trainmark.runner.turns import alternate
 
 TARGETS = {"torch": 1.25, "tensorflow": 1.25, "jax": 1.0, "paddle": 1.0}
-BATCH_SIZE, PAIRS, ROUNDS, TURN_STEPS, WARMUP_STEPS = 64, 12, 4, 2, 4
+BATCH_SIZE, PAIRS, TURN_STEPS, WARMUP_STEPS = 64, 10, 2, 3
+# Rounds of A B B A in each pair. The quicker or noisier the steps, the more.
+ROUNDS = {"torch": 10, "tensorflow": 4, "jax": 2, "paddle": 3}
 
 
 @dataclass
@@ -73,7 +75,7 @@ def race_one_pair(framework: str) -> tuple[float, float]:
     ):
         Repeat(Series(planned=planned).blank_record(0), planned).prepare(session)
         plain.train(1 + WARMUP_STEPS)
-        theirs, ours = alternate(plain, session, TURN_STEPS, ROUNDS)
+        theirs, ours = alternate(plain, session, TURN_STEPS, ROUNDS[framework])
     return rate(theirs), rate(ours)
 
 

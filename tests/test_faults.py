@@ -1,5 +1,6 @@
 """A case that goes wrong gets a status and no rate; nothing is lost, and nothing is left behind."""
 
+import importlib.metadata
 import os
 import signal
 from pathlib import Path
@@ -76,7 +77,9 @@ def test_an_enormous_loss_scale_skips_every_update_and_gives_no_rate():
 @pytest.mark.parametrize("framework", ["torch", "tensorflow", "jax"])
 def test_a_dynamic_scale_falls_until_updates_go_through(framework):
     too_high = "import trainmark.backends.setup as setup; setup.INITIAL_LOSS_SCALE = 2.0**24"
-    result = run_sabotaged(too_high, framework, precision="fp16", warmup=20)
+    result = run_sabotaged(
+        too_high, framework, precision="fp16", warmup=20, steps=None, epochs=1, epoch_size=24
+    )
     assert result.status == "ok"
     assert result.records[0].warmup[0].skipped_updates == 1
     assert result.loss.last < result.loss.first
@@ -107,6 +110,14 @@ def test_another_error_is_not_called_out_of_memory():
     assert result.status == "failed"
     assert "ZeroDivisionError" in result.reason
     assert "Traceback" in Path("trainmark-results", result.records[0].log).read_text()
+
+
+def test_paddles_scaler_keeps_the_flag_that_skips_are_counted_by():
+    """Its scaler is disabled without a GPU, so this is as much as a CPU can check."""
+    source = importlib.metadata.distribution("paddlepaddle").locate_file(
+        "paddle/amp/grad_scaler.py"
+    )
+    assert "self._cache_found_inf = " in source.read_text()
 
 
 def test_weights_that_never_move_give_no_rate():

@@ -51,6 +51,7 @@ def test_a_messy_folder_just_works():
     red.convert("CMYK").save(folder / "cmyk.jpeg")
     red.convert("RGBA").save(folder / "really a png.JPEG", "PNG")
     red.convert("P").save(folder / "more/été.gif")
+    red.save(folder / "no extension", "JPEG")
     Path("set/grey").mkdir()
     Image.new("L", (9, 700), 100).save("set/grey/8.jpg")
     Image.fromarray(np.full((1, 1), 100 * 257, np.uint16)).save("set/grey/16.png")
@@ -60,9 +61,29 @@ def test_a_messy_folder_just_works():
     )
 
     dataset = check_dataset(Path("set"))
-    assert (dataset.classes, dataset.count("train"), dataset.count("test")) == (2, 6, 0)
+    assert (dataset.classes, dataset.count("train"), dataset.count("test")) == (2, 7, 0)
     colours = centre_crops(open_images(dataset)["train"]).mean((1, 2))
-    assert colours == pytest.approx(np.array([(100,) * 3] * 2 + [COLOURS["red"]] * 4), abs=6)
+    assert colours == pytest.approx(np.array([(100,) * 3] * 2 + [COLOURS["red"]] * 5), abs=6)
+
+
+@pytest.mark.parametrize(
+    ("folders", "counts"),
+    [
+        ("training/a training/b training/c validation/a", (3, 3, 1)),
+        ("seg_train/a seg_train/b seg_test/b", (2, 2, 1)),
+        ("bus car train", (3, 3, 0)),
+        ("train/a/images train/b/images val/images", (2, 2, 0)),
+        ("first/a first/b second/a second/b", None),
+    ],
+)
+def test_splits_are_told_from_classes(folders, counts):
+    write_files("set", {f"{name}/1.jpg": encoded(photo("red")).content for name in folders.split()})
+    if counts is None:
+        with pytest.raises(InputError, match="look like splits"):
+            check_dataset(Path("set"))
+    else:
+        dataset = check_dataset(Path("set"))
+        assert (dataset.classes, dataset.count("train"), dataset.count("test")) == counts
 
 
 def test_validation_folders_keep_the_training_labels():
@@ -80,7 +101,7 @@ def test_validation_folders_keep_the_training_labels():
     [
         "a/café 1.JPEG 4\nb.jpg 0\n",
         "\ufeffa\\café 1.jpeg\t4\r\n\r\n# the rest\r\ntrain/b.jpg   0 \r\n",
-        '"a/café 1.JPEG",4\rb.jpg;0;',
+        'file,label\r"a/café 1.JPEG",4\rb.jpg;0;',
         unicodedata.normalize("NFD", "a/café 1.JPEG 4\nb.jpg 0\n"),
         "a/café 1.JPEG 4\nb.jpg 0\n".encode("utf-16"),
         "a/café 1.JPEG 4\nb.jpg 0\n".encode("cp1252"),

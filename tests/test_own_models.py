@@ -123,9 +123,18 @@ def test_an_error_in_a_step_shows_the_users_traceback():
         ("def net(): return Dense(3, 2)", {}, "must say what its layers take"),
         ("def net(input_shape=(4, 4, 1)): return Dense(3, 2)", {}, "cannot take an input"),
         ("def net(input_shape=(4, 4, 1)): return Sequential(ReLU)", {}, "not a trainmark layer"),
+        ("def net(): return Conv(1, 4, 3, padding='same')", {}, "(?s)line 2.*padding must be"),
+        ("def net(input_shape=(1, 1, 1)): return Flatten()", {"classes": 5}, "cannot reach"),
+        (
+            "import jax\nx = jax.numpy.ones((35, 2))\n"
+            "def net(batch_size=2): return {'model': x, 'batch': x, 'loss': 1}",
+            {},
+            "first array has 35 rows",
+        ),
         ("def net(: pass", {}, "SyntaxError"),
         (
-            "import jax\ndef net(): x = jax.numpy.ones(4); return {'model': x, 'batch': x, 'loss': 1}",
+            "import jax\nx = jax.numpy.ones(4)\n"
+            "def net(): return {'model': x, 'batch': x, 'loss': 1}",
             {"batch_size": 8},
             "give it a parameter 'batch_size'",
         ),

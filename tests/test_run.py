@@ -154,7 +154,7 @@ def test_lenet_learns_fashion_mnist_in_one_epoch(framework):
     assert result["accuracy"] >= 0.82
 
 
-def test_resume_runs_only_what_is_missing():
+def test_resume_runs_only_what_is_missing(monkeypatch):
     options = {**BRIEFLY, "framework": "paddle", "resume": True}
     (first,) = trainmark.run("lenet", **options)
     (second,) = trainmark.run("lenet", **options | {"repeats": 2})
@@ -162,10 +162,9 @@ def test_resume_runs_only_what_is_missing():
     assert (second.repeats, second.samples) == (2, 48)
     assert trainmark.run("lenet", **options | {"repeats": 2}) == [second]
 
-    for path in Path("trainmark-results").glob("*.json"):
-        path.write_text(path.read_text().replace(first.environment.versions["paddle"], "0.0.1"))
-    (after_upgrade,) = trainmark.run("lenet", **options)
-    assert after_upgrade.records[0].series != first.records[0].series
+    monkeypatch.setenv("MALLOC_TOP_PAD_", "4096")
+    (elsewhere,) = trainmark.run("lenet", **options)
+    assert elsewhere.records[0].series != first.records[0].series
 
 
 def test_the_controller_imports_no_framework():

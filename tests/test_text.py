@@ -1,6 +1,7 @@
 """Text data, and the models that train on it."""
 
 import math
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -50,7 +51,7 @@ def test_reviews_are_cleaned_cut_and_padded_to_a_bucket():
     train = {"pos/1.txt": "Fine,<br />FINE film.", "neg/2.txt": "", "neg/3.TXT": "fine " * 99}
     write_files("set/aclImdb/train", train | {"unsup/4.txt": "unused"})
     _, text = opened("set", 16, words=100)
-    inputs, labels = text.batch("train", np.array([0, 1]), 2)
+    inputs, labels = text.batch("train", np.array([1, 0]), 2)
     assert (inputs.tolist(), labels.tolist()) == ([[2, 2, 3, -1], [0, -1, -1, -1]], [0, 1])
     assert text.batch("train", np.array([2]), 1).inputs.tolist() == [[2] * 16]
 
@@ -85,6 +86,27 @@ def test_bad_text_is_named(files, message):
     write_files("set", files)
     with pytest.raises(InputError, match=message):
         check_dataset(Path("set"))
+
+
+def test_held_out_reviews_are_of_both_kinds():
+    write_reviews("set", 40)
+    shutil.rmtree("set/test")
+    _, text = opened("set", 16, words=100)
+    assert sorted(text.batch("test", text.test_order(), 4).labels) == [0, 0, 1, 1]
+
+
+def test_one_enormous_line_is_read_in_pieces_without_cutting_a_word():
+    write_files(".", {"train.txt": "abcdef " * 400_000})
+    dataset = check_dataset(Path())
+    assert (dataset.classes, dataset.count("train") + dataset.count("test")) == (3, 400_001)
+
+
+def test_rows_of_one_length_still_stream():
+    write_files("set", {"pairs.tsv": "a b\tc\n" * 20})
+    (result,) = trainmark.run(
+        "seq2seq", framework="jax", data="set", input_only=True, steps=3, repeats=1
+    )
+    assert all(window.input_wait_seconds for window in result.records[0].windows)
 
 
 def ran(results):

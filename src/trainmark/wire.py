@@ -23,7 +23,8 @@ def unpack(payload: Payload, kinds: types.UnionType) -> Any:
 
 
 def to_line(payload: Payload) -> bytes:
-    return json.dumps(payload).encode() + b"\n"
+    # A user's model may give its sizes as NumPy's numbers.
+    return json.dumps(payload, default=lambda scalar: scalar.item()).encode() + b"\n"
 
 
 def from_line(line: bytes) -> Payload:

@@ -98,7 +98,7 @@ class Trainer(ABC):
 class TreeTrainer(Trainer):
     @abstractmethod
     def reset(self, weights: Weights) -> None:
-        """Load the weights and clear the optimizer, keeping whatever has been compiled."""
+        """Load the weights and clear the optimizer, keeping the loss scale and compiled code."""
 
     @abstractmethod
     def score(self, batch: Any) -> Score:

@@ -40,12 +40,13 @@ class Feeder(ABC):
         return map_leaves(self.to_device, batch)
 
     def stream(self, stream: Stream) -> Batches:
-        yield from map(self.place, stream.open())
+        # Placing is not timed: a blocking copy to a GPU also waits for the step before.
+        yield from map(self.place, self.timed(batch for batch in stream.open()))
 
     def open(self, feed: Feed) -> Batches:
         if isinstance(feed, Resident):
             return _endless([self.place(batch) for batch in feed.batches])
-        return self.timed(self.load(feed) if isinstance(feed, Loader) else self.stream(feed))
+        return self.timed(self.load(feed)) if isinstance(feed, Loader) else self.stream(feed)
 
     def timed(self, batches: Batches) -> Batches:
         with closing(batches):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from trainmark.case import Device, Mode, Precision
+from trainmark.errors import CaseError
 from trainmark.models.layers import Layer, Shape
 from trainmark.models.optimizers import Optimizer
 
@@ -42,6 +43,11 @@ class Setup:
     @property
     def mixed(self) -> bool:
         return self.compute_dtype != self.weight_dtype
+
+    def check_capability(self, major: int) -> None:
+        """On an NVIDIA card before Ampere, a framework may emulate bf16 without saying so."""
+        if self.precision == "bf16" and major < 8:
+            raise CaseError("unsupported", "this GPU has no bf16 arithmetic")
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,9 @@ def open_image(encoded: Encoded) -> "Image":
     except Image.DecompressionBombError:
         raise too_large from None
     except Exception:  # A damaged header can raise nearly anything.
-        raise InputError(f"{encoded.name} is corrupt, or is not an image.") from None
+        raise InputError(
+            f"{encoded.name} is corrupt, or is not an image of a known kind."
+        ) from None
     if image.width * image.height > LARGEST_PIXELS:
         raise too_large
     return image

@@ -18,7 +18,7 @@ from trainmark.errors import InputError
 # Deep enough for torchvision's `root/FashionMNIST/raw`.
 _SEARCH_DEPTH = 2
 _AS_WINDOWS_TEXT = "trainmark-cp1252"
-LONGEST_LINE = 2**27
+LONGEST_LINE = 2**20
 # What test data is called, in order of preference.
 TEST_NAMES = ("val", "valid", "validation", "dev", "test")
 
@@ -67,18 +67,29 @@ def child_named(folder: Path, *names: str) -> Path | None:
     return next((Path(found[name]) for name in names if name in found), None)
 
 
-def text_lines(path: Path) -> Iterator[str]:
-    """Lines as people save them: UTF-8, UTF-16 or Windows-1252, any line end, a BOM or none."""
+def text_pieces(path: Path) -> Iterator[tuple[str, bool]]:
+    """Lines, the long ones in pieces, each with whether it ends its line.
+
+    Text is read as people save it: UTF-8, UTF-16 or Windows-1252, any line end, a BOM or none.
+    """
     with naming_errors(path), open_decompressed(path) as file:
         wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
         file.seek(0)
         text = io.TextIOWrapper(file, "utf-16" if wide else "utf-8-sig", _AS_WINDOWS_TEXT)
-        while line := text.readline(LONGEST_LINE + 1):
-            if "\0" in line:
+        piece = text.readline(LONGEST_LINE)
+        while piece:
+            if "\0" in piece:
                 raise InputError(f"{path} is not a text file.")
-            if len(line) > LONGEST_LINE:
-                raise InputError(f"{path} has a line of over {LONGEST_LINE:,} characters.")
-            yield line.strip()
+            following = text.readline(LONGEST_LINE)
+            yield piece, piece.endswith("\n") or not following
+            piece = following
+
+
+def text_lines(path: Path) -> Iterator[str]:
+    for piece, ends_line in text_pieces(path):
+        if not ends_line:
+            raise InputError(f"{path} has a line of over {LONGEST_LINE:,} characters.")
+        yield piece.strip()
 
 
 def _as_windows_text(error: UnicodeError) -> tuple[str, int]:

@@ -9,10 +9,17 @@ from pathlib import Path
 
 from trainmark.data.dataset import Split
 from trainmark.data.decoding import LARGEST_BYTES, Encoded, check_size
-from trainmark.data.files import TEST_NAMES, child_named, naming_errors, text_lines, visible_entries
+from trainmark.data.files import (
+    TEST_NAMES,
+    child_named,
+    naming_errors,
+    text_lines,
+    text_pieces,
+    visible_entries,
+)
 from trainmark.errors import InputError
 
-_EXTENSION = r"\.(?:jpe?g|jfif|png|bmp|gif|tiff?|webp|ppm|pgm)"
+_EXTENSION = r"\.(?:jpe?g|jpe|jfif|png|bmp|gif|tiff?|webp|p[pgb]m|avif|hei[cf]|jp2|jxl)"
 _IMAGE_NAME = re.compile(rf".*{_EXTENSION}", re.IGNORECASE | re.DOTALL)
 _LISTED = re.compile(
     rf"""["']?(?P<file>.+{_EXTENSION})["']?[\s,;]+["']?(?P<label>\d{{1,9}})["']?[\s,;]*""",
@@ -44,41 +51,58 @@ class ImageFiles:
 
 
 def has_class_folders(path: Path) -> bool:
-    return path.is_dir() and any(
-        next(_images_below(folder), None)
-        for folder in _subfolders(child_named(path, "train") or path)
-    )
+    return path.is_dir() and bool(_class_folders(path))
 
 
 def open_class_folders(path: Path) -> dict[Split, ImageFiles]:
-    train = child_named(path, "train")
-    classes = [each for each in _subfolders(train or path) if next(_images_below(each), None)]
+    train = _split_folder(path, ("train", "training"))
+    classes = _class_folders(train or path)
     if len(classes) < 2:
         raise InputError(
             f"{train or path} needs a folder of images for each of at least two classes, "
             f"and has only {classes[0].name}."
         )
+    inside = {frozenset(each.name for each in _subfolders(folder)) for folder in classes}
+    if not train and len(inside) == 1 and len(inside.pop()) > 1:
+        raise InputError(
+            f"{classes[0]} and {classes[1].name} hold the same folders, so they look like splits "
+            "and not classes. Name them train and val, or give the one to train on."
+        )
     labels = {_plain(folder.name): label for label, folder in enumerate(classes)}
 
     def labelled(folders: list[Path]) -> Iterator[tuple[str, int]]:
         for folder in folders:
-            for image in _images_below(folder):
-                if _plain(folder.name) not in labels:
-                    raise InputError(f"{folder} is not one of the classes in {train}.")
-                yield image, labels[_plain(folder.name)]
+            if _plain(folder.name) not in labels:
+                raise InputError(f"{folder} is not one of the classes in {train}.")
+            yield from ((image, labels[_plain(folder.name)]) for image in _images_below(folder))
 
-    test = child_named(path, *TEST_NAMES) if train else None
-    return {
-        "train": ImageFiles(labelled(classes)),
-        "test": ImageFiles(labelled(_subfolders(test) if test else [])),
-    }
+    test = _split_folder(path, (*TEST_NAMES, "testing")) if train else None
+    tested = _class_folders(test) if test else []
+    # Such as val/images or test/unknown: not sorted by class, so no use for testing.
+    if not any(_plain(folder.name) in labels for folder in tested):
+        tested = []
+    return {"train": ImageFiles(labelled(classes)), "test": ImageFiles(labelled(tested))}
+
+
+def _class_folders(folder: Path) -> list[Path]:
+    return [each for each in _subfolders(folder) if next(_images_below(each), None)]
+
+
+def _split_folder(path: Path, names: tuple[str, ...]) -> Path | None:
+    """Such as `train` or `seg_train`, if it holds classes: a class may be named `train` too."""
+    for name in names:
+        for folder in sorted(_subfolders(path), key=lambda each: len(each.name)):
+            if name in re.split(r"[-_. ]", folder.name.lower()) and _class_folders(folder):
+                return folder
+    return None
 
 
 def has_list(path: Path) -> bool:
     listing = _train_list(path)
     if listing is None or listing.suffix.lower() not in (".txt", ".csv", ".tsv", ".lst"):
         return False
-    lines = zip(range(_LINES_SNIFFED), filter(_has_entry, text_lines(listing)), strict=False)
+    pieces = (piece.strip() for piece, _ in text_pieces(listing))
+    lines = zip(range(_LINES_SNIFFED), filter(_has_entry, pieces), strict=False)
     return any(len(line) < 4096 and _LISTED.fullmatch(line) for _, line in lines)
 
 
@@ -106,6 +130,8 @@ def _listed(listing: Path) -> Iterator[tuple[str, int]]:
         if not _has_entry(line):
             continue
         match = _LISTED.fullmatch(line)
+        if not match and number == 1 and not re.search(_EXTENSION, line, re.IGNORECASE):
+            continue  # A heading.
         if not match:
             raise InputError(
                 f"{listing}, line {number}: expected '<image> <label>', not {line[:80]!r}."
@@ -139,8 +165,15 @@ def _images_below(folder: Path, depth: int = 0) -> Iterator[str]:
     for entry in visible_entries(folder):
         if entry.is_dir():
             yield from _images_below(Path(entry.path), depth + 1)
-        elif _IMAGE_NAME.fullmatch(entry.name):
+        elif _IMAGE_NAME.fullmatch(entry.name) or _starts_as_image(entry):
             yield entry.path
+
+
+def _starts_as_image(entry: os.DirEntry[str]) -> bool:
+    if not entry.is_file():
+        return False
+    with naming_errors(entry.path), Path(entry.path).open("rb") as file:
+        return file.read(4).startswith((b"\xff\xd8\xff", b"\x89PNG"))
 
 
 def _plain(name: str) -> str:

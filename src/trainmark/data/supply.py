@@ -64,7 +64,7 @@ def open_supply(dataset: Dataset, case: Case) -> Supply:
 def _text_supply(text: Text, order: Order, test_steps: int) -> Supply:
     buckets, size = text.buckets("train"), order.batch_size
     shapes = None
-    if buckets is not None:
+    if buckets is not None and len(np.unique(buckets)) > 1:
         members = (np.flatnonzero(buckets == bucket) for bucket in np.unique(buckets))
         shapes = Resident([text.batch("train", np.resize(each, size), size) for each in members])
     train = _stream(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from trainmark.case import Task
 from trainmark.data.dataset import Split
-from trainmark.data.files import TEST_NAMES, child_named, text_lines, visible_entries
+from trainmark.data.files import TEST_NAMES, child_named, text_lines, text_pieces, visible_entries
 from trainmark.errors import InputError
 
 END = "<eos>"
@@ -101,7 +101,13 @@ def _words(line: str) -> list[str]:
 
 def _lines(files: list[Path]) -> Iterator[Row]:
     for file in files:
-        yield from (Row([*_words(line), END]) for line in text_lines(file) if line)
+        cut_word, is_blank = "", True
+        for piece, ends_line in text_pieces(file):
+            words = _words(cut_word + piece)
+            is_blank = is_blank and not words
+            cut_word = "" if ends_line or piece[-1].isspace() else words.pop()
+            yield Row([*words, END] if ends_line and not is_blank else words)
+            is_blank = is_blank or ends_line
 
 
 def _pairs(files: list[Path]) -> Iterator[Row]:
@@ -126,10 +132,13 @@ def _review_files(folder: Path, sentiment: str) -> list[Path]:
 
 
 def _reviews(folder: Path) -> Iterator[Row]:
+    """The two kinds mixed evenly, so that any stretch that is held out has both."""
+    placed = []
     for label, sentiment in enumerate(_SENTIMENTS):
         files = _review_files(folder, sentiment)
         if not files:
             raise InputError(f"{folder} has no reviews in {sentiment}/.")
-        for file in files:
-            text = " ".join(text_lines(file)).lower().replace("<br />", " ")
-            yield Row(_words(text.translate(_NO_PUNCTUATION)), label)
+        placed += [((index + 0.5) / len(files), label, file) for index, file in enumerate(files)]
+    for _, label, file in sorted(placed):
+        text = " ".join(text_lines(file)).lower().replace("<br />", " ")
+        yield Row(_words(text.translate(_NO_PUNCTUATION)), label)

@@ -8,15 +8,35 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from numbers import Integral, Real
+from typing import Any, Literal, get_args
 
 Shape = tuple[int, ...]
 # He suits a layer that feeds a ReLU; "normal" has the deviation of 0.02 that transformers use.
 Init = Literal["glorot", "he", "normal"]
 
 
+class _Sized:
+    """Refuses a bad argument at once, so that the traceback shows the line that gave it."""
+
+    def __post_init__(self) -> None:
+        for name, kind in type(self).__annotations__.items():
+            value, lowest = getattr(self, name), 0 if name == "padding" else 1
+            if kind == "int" and not (isinstance(value, Integral) and int(value) >= lowest):
+                expected = f"a whole number from {lowest}"
+            elif kind == "float" and not (isinstance(value, Real) and 0 <= float(value) < 1):
+                expected = "a number from 0 to below 1"
+            elif kind == "Init" and value not in get_args(Init):
+                expected = f"one of {', '.join(get_args(Init))}"
+            else:
+                if kind == "int":
+                    object.__setattr__(self, name, int(value))
+                continue
+            raise ValueError(f"{type(self).__name__}'s {name} must be {expected}, not {value!r}")
+
+
 @dataclass(frozen=True)
-class Conv:
+class Conv(_Sized):
     channels_in: int
     channels_out: int
     kernel: int
@@ -28,7 +48,7 @@ class Conv:
 
 
 @dataclass(frozen=True)
-class Dense:
+class Dense(_Sized):
     """On a vector, or on each position of a sequence."""
 
     features_in: int
@@ -38,7 +58,7 @@ class Dense:
 
 
 @dataclass(frozen=True)
-class BatchNorm:
+class BatchNorm(_Sized):
     channels: int
     epsilon: float = 1e-5
     # The share of its running statistics that a step keeps.
@@ -48,18 +68,18 @@ class BatchNorm:
 
 
 @dataclass(frozen=True)
-class LayerNorm:
+class LayerNorm(_Sized):
     features: int
     epsilon: float = 1e-5
 
 
 @dataclass(frozen=True)
-class Dropout:
+class Dropout(_Sized):
     rate: float
 
 
 @dataclass(frozen=True)
-class MaxPool:
+class MaxPool(_Sized):
     """A window that would cross the padded edge is left out."""
 
     size: int
@@ -68,7 +88,7 @@ class MaxPool:
 
 
 @dataclass(frozen=True)
-class AveragePool:
+class AveragePool(_Sized):
     """Unpadded: a window that would cross the edge is left out."""
 
     size: int
@@ -112,7 +132,7 @@ class Identity:
 
 
 @dataclass(frozen=True)
-class Embedding:
+class Embedding(_Sized):
     """Padding reads as word 0."""
 
     words: int
@@ -120,7 +140,7 @@ class Embedding:
 
 
 @dataclass(frozen=True)
-class Positions:
+class Positions(_Sized):
     """Adds a learnt vector to each position."""
 
     count: int
@@ -128,7 +148,7 @@ class Positions:
 
 
 @dataclass(frozen=True)
-class ClassToken:
+class ClassToken(_Sized):
     """Turns an image into a sequence: a learnt vector, then the pixels row by row."""
 
     width: int
@@ -140,7 +160,7 @@ class FirstPosition:
 
 
 @dataclass(frozen=True)
-class LSTM:
+class LSTM(_Sized):
     """From a zero state, giving every position. Gates are input, forget, cell, output."""
 
     features_in: int
@@ -148,7 +168,7 @@ class LSTM:
 
 
 @dataclass(frozen=True)
-class Attention:
+class Attention(_Sized):
     """Scaled dot products. Its input holds queries, keys and values side by side."""
 
     heads: int

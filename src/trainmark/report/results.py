@@ -8,6 +8,7 @@ from rich.text import Text
 
 from trainmark.analysis.results import Result, Throughput
 from trainmark.case import SYNTHETIC
+from trainmark.record import Workload
 from trainmark.report import formatting
 from trainmark.report.console import make_table, print_table
 from trainmark.report.formatting import MISSING
@@ -66,11 +67,23 @@ def _heading(results: list[Result], varying: list[str]) -> Text:
         r.workload.data_format + " data" for r in results if r.workload and r.case.data == SYNTHETIC
     }
     heading = Text.assemble((first.case.model, "bold"), ": ", ", ".join(shared))
+    # Real data and size options change the model, which its name does not show.
+    for work in {_work(result.workload) for result in results if result.workload}:
+        heading.append(f"\n{work}", "dim")
     if first.run_id:
         hosts = {result.environment.host for result in results if result.environment}
         origin = [f"run {first.run_id}", *sorted(hosts), *([first.label] if first.label else [])]
         heading.append("\n" + ", ".join(origin), "dim")
     return heading
+
+
+def _work(workload: Workload) -> str:
+    sizes = f"{workload.parameters:,} parameters"
+    if not workload.input_shape:
+        return sizes
+    return (
+        f"{sizes}, input {'x'.join(map(str, workload.input_shape))}, {workload.classes:,} outputs"
+    )
 
 
 def _figures(result: Result, fastest: float | None) -> dict[str, str | Text]:

@@ -66,6 +66,8 @@ class Repeat:
         else:
             total = steps or self._schedule.automatic_steps(step_seconds, seconds)
             self._time_steps(total, total)
+            if total % (shapes := self._schedule.shapes):
+                self._warn(f"steps differ in length; give --steps in multiples of {shapes}")
         windows = self.record.windows
         check_updates(windows)
         timed = sum(window.steps for window in windows)

@@ -7,7 +7,8 @@ from trainmark.case import Case
 from trainmark.errors import CaseError
 from trainmark.record import Environment, Record
 from trainmark.runner.series import Series
-from trainmark.runner.session import probe
+from trainmark.runner.session import open_session, program_for
+from trainmark.worker.protocol import Load
 
 
 def adopt_stored(sweep: list[Series], stored: list[Record], timeout: float | None) -> None:
@@ -19,12 +20,15 @@ def adopt_stored(sweep: list[Series], stored: list[Record], timeout: float | Non
             measured[record.case, record.label].append(record)
 
     @functools.cache
-    def present_identity(framework: str, python: str) -> object:
+    def present_identity(case: Case, python: str) -> object:
         try:
-            return _identity(probe(framework, python, timeout))
+            with open_session(program_for(case, python), None, timeout) as session:
+                return _identity(session.ask(Load(case.framework, case.tuning), Environment))
         except CaseError:
             return None
 
+    # Cases that are launched alike share one look at their environment.
+    alike: dict[object, Case] = {}
     adopted = []
     for series in sweep:
         planned = series.planned
@@ -35,7 +39,9 @@ def adopt_stored(sweep: list[Series], stored: list[Record], timeout: float | Non
                 and planned.workload in (None, record.workload)
                 and record.environment
                 and _identity(record.environment)
-                == present_identity(planned.case.framework, planned.python)
+                == present_identity(
+                    alike.setdefault(_launch_key(planned.case), planned.case), planned.python
+                )
             ):
                 series.id, series.records = record.series, by_series[record.series]
                 adopted.append(record)
@@ -46,5 +52,17 @@ def adopt_stored(sweep: list[Series], stored: list[Record], timeout: float | Non
             series.run_id = run_id
 
 
+def _launch_key(case: Case) -> object:
+    return case.framework, case.device, case.threads, case.tuning
+
+
 def _identity(found: Environment) -> object:
-    return found.host, found.cpu, found.cpus, found.python, found.versions
+    return (
+        found.host,
+        found.cpu,
+        found.cpus,
+        found.gpus,
+        found.python,
+        found.versions,
+        found.variables,
+    )

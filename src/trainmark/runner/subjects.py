@@ -31,6 +31,11 @@ def find_card(name: str, options: Options) -> Card:
     card = _describe(name, options)
     if card.framework:
         _check_native(card, options)
+    else:
+        own_size = "image_size" if card.recipe.task == "images" else "seq_len"
+        if "input_shape" not in card.takes:
+            _check_reach(card, {own_size: getattr(options, own_size)}, "input_shape")
+        _check_reach(card, {"classes": options.classes not in (None, card.recipe.classes)})
     return card
 
 
@@ -90,6 +95,15 @@ def _describe(name: str, options: Options) -> Card:
     raise InputError(min(reasons, key=lambda reason: "ModuleNotFoundError" in reason).rstrip())
 
 
+def _check_reach(card: Card, wanted: dict[str, object], through: str | None = None) -> None:
+    for option, given in wanted.items():
+        if given and option not in card.takes:
+            raise InputError(
+                f"--{option.replace('_', '-')} cannot reach {card.recipe.name}: "
+                f"give it a parameter '{through or option}'."
+            )
+
+
 def _check_native(card: Card, options: Options) -> None:
     name = card.recipe.name
     sizes = {*options.batch_size, *options.global_batch_size} - {card.recipe.cpu_batch_size}
@@ -100,10 +114,7 @@ def _check_native(card: Card, options: Options) -> None:
         "seq_len": options.seq_len,
         "data": options.data != SYNTHETIC,
     }
-    for parameter, given in wanted.items():
-        if given and parameter not in card.takes:
-            flag = f"--{parameter.replace('_', '-')}"
-            raise InputError(f"{flag} cannot reach {name}: give it a parameter '{parameter}'.")
+    _check_reach(card, wanted)
     if options.epochs or options.target_accuracy or options.shuffle_buffer is not None:
         raise InputError(f"{name} brings its own data, so it has no epochs to set. Use --steps.")
     if card.has_optimizer and (options.optimizer or options.lr):

@@ -66,12 +66,13 @@ def verify_models(options: Options, observer: Observer) -> list[Verification]:
 
 
 def _small(options: Options) -> Options:
+    """For one model: the size option that applies to it, or else its own small size."""
     model = MODELS.get(options.models[0])
-    if not model or options.image_size or options.seq_len:
+    if not model:
         return options
     if model.task == "images":
-        return replace(options, image_size=model.verify_size)
-    return replace(options, seq_len=model.verify_size)
+        return replace(options, image_size=options.image_size or model.verify_size, seq_len=None)
+    return replace(options, seq_len=options.seq_len or model.verify_size, image_size=None)
 
 
 def _verify_while_fresh(

@@ -1,5 +1,6 @@
 """The description of the machine and interpreter that a worker runs in."""
 
+import contextlib
 import os
 import platform
 import re
@@ -65,6 +66,19 @@ def cpu_name() -> str:
 
 def total_memory() -> int:
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def children_private_bytes() -> int:
+    """What this process's children hold now, beyond the pages that they share with it."""
+    total = 0
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):  # It has ended, or is not ours.
+            if f"\nPPid:\t{os.getpid()}\n" in (process / "status").read_text(errors="replace"):
+                sizes = re.findall(
+                    r"Private_Dirty:\s*(\d+)", (process / "smaps_rollup").read_text()
+                )
+                total += 1024 * sum(map(int, sizes))
+    return total
 
 
 def peak_resident_bytes() -> int:

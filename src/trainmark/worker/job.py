@@ -12,7 +12,7 @@ from trainmark.data.feeds import PREFETCH, Feed, Loader, Resident
 from trainmark.errors import CaseError
 from trainmark.models.weights import Weights
 from trainmark.record import Memory, Setting, Window, Workload
-from trainmark.sensors.machine import peak_resident_bytes
+from trainmark.sensors.machine import children_private_bytes, peak_resident_bytes
 from trainmark.worker import readback
 from trainmark.worker.protocol import Build, Built, Inspected
 from trainmark.worker.setup import make_setup
@@ -81,7 +81,9 @@ class Job(ABC):
         device_bytes = self._runtime.peak_gpu_bytes() if on_gpu else None
         reason = "the framework does not report it" if on_gpu else "the device is the CPU"
         return Memory(
-            peak_resident_bytes=peak_resident_bytes(),
+            # Some loaders work in threads and others in processes, and both must count.
+            peak_resident_bytes=peak_resident_bytes()
+            + (0 if isinstance(self._feed, Resident) else children_private_bytes()),
             peak_device_bytes=device_bytes,
             device_reason=reason if device_bytes is None else None,
         )

@@ -33,6 +33,11 @@ def describe(order: Describe) -> Card:
     samples = count_samples(found.batch if found.loader is None else next(_cycle(found.loader)))
     if not samples:
         raise InputError(f"a batch of {order.model} holds no array to count samples from.")
+    if "batch_size" in takes and samples != batch_size:
+        raise InputError(
+            f"{order.model} was given a batch size of {batch_size}, but its batch's first array "
+            f"has {samples} rows. Samples are counted by those rows, so put such an array first."
+        )
     return Card(
         recipe=function.recipe(found, samples),
         takes=takes,

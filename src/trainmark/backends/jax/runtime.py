@@ -30,6 +30,10 @@ class JaxRuntime(Runtime):
         true_floats = setup.precision in ("fp32", "fp64")
         jax.config.update("jax_default_matmul_precision", "highest" if true_floats else "default")
         self._device = jax.devices(setup.device)[setup.device_id]
+        # NVIDIA's cards give "8.0" and the like; AMD's give a name.
+        major = str(getattr(self._device, "compute_capability", "")).partition(".")[0]
+        if major.isdigit():
+            setup.check_capability(int(major))
         return JaxFeeder(setup, waiting, self._device)
 
     def build(self, tree: Tree, feeder: JaxFeeder) -> TreeTrainer:

@@ -36,7 +36,7 @@ class JaxTrainer(Trainer):
         super().__init__(feeder)
         self._donate, self._loss_weight = donate, loss_weight
         self._traces = 0
-        self._state: State
+        self._state = State(None, None, None, None, None)
         self._step = jax.jit(self._counted_step, donate_argnums=(0,) if donate else ())
 
     def step(self, batch: Any) -> Any:
@@ -60,7 +60,9 @@ class JaxTrainer(Trainer):
     def _start(self, parameters: Any, statistics: Any, optimizer: Any) -> None:
         scaled = self.setup.precision == "fp16"
         scale = optimizers.initial_loss_scale(self.setup.loss_scale) if scaled else None
-        state = State(parameters, statistics, optimizer, scale, np.int32(0))
+        state = State(
+            parameters, statistics, optimizer, self._state.loss_scale or scale, np.int32(0)
+        )
         self._state = self.feeder.to_device(state)
 
     def _observed(self, compute_dtype: str | None) -> Observed:

@@ -27,6 +27,7 @@ class PaddleTrainer(Trainer):
         if self.setup.mixed:
             self._autocast = partial(paddle.amp.auto_cast, dtype=self.setup.compute_dtype)
         self._skipped = 0
+        self._scaler: Any = None
         self._static: Any = None
         self._compiled_parts = "forward, loss, backward"
         self._forward: Callable[[Any], Any]
@@ -42,7 +43,7 @@ class PaddleTrainer(Trainer):
             self._scaler.scale(objective).backward()
             self._scaler.step(self._optimizer)
             # The scaler has no public way to tell, and has already fetched this flag itself.
-            self._skipped += bool(self._scaler._cache_founf_inf)
+            self._skipped += bool(self._scaler._cache_found_inf)
             self._scaler.update()
         self._optimizer.clear_grad(set_to_zero=not self.setup.tuning)
         return loss.detach()
@@ -79,8 +80,7 @@ class PaddleTrainer(Trainer):
 
     def _start_optimizer(self, own: Any = None) -> None:
         self._optimizer = own or self._make_optimizer()
-        self._scaler = None
-        if self.setup.precision == "fp16":
+        if self.setup.precision == "fp16" and self._scaler is None:
             self._scaler = paddle.amp.GradScaler(
                 init_loss_scaling=self.setup.loss_scale or INITIAL_LOSS_SCALE,
                 incr_every_n_steps=LOSS_SCALE_GROWTH_STEPS,

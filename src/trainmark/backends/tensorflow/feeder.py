@@ -76,7 +76,7 @@ class TensorFlowFeeder(Feeder):
             with tf.device(self._device):
                 return tf.cast(images, tf.float32) * scale + shift, labels
 
-        # `fit` cannot take a dataset that ends on the GPU.
+        # This must be the last stage, and `fit` adds stages of its own.
         if self.setup.device == "gpu" and self.setup.mode == "loop":
             dataset = dataset.apply(tf.data.experimental.prefetch_to_device(self._device, 1))
         return dataset, finish

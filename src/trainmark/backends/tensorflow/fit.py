@@ -91,7 +91,8 @@ class Fit(keras.callbacks.Callback):
 
         def watched_step(iterator: Any) -> Any:
             with self._feeder.waiting:
-                batch = self._finish(*next(iterator)[0])
+                (leaves,) = next(iterator)
+            batch = self._finish(*leaves)
             logs = run_step([batch])
             self._on_step(batch, logs.pop("step_loss"))
             return logs

@@ -69,6 +69,9 @@ def _initialise(setup: Setup) -> str:
         tf.config.set_visible_devices([], "GPU")
         return "CPU:0"
     gpu = tf.config.list_physical_devices("GPU")[setup.device_id]
+    capability = tf.config.experimental.get_device_details(gpu).get("compute_capability")
+    if capability and tf.test.is_built_with_cuda():
+        setup.check_capability(capability[0])
     tf.config.set_visible_devices([gpu], "GPU")
     # Taking the whole card at start-up would leave no room for a second worker's turn.
     tf.config.experimental.set_memory_growth(gpu, True)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
@@ -118,15 +119,14 @@ class TensorFlowTreeTrainer(TensorFlowTrainer, TreeTrainer):
         super().__init__(feeder, layers, self._mean_loss, optimizer, tree.loss_weight)
         optimizer.build(self._model.trainable_variables)
         # Optimizer slots start at zero, so only the scalars are worth keeping.
-        self._initial_scalars = [(v, v.numpy()) for v in optimizer.variables if not v.ndim]
+        inner = getattr(optimizer, "inner_optimizer", optimizer)
+        self._initial = [(v, None if v.ndim else v.numpy()) for v in inner.variables]
         self._score = tf.function(self._traced_score, autograph=False)
 
     def reset(self, weights: Weights) -> None:
         self._network.load(weights)
-        for variable in self._optimizer.variables:
-            variable.assign(tf.zeros(variable.shape, variable.dtype))
-        for variable, value in self._initial_scalars:
-            variable.assign(value)
+        for variable, scalar in self._initial:
+            variable.assign(tf.zeros(variable.shape, variable.dtype) if scalar is None else scalar)
 
     def score(self, batch: Any) -> Score:
         loss, correct, labels = self._score(batch)
@@ -136,7 +136,14 @@ class TensorFlowTreeTrainer(TensorFlowTrainer, TreeTrainer):
         return self._network.export()
 
     def observe(self) -> Observed:
-        return self._observed(self._logits_dtype, fused_batch_norm=self._network.fuses_norms)
+        observed = self._observed(self._logits_dtype, fused_batch_norm=self._network.fuses_norms)
+        grouped = any(getattr(layer, "groups", 1) > 1 for layer in self._network.by_path.values())
+        if grouped and not self.setup.compiled:
+            return replace(
+                observed,
+                warnings=("Keras runs grouped convolutions through XLA, also with --compile off",),
+            )
+        return observed
 
     @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
     def _mean_loss(self, batch: Any) -> Any:

@@ -29,7 +29,7 @@ def _resize(image: Any, box: tuple[int, int, int, int], size: tuple[int, int]) -
     crop = image.crop(box)
     # Pillow keeps colour pixels in four bytes, and the kernel works on four as well.
     layout = "RGBX" if crop.mode == "RGB" else crop.mode
-    pixels = torch.frombuffer(crop.tobytes("raw", layout), dtype=torch.uint8)
+    pixels = torch.frombuffer(bytearray(crop.tobytes("raw", layout)), dtype=torch.uint8)
     planes = pixels.view(1, crop.height, crop.width, -1).permute(0, 3, 1, 2)
     resized = torch.nn.functional.interpolate(planes, size, mode="bilinear", antialias=True)
     content = resized.permute(0, 2, 3, 1).contiguous().numpy()
@@ -76,7 +76,10 @@ class TorchFeeder(Feeder):
             multiprocessing_context="fork",
         )
         for images, labels in self._copied_ahead(map(_checked, batches)):
-            yield self.arrange(images.float().mul_(scale).add_(shift)), labels
+            if images.is_cuda:
+                yield self.arrange(torch.addcmul(shift, images, scale)), labels
+            else:
+                yield self.arrange(_normalised_on_one_thread(images.numpy(), loader)), labels
 
     def wait(self, batch: Any) -> None:
         if self.device.type == "cuda":
@@ -95,6 +98,15 @@ class TorchFeeder(Feeder):
             for tensor in placed:
                 tensor.record_stream(training)
             yield placed
+
+
+def _normalised_on_one_thread(images: Array, loader: Loader) -> torch.Tensor:
+    """PyTorch's threads would spin afterwards, on the cores that the loader's processes need."""
+    floats = np.empty(images.shape, np.float32)
+    for image, result in zip(images, floats, strict=True):
+        np.multiply(image, loader.scale, out=result)
+        result += loader.shift
+    return torch.from_numpy(floats)
 
 
 def _checked(loaded: Any) -> tuple[torch.Tensor, torch.Tensor]:

@@ -1,5 +1,6 @@
 """A user's own `torch.nn.Module`."""
 
+import contextlib
 from functools import partial
 from typing import Any
 
@@ -44,6 +45,10 @@ class TorchNativeTrainer(TorchTrainer):
             seen.add(str(getattr(output, "dtype", "")).removeprefix("torch."))
 
         # One more pass, uncompiled, since hooks inside a compiled one would change it.
-        with self._autocast(), torch.nn.modules.module.register_module_forward_hook(note):
+        hook = torch.nn.modules.module.register_module_forward_hook(note)
+        # Nothing is saved for a backward pass, unless the code makes one, to spare the peak memory.
+        with hook, self._autocast(), contextlib.ExitStack() as stack:
+            if self.setup.compiled and not self._own_step:
+                stack.enter_context(torch.no_grad())
             self._plain(self._last_batch)
         return self._observed(narrowest(seen))

@@ -40,6 +40,10 @@ class TorchRuntime(Runtime):
         _refuse_what_is_missing(setup)
         if setup.compiled:
             torch.compiler.reset()
+            # Past this many shapes it would run uncompiled, unannounced.
+            torch._dynamo.config.cache_size_limit = (
+                torch._dynamo.config.accumulated_cache_size_limit
+            )
         return TorchFeeder(setup, waiting, self._device)
 
     def build(self, tree: Tree, feeder: TorchFeeder) -> TreeTrainer:

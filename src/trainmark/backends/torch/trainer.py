@@ -33,6 +33,7 @@ class TorchTrainer(Trainer):
         self._compiled_parts = "forward, loss, backward"
         self._one = torch.ones((), device=self._device)
         self._skipped = torch.zeros((), dtype=torch.int64, device=self._device)
+        self._scaler: Any = None
         self._forward: Callable[[Any], torch.Tensor]
 
     def step(self, batch: Any) -> torch.Tensor:
@@ -57,7 +58,7 @@ class TorchTrainer(Trainer):
     def _observed(self, compute_dtype: str | None) -> Observed:
         parameters = list(self._module.parameters())
         kernels = [parameter for parameter in parameters if parameter.ndim == 4]
-        compiled = self.setup.compiled and self.compilations() > self._graphs_before
+        compiled = self.compilations() > self._graphs_before
         breaks = sum(counters["graph_break"].values()) if compiled else 0
         return Observed(
             devices=frozenset("gpu" if each.is_cuda else each.device.type for each in parameters),
@@ -86,8 +87,7 @@ class TorchTrainer(Trainer):
 
     def _start_optimizer(self, own: Any = None) -> None:
         self._optimizer = own or self._make_optimizer()
-        self._scaler = None
-        if self.setup.precision == "fp16":
+        if self.setup.precision == "fp16" and self._scaler is None:
             self._scaler = torch.amp.GradScaler(
                 self._device.type,
                 init_scale=self.setup.loss_scale or INITIAL_LOSS_SCALE,
