@@ -148,6 +148,8 @@ def _candidates(homes: list[Path], name: str) -> Iterator[tuple[Path, str]]:
     """Lists are often written on another system, or with the extension in the other case."""
     stem, _, extension = name.replace("\\", "/").rpartition(".")
     for form in dict.fromkeys([stem, _plain(stem), unicodedata.normalize("NFD", stem)]):
+        # Names on disk are UTF-8, even where the locale is not.
+        form = os.fsdecode(form.encode())
         for ending in dict.fromkeys([extension, extension.upper(), extension.lower()]):
             for home in homes:
                 if os.path.isfile(file := os.path.join(home, f"{form}.{ending}")):  # noqa: PTH113, PTH118

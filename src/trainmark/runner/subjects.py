@@ -1,6 +1,7 @@
 """What is to be measured: a built-in or own model, fitted to its data."""
 
 import sys
+from collections.abc import Mapping
 from dataclasses import replace
 
 from trainmark.backends.catalog import FRAMEWORKS, default_variables
@@ -95,7 +96,7 @@ def _describe(name: str, options: Options) -> Card:
     raise InputError(min(reasons, key=lambda reason: "ModuleNotFoundError" in reason).rstrip())
 
 
-def _check_reach(card: Card, wanted: dict[str, object], through: str | None = None) -> None:
+def _check_reach(card: Card, wanted: Mapping[str, object], through: str | None = None) -> None:
     for option, given in wanted.items():
         if given and option not in card.takes:
             raise InputError(
