@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import trainmark
-from support.commands import FRAMEWORKS, cli, sabotaged_python
+from support.commands import FRAMEWORKS, cli, sabotaged_python, wait_until
 from support.datasets import fashion_mnist, photo, write_class_folders, write_idx
 
 SLOW_DISK = """
@@ -46,6 +46,14 @@ def test_input_only_times_the_pipeline_and_trains_nothing():
     for result in results:
         assert (result.loss.first, result.flops_per_second, result.accuracy) == (None, None, None)
         assert result.workload.input_shape == (224, 224, 3)
+
+
+def test_paddles_loader_leaves_nothing_in_shared_memory():
+    write_class_folders("set")
+    before = set(Path("/dev/shm").glob("paddle_*"))
+    (result,) = trainmark.run("lenet", framework="paddle", steps=3, warmup=0, **PHOTOS)
+    assert result.status == "ok"
+    wait_until(lambda: set(Path("/dev/shm").glob("paddle_*")) <= before, 5)
 
 
 def test_an_image_that_is_damaged_past_the_check_is_named_by_every_loader(monkeypatch):

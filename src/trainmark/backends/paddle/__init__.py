@@ -22,5 +22,7 @@ def mkl_variables(cpuinfo: str) -> dict[str, str]:
 FRAMEWORK = Framework(
     packages=("paddle",),
     refusal=_refusal,
+    # Otherwise its loader's batches have names in /dev/shm, and outlast a worker that is stopped.
+    default_variables={"FLAGS_dataloader_use_file_descriptor": "1"},
     tuning_variables=lambda: mkl_variables(Path("/proc/cpuinfo").read_text()),
 )
