@@ -6,7 +6,7 @@ a row of word numbers that may end in `PADDING`. Images are padded alike on all 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, Literal, get_args
@@ -278,14 +278,12 @@ def walk(layer: Layer, path: str = ROOT) -> Iterator[tuple[Layer, str]]:
         yield from walk(*child)
 
 
-def without_dropout(layer: Layer) -> Layer:
-    """The same tree, with the same paths."""
-    if isinstance(layer, Dropout):
-        return Identity()
+def transform(layer: Layer, change: Callable[[Layer], Layer]) -> Layer:
+    """The tree with each innermost layer changed, and the same paths."""
     if isinstance(layer, Sequential):
-        return Sequential(*map(without_dropout, layer.layers))
-    inner: dict[str, Any] = {path[1:]: without_dropout(c) for c, path in children(layer, "")}
-    return replace(layer, **inner)
+        return Sequential(*(transform(child, change) for child in layer.layers))
+    inner: dict[str, Any] = {path[1:]: transform(c, change) for c, path in children(layer, "")}
+    return replace(layer, **inner) if inner else change(layer)
 
 
 def is_decoder_cell(path: str) -> bool:

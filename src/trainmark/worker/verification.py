@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from trainmark.backends.base import Runtime
 from trainmark.backends.setup import Setup
 from trainmark.data.feeds import Stream
 from trainmark.data.synthetic import synthetic_batches
-from trainmark.models.layers import without_dropout
+from trainmark.models.layers import BatchNorm, Dropout, Identity, Layer, LayerNorm, transform
 from trainmark.models.optimizers import SGD, Optimizer
 from trainmark.models.weights import Weights, initial_weights, parameter_count, trainable_names
 from trainmark.reference.training import ReferenceTrainer
@@ -20,6 +20,8 @@ from trainmark.worker import readback
 from trainmark.worker.protocol import Check, Verified, Verify
 from trainmark.worker.setup import make_setup, make_tree
 from trainmark.worker.timing import Stopwatch
+
+_Spec = TypeVar("_Spec", bound=Optimizer | BatchNorm | LayerNorm)
 
 STEPS = 3
 # docs/method.md gives the reason for each tolerance.
@@ -45,7 +47,7 @@ class _Comparison:
             make_tree(case, order.recipe, dataset),
         )
         self._setup = replace(setup, optimizer=_exact_in_float32(setup.optimizer))
-        self._tree = replace(tree, network=without_dropout(tree.network))
+        self._tree = replace(tree, network=transform(tree.network, _repeatable))
         self._names = trainable_names(tree.network)
         self._initial = initial_weights(tree.network, case.seed)
         lengths = [dataset.input_shape[-1]]
@@ -141,11 +143,17 @@ class _Comparison:
         return Check("float32 frozen tensors", share, 0.0, next(iter(frozen), None))
 
 
-def _exact_in_float32(optimizer: Optimizer) -> Optimizer:
-    """Some frameworks hold these in float32 even in a float64 run. Deep nets amplify the gap."""
-    values = {field.name: getattr(optimizer, field.name) for field in fields(optimizer)}
-    rounded: dict[str, Any] = {k: float(np.float32(v)) for k, v in values.items() if v is not None}
-    return replace(optimizer, **rounded)
+def _repeatable(layer: Layer) -> Layer:
+    if isinstance(layer, Dropout):
+        return Identity()
+    return _exact_in_float32(layer) if isinstance(layer, BatchNorm | LayerNorm) else layer
+
+
+def _exact_in_float32(spec: _Spec) -> _Spec:
+    """Some frameworks hold constants in float32 even in float64 runs. Deep nets amplify the gap."""
+    constants = {name: value for name, value in vars(spec).items() if isinstance(value, float)}
+    rounded: dict[str, Any] = {name: float(np.float32(value)) for name, value in constants.items()}
+    return replace(spec, **rounded)
 
 
 def _finite(error: float) -> float | None:

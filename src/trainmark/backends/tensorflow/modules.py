@@ -1,5 +1,6 @@
 """The layers that Keras lacks, or has in another form."""
 
+import math
 from typing import Any
 
 import keras
@@ -46,6 +47,17 @@ class Table(keras.layers.Layer):
         # sparse one by a norm that counts a repeated word wrongly.
         table = tf.reshape(self.table.value, self.table.shape)
         return tf.cast(tf.gather(table, tf.maximum(words, 0)), self.compute_dtype)
+
+
+def gelu(inputs: Any, approximate: bool) -> Any:
+    if inputs.dtype != tf.float64:
+        return tf.nn.gelu(inputs, approximate)
+    # TensorFlow's own rounds its constants to float32.
+    if approximate:
+        return (
+            0.5 * inputs * (1 + tf.tanh(math.sqrt(2 / math.pi) * (inputs + 0.044715 * inputs**3)))
+        )
+    return 0.5 * inputs * (1 + tf.math.erf(inputs / math.sqrt(2)))
 
 
 def attend(layer: layers.Attention, inputs: Any) -> Any:

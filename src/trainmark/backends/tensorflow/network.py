@@ -134,7 +134,7 @@ class Network:
             case layers.Tanh():
                 return tf.tanh(inputs)
             case layers.GELU():
-                return tf.nn.gelu(inputs, layer.approximate)
+                return modules.gelu(inputs, layer.approximate)
             case layers.Embedding():
                 return native.look_up(inputs)
             case layers.Positions():
