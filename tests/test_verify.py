@@ -42,9 +42,8 @@ def test_compiled_and_untuned_steps_do_the_same_work(options):
 
 
 SAME_PADDING = """
-import keras
-pad = keras.layers.ZeroPadding2D
-keras.layers.ZeroPadding2D = lambda size: pad(((0, 2 * size), (0, 2 * size)))
+from trainmark.backends.tensorflow import network
+network._pads_evenly = lambda layer: True
 """
 KERAS_EPSILON = """
 import functools, paddle
