@@ -24,9 +24,9 @@ from trainmark.runner.session import open_session, program_for
 from trainmark.runner.turns import alternate
 
 TARGETS = {"torch": 1.25, "tensorflow": 1.25, "jax": 1.0, "paddle": 1.0}
-BATCH_SIZE, PAIRS, TURN_STEPS, WARMUP_STEPS = 64, 10, 2, 3
+BATCH_SIZE, PAIRS, TURN_STEPS, WARMUP_STEPS = 64, 16, 2, 3
 # Rounds of A B B A in each pair. The quicker or noisier the steps, the more.
-ROUNDS = {"torch": 10, "tensorflow": 4, "jax": 2, "paddle": 3}
+ROUNDS = {"torch": 10, "tensorflow": 4, "jax": 4, "paddle": 3}
 
 
 @dataclass

@@ -18,7 +18,7 @@ import trainmark
 
 FRAMEWORKS = ["torch", "tensorflow", "jax", "paddle"]
 EACH_TARGET, BEST_TARGET = 1.0, 1.5
-IMAGES, BATCH_SIZE, WARMUP_STEPS, STEPS, ROUNDS = 512, 32, 10, 100, 12
+IMAGES, BATCH_SIZE, WARMUP_STEPS, STEPS, ROUNDS = 512, 32, 10, 100, 8
 
 
 def write_photos(folder: Path) -> None:
