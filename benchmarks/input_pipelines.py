@@ -1,24 +1,27 @@
 """Each framework's image pipeline against a plain PyTorch DataLoader with Pillow.
 
-A paused loader refills its queue, so whole processes alternate here, not short turns.
+The idle side is suspended together with its loader's processes, so no queue refills between turns.
 """
 
 import argparse
 import statistics
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from racing import plain_script, warm_case
 from targets import judge
 
-import trainmark
+from trainmark.analysis.statistics import rate
+from trainmark.runner.turns import alternate
 
 FRAMEWORKS = ["torch", "tensorflow", "jax", "paddle"]
 EACH_TARGET, BEST_TARGET = 1.0, 1.5
-IMAGES, BATCH_SIZE, WARMUP_STEPS, STEPS, ROUNDS = 512, 32, 10, 100, 8
+IMAGES, BATCH_SIZE, PAIRS, ROUNDS, TURN_STEPS = 512, 32, 8, 4, 12
+# Untimed turns that use up what was decoded while the other side started.
+DRAINING_ROUNDS = 1
 
 
 def write_photos(folder: Path) -> None:
@@ -36,46 +39,33 @@ def write_photos(folder: Path) -> None:
         Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(path, quality=94)
 
 
-def plain_rate(folder: Path) -> float:
-    script = Path(__file__).parent / "plain" / "image_loader.py"
-    arguments = map(str, (script, folder, BATCH_SIZE, WARMUP_STEPS, STEPS))
-    return float(subprocess.check_output([sys.executable, *arguments]))
-
-
-def our_rate(folder: Path, framework: str) -> float:
-    (result,) = trainmark.run(
-        "resnet50",
-        framework=framework,
-        device="cpu",
-        data=folder / "photos",
-        input_only=True,
-        batch_size=BATCH_SIZE,
-        warmup=WARMUP_STEPS,
-        steps=STEPS,
-        repeats=1,
-        results=folder / "results",
-    )
-    assert result.throughput, result.reason
-    return result.throughput.value
+def race_one_pair(folder: Path, framework: str) -> tuple[float, float]:
+    options = {"data": folder, "input_only": True, "batch_size": BATCH_SIZE, "warmup": 1}
+    with (
+        plain_script("image_loader", BATCH_SIZE, folder, BATCH_SIZE) as plain,
+        warm_case("resnet50", framework=framework, **options) as session,
+    ):
+        plain.train(1)
+        turns = alternate(plain, session, TURN_STEPS, DRAINING_ROUNDS + ROUNDS)
+    theirs, ours = (rate(windows[2 * DRAINING_ROUNDS :]) for windows in turns)
+    return theirs, ours
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("frameworks", nargs="*", default=FRAMEWORKS)
-    parser.add_argument("--rounds", type=int, default=ROUNDS)
+    parser.add_argument("--pairs", type=int, default=PAIRS)
     arguments = parser.parse_args()
-    ratios: dict[str, list[float]] = {framework: [] for framework in arguments.frameworks}
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        write_photos(folder / "photos")
-        size = statistics.mean(file.stat().st_size for file in folder.rglob("*.jpg"))
-        plain = [plain_rate(folder / "photos")]
-        for _ in range(arguments.rounds):
-            ours = {framework: our_rate(folder, framework) for framework in ratios}
-            plain.append(plain_rate(folder / "photos"))
-            for framework, rate in ours.items():
-                ratios[framework].append(rate / statistics.geometric_mean(plain[-2:]))
-    print(f"plain: median {statistics.median(plain):.0f} images/s, {size / 1000:.0f} kB a file")
+        write_photos(Path(name))
+        size = statistics.mean(file.stat().st_size for file in Path(name).rglob("*.jpg"))
+        pairs = {
+            framework: [race_one_pair(Path(name), framework) for _ in range(arguments.pairs)]
+            for framework in arguments.frameworks
+        }
+    plain = statistics.median(theirs for each in pairs.values() for theirs, _ in each)
+    print(f"plain: median {plain:.0f} images/s, {size / 1000:.0f} kB a file")
+    ratios = {name: [ours / theirs for theirs, ours in each] for name, each in pairs.items()}
     best = max(ratios, key=lambda framework: statistics.geometric_mean(ratios[framework]))
     verdicts = [
         judge(framework, values, BEST_TARGET if framework == best else EACH_TARGET)

@@ -22,6 +22,7 @@ from trainmark.data.check import check_dataset
 from trainmark.data.decoding import Encoded
 from trainmark.data.feeds import raise_fault
 from trainmark.data.image_sets import open_images
+from trainmark.data.jpeg import top_rows
 from trainmark.data.order import Order
 
 
@@ -210,3 +211,35 @@ def test_the_fast_paths_give_the_same_pixels():
     pixels = centre_crops(images, 50).astype(int)
     assert np.abs(pixels[0] - pixels[1]).mean() < 1.5, "a JPEG decoded at a smaller scale"
     assert np.abs(centre_crops(images, 50, _resize) - pixels).max() <= 1
+
+
+@pytest.mark.parametrize("size", [(90, 70), (333, 517)])
+@pytest.mark.parametrize(
+    "saved",
+    [
+        {},
+        {"subsampling": 0},
+        {"progressive": True},
+        {"restart_marker_rows": 1},
+        {"exif": b"x" * 99},
+    ],
+)
+def test_skipping_a_jpegs_lower_rows_changes_no_pixel(monkeypatch, size, saved):
+    write_class_folders("set", 1, 0)
+    content = io.BytesIO()
+    noise = np.random.default_rng(0).integers(256, size=(*size, 3), dtype=np.uint8)
+    Image.fromarray(noise).save(content, "JPEG", **saved)
+    shortened = Image.open(io.BytesIO(top_rows(content.getvalue(), 20)))
+    assert shortened.height == (size[0] if "progressive" in saved else 20)
+    dataset = replace(check_dataset(Path("set")), input_shape=(24, 24, 3))
+    images = [Encoded("image", content.getvalue(), 0)] * 64
+    loader = photos.training_loader(images, dataset, Order(samples=64, batch_size=64, seed=0), 1)
+    quick, _, fault = loader.load(0, None)
+    raise_fault(fault)
+    monkeypatch.setattr(photos, "top_rows", lambda content, rows: content)
+    assert np.array_equal(quick, loader.load(0, None)[0])
+
+
+@given(st.binary(max_size=40), st.integers(1, 500))
+def test_shortening_any_bytes_keeps_their_length(tail, rows):
+    assert len(top_rows(b"\xff\xd8\xff" + tail, rows)) == len(tail) + 3

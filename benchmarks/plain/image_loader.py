@@ -1,16 +1,16 @@
-"""An ImageNet pipeline as a PyTorch user would write it with Pillow. Prints images per second."""
+"""An ImageNet pipeline as a PyTorch user would write it with Pillow."""
 
 import math
 import os
 import random
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import torch
 from PIL import Image
 from torch.utils.data import DataLoader, Dataset
+from turn_taking import serve
 
 MEAN = torch.tensor([0.485, 0.456, 0.406])[:, None, None]
 DEVIATION = torch.tensor([0.229, 0.224, 0.225])[:, None, None]
@@ -42,14 +42,7 @@ class Photos(Dataset):
         return pixels.sub_(MEAN).div_(DEVIATION), int(file.parent.name)
 
 
-folder, (batch_size, warmup, steps) = sys.argv[1], map(int, sys.argv[2:])
+folder, batch_size = sys.argv[2], int(sys.argv[3])
 workers = len(os.sched_getaffinity(0))
-# Longer than what is timed, so that the workers are as busy at the end as at the start.
-photos = Photos(folder, batch_size * (warmup + steps + 4 * workers))
-batches = iter(DataLoader(photos, batch_size, shuffle=True, num_workers=workers))
-for _ in range(warmup):
-    next(batches)
-start = time.perf_counter()
-for _ in range(steps):
-    next(batches)
-print(steps * batch_size / (time.perf_counter() - start))
+batches = iter(DataLoader(Photos(folder, 100_000), batch_size, shuffle=True, num_workers=workers))
+serve(lambda: next(batches))

@@ -11,6 +11,7 @@ from trainmark.case import PADDING
 from trainmark.data.dataset import Dataset
 from trainmark.data.decoding import Encoded, ImageSet, decode, open_image
 from trainmark.data.feeds import Array, Loader, Resize, as_fault
+from trainmark.data.jpeg import top_rows
 from trainmark.data.order import AUGMENTATION_STREAM, Order
 from trainmark.errors import InputError
 
@@ -91,16 +92,20 @@ def _load(
                     f"{encoded.name} is of class {encoded.label + 1}, and only {dataset.classes} "
                     "were expected. Give --classes."
                 )
-            prepared = _prepare(encoded, dataset, random, resize or resize_with_pillow)
-            pixels[row], labels[row] = prepared.reshape(dataset.input_shape), encoded.label
+            _prepare(encoded, dataset, random, resize or resize_with_pillow, pixels[row])
+            labels[row] = encoded.label
     except InputError as error:
         return pixels, labels, as_fault(str(error))
     return pixels, labels, as_fault("")
 
 
 def _prepare(
-    encoded: Encoded, dataset: Dataset, random: np.random.Generator | None, resize: Resize
-) -> Array:
+    encoded: Encoded,
+    dataset: Dataset,
+    random: np.random.Generator | None,
+    resize: Resize,
+    prepared: Array,
+) -> None:
     height, width, channels = dataset.input_shape
     image = open_image(encoded)
     flip = False
@@ -112,24 +117,23 @@ def _prepare(
         box, flip = random_box(*image.size, random), bool(random.random() < 0.5)
     # JPEG can decode straight to a half, a quarter or an eighth, if that leaves enough pixels.
     spare = min((box[2] - box[0]) // width, (box[3] - box[1]) // height)
+    # Colour is interpolated from the row below, and a row is `spare` high at the smaller scale.
+    needed = box[3] + 2 * max(1, spare)
+    if image.format == "JPEG" and needed < image.height:
+        image = open_image(encoded._replace(content=top_rows(encoded.content, needed)))
     if spare >= 2:
         full_width = image.width
         if drafted := image.draft(None, (image.width // spare, image.height // spare)):
             shrink = round(full_width / drafted[1][2])
             box = (box[0] // shrink, box[1] // shrink, box[2] // shrink, box[3] // shrink)
     pixels = resize(decode(image, encoded.name, channels), box, (height, width))
-    return _mirror(pixels.reshape(height, width, channels)) if flip else pixels
-
-
-def _mirror(pixels: Array) -> Array:
-    """`take` on whole rows is several times faster than copying pixels of three bytes."""
-    height, width, channels = pixels.shape
-    return pixels.reshape(height, -1).take(_mirrored_row(width, channels), axis=1)
-
-
-@functools.cache
-def _mirrored_row(width: int, channels: int) -> Array:
-    return np.arange(width * channels).reshape(width, channels)[::-1].ravel()
+    pixels = pixels.reshape(prepared.shape)
+    if not flip:
+        prepared[:] = pixels
+        return
+    # A channel at a time is several times faster than copying pixels of three bytes.
+    for channel in range(channels):
+        prepared[:, :, channel] = pixels[:, ::-1, channel]
 
 
 def _centre_box(width: int, height: int, share: float) -> Box:

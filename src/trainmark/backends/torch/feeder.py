@@ -27,20 +27,10 @@ class _Steps(Dataset):
 def _resize(image: Any, box: tuple[int, int, int, int], size: tuple[int, int]) -> Array:
     """Pillow's own bilinear filter, as PyTorch vectorises it."""
     crop = image.crop(box)
-    # Pillow keeps colour pixels in four bytes, and the kernel works on four as well.
-    layout = "RGBX" if crop.mode == "RGB" else crop.mode
-    pixels = torch.frombuffer(bytearray(crop.tobytes("raw", layout)), dtype=torch.uint8)
+    pixels = torch.frombuffer(bytearray(crop.tobytes()), dtype=torch.uint8)
     planes = pixels.view(1, crop.height, crop.width, -1).permute(0, 3, 1, 2)
     resized = torch.nn.functional.interpolate(planes, size, mode="bilinear", antialias=True)
-    content = resized.permute(0, 2, 3, 1).contiguous().numpy()
-    if layout != "RGBX":
-        return np.asarray(content[0])
-    from PIL import Image
-
-    packed = Image.frombuffer("RGBX", size[::-1], content, "raw", "RGBX", 0, 1).tobytes(
-        "raw", "RGB"
-    )
-    return np.frombuffer(packed, np.uint8)
+    return np.asarray(resized.permute(0, 2, 3, 1).numpy())
 
 
 class TorchFeeder(Feeder):
