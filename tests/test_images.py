@@ -3,10 +3,13 @@
 import io
 import os
 import struct
+import time
 import unicodedata
 import zlib
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -20,7 +23,7 @@ from trainmark import InputError
 from trainmark.data import photos
 from trainmark.data.check import check_dataset
 from trainmark.data.decoding import Encoded
-from trainmark.data.feeds import raise_fault
+from trainmark.data.feeds import Loader, as_fault, raise_fault
 from trainmark.data.image_sets import open_images
 from trainmark.data.jpeg import top_rows
 from trainmark.data.order import Order
@@ -243,3 +246,21 @@ def test_skipping_a_jpegs_lower_rows_changes_no_pixel(monkeypatch, size, saved):
 @given(st.binary(max_size=40), st.integers(1, 500))
 def test_shortening_any_bytes_keeps_their_length(tail, rows):
     assert len(top_rows(b"\xff\xd8\xff" + tail, rows)) == len(tail) + 3
+
+
+def test_a_slow_reader_gets_each_batch_of_pytorchs_loader_intact():
+    import torch
+
+    from trainmark.backends.torch.feeder import TorchFeeder
+
+    def load(step, _resize):
+        return np.full((2, 4, 4, 3), step, np.uint8), np.full(2, step), as_fault("")
+
+    ones = np.ones((4, 3), np.float32)
+    loader = Loader(load=load, shape=(2, 4, 4, 3), scale=ones, shift=0 * ones, workers=2)
+    setup = SimpleNamespace(tuning=True, device="cpu", weight_dtype="float32")
+    with closing(TorchFeeder(setup, nullcontext(), torch.device("cpu")).load(loader)) as batches:
+        taken = [(next(batches), time.sleep(0.02))[0] for _ in range(20)]
+    assert [(images.unique().tolist(), labels[0]) for images, labels in taken] == [
+        ([step], step) for step in range(20)
+    ]

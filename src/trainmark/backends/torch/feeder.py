@@ -1,6 +1,8 @@
 """Batches for PyTorch, with images decoded by a `DataLoader`'s processes."""
 
 import itertools
+import math
+import mmap
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,14 +16,33 @@ from trainmark.data.feeds import PREFETCH, Array, Loader, raise_fault
 
 
 class _Steps(Dataset):
-    def __init__(self, loader: Loader, tuning: bool) -> None:
+    def __init__(self, loader: Loader, setup: Setup) -> None:
         self._load = loader.load
         vectorised = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
-        self._resize = _resize if tuning and vectorised else None
+        self._resize = _resize if setup.tuning and vectorised else None
+        # Fresh shared memory for each batch costs a page fault per 4 kB, on both sides. A GPU's
+        # batches still travel that way, to be pinned by the loader's own thread.
+        self._ring = _ring(loader) if setup.tuning and setup.device == "cpu" else None
 
     def __getitem__(self, step: int) -> tuple[Any, Any, bytes]:
         images, labels, fault = self._load(step, self._resize)
-        return torch.from_numpy(images), labels.tolist(), fault.tobytes()
+        if self._ring is None:
+            return torch.from_numpy(images), labels.tolist(), fault.tobytes()
+        self._ring[step % len(self._ring)] = images
+        return step % len(self._ring), labels.tolist(), fault.tobytes()
+
+    def received(self, loaded: Any) -> tuple[torch.Tensor, torch.Tensor]:
+        images, labels, fault = loaded
+        raise_fault(np.frombuffer(fault, np.uint8))
+        if self._ring is not None:
+            images = torch.from_numpy(self._ring[images])
+        return images, torch.tensor(labels)
+
+
+def _ring(loader: Loader) -> Array:
+    """A place that forked processes share, for each batch on its way and the one being read."""
+    shape = (PREFETCH * loader.workers + 1, *loader.shape)
+    return np.ndarray(shape, np.uint8, mmap.mmap(-1, math.prod(shape)))
 
 
 def _resize(image: Any, box: tuple[int, int, int, int], size: tuple[int, int]) -> Array:
@@ -56,8 +77,9 @@ class TorchFeeder(Feeder):
 
     def load(self, loader: Loader) -> Batches:
         scale, shift = self.to_device(loader.scale), self.to_device(loader.shift)
+        steps = _Steps(loader, self.setup)
         batches = DataLoader(
-            _Steps(loader, self.setup.tuning),
+            steps,
             batch_size=None,
             sampler=itertools.count(),
             num_workers=loader.workers,
@@ -65,7 +87,7 @@ class TorchFeeder(Feeder):
             pin_memory=self._pins,
             multiprocessing_context="fork",
         )
-        for images, labels in self._copied_ahead(map(_checked, batches)):
+        for images, labels in self._copied_ahead(map(steps.received, batches)):
             if images.is_cuda:
                 yield self.arrange(torch.addcmul(shift, images, scale)), labels
             else:
@@ -97,9 +119,3 @@ def _normalised_on_one_thread(images: Array, loader: Loader) -> torch.Tensor:
         np.multiply(image, loader.scale, out=result)
         result += loader.shift
     return torch.from_numpy(floats)
-
-
-def _checked(loaded: Any) -> tuple[torch.Tensor, torch.Tensor]:
-    images, labels, fault = loaded
-    raise_fault(np.frombuffer(fault, np.uint8))
-    return images, torch.tensor(labels)
