@@ -15,7 +15,7 @@ from trainmark.runner.options import parse_options
 from trainmark.runner.plan import make_plan
 from trainmark.runner.repeat import Repeat
 from trainmark.runner.series import Series
-from trainmark.runner.session import Session, open_session, program_for
+from trainmark.runner.session import Session
 
 
 @dataclass
@@ -58,6 +58,5 @@ def plain_script(name: str, batch_size: int, *arguments: object) -> Iterator[Pla
 @contextmanager
 def warm_case(model: str, **options: Any) -> Iterator[Session]:
     (planned,) = make_plan(parse_options({"models": model, "device": "cpu", **options}))
-    with open_session(program_for(planned.case, planned.python), None, None) as session:
-        Repeat(Series(planned=planned).blank_record(0), planned).prepare(session)
+    with Repeat(Series(planned=planned).blank_record(0), planned).warmed_up(None, None) as session:
         yield session

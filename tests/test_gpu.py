@@ -9,7 +9,7 @@ import pytest
 import trainmark
 from support.commands import FRAMEWORKS
 from trainmark.runner.session import probe
-from trainmark.sensors.machine import has_gpu_driver
+from trainmark.sensors.gpus import has_gpu_driver
 
 pytestmark = pytest.mark.gpu
 cached_probe = functools.cache(probe)

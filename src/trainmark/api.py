@@ -23,7 +23,17 @@ _Path = str | os.PathLike[str]
 class _VerifyOptions(TypedDict, total=False):
     framework: _Names
     device: str
+    devices: _Counts
     device_ids: _Counts
+    strategy: _Names
+    servers: int
+    nodes: _Counts
+    hosts: _Names
+    hostfile: _Path
+    server_hosts: _Names
+    ssh: str
+    interface: str
+    ports: str
     batch_size: _Counts
     compile: bool | _Names
     mode: _Names
@@ -40,10 +50,9 @@ class _VerifyOptions(TypedDict, total=False):
 
 
 class _RunOptions(_VerifyOptions, total=False):
-    devices: _Counts
     global_batch_size: _Counts
     precision: _Names
-    strategy: _Names
+    profile: bool
     data: _Path
     steps: int
     warmup: int
@@ -70,11 +79,12 @@ def run(models: _Names | None = None, **options: Unpack[_RunOptions]) -> list[Re
 
     A case that fails is returned with its status and reason. Bad input raises `InputError`.
     On Ctrl-C, finished repeats are already stored, and `KeyboardInterrupt` is raised.
+    Under a launcher, ranks other than 0 return an empty list.
     """
     outcome = run_sweep(parse_options({"models": models, **options}), _Warner())
-    if outcome.interrupted:
+    if outcome and outcome.interrupted:
         raise KeyboardInterrupt
-    return outcome.results
+    return outcome.results if outcome else []
 
 
 def verify(models: _Names | None = None, **options: Unpack[_VerifyOptions]) -> list[Verification]:
@@ -82,7 +92,7 @@ def verify(models: _Names | None = None, **options: Unpack[_VerifyOptions]) -> l
     for name in options:
         if name not in _VerifyOptions.__optional_keys__:
             raise unknown_name("option", name, sorted(_VerifyOptions.__optional_keys__))
-    return verify_models(parse_options({"models": models, **options}), _Warner())
+    return verify_models(parse_options({"models": models, **options}), _Warner()) or []
 
 
 def load(results: _Path = DEFAULT_FOLDER) -> list[Result]:

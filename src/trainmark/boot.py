@@ -1,4 +1,4 @@
-"""Starts an agent or a worker in any interpreter: `python boot.py agent | worker DESCRIPTOR`.
+"""Starts an agent or a worker anywhere: `python boot.py agent [bound] | worker DESCRIPTOR`.
 
 It loads this package alone. Putting its parent folder on the path would expose every package
 installed beside it. The syntax here is old on purpose, so that an old Python can say it is too old.
@@ -28,6 +28,8 @@ def _boot(role: str, *arguments: str) -> None:
         sys.exit(f"trainmark needs Python 3.11 or newer, and {sys.executable} is older")
     _load_package()
     if role == "agent":
+        if "bound" in arguments:  # Its stream would stay open without the process that started it.
+            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
         importlib.import_module("trainmark.launch.agent").main()
         return
     # If the agent is killed outright, the kernel ends this worker too.

@@ -24,7 +24,9 @@ class Case:
     model: str
     framework: str
     device: Device = "cpu"
+    # On each of `nodes` hosts.
     devices: int = 1
+    nodes: int = 1
     batch_size: int
     global_batch_size: int
     threads: int
@@ -32,6 +34,7 @@ class Case:
     compile: Compile = "off"
     mode: Mode = "loop"
     strategy: Strategy = "allreduce"
+    servers: int = 0
     data: str = SYNTHETIC
     # Weak scaling holds the batch per device fixed; strong scaling holds the global batch.
     scaling: Scaling = "weak"
@@ -54,3 +57,7 @@ class Case:
     # A fraction, or for a model that predicts words a perplexity.
     target_accuracy: float | None = None
     input_only: bool = False
+
+    @property
+    def replicas(self) -> int:
+        return self.devices * self.nodes

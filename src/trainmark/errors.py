@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import SequenceMatcher
+from pathlib import Path
 from typing import Literal
 
 Status = Literal[
@@ -16,10 +17,12 @@ class InputError(ValueError):
 class CaseError(Exception):
     """Ends one case with a status and a reason; the sweep goes on."""
 
-    def __init__(self, status: Status, reason: str) -> None:
+    def __init__(self, status: Status, reason: str, log: Path | None = None) -> None:
         super().__init__(reason)
         self.status: Status = status
         self.reason = reason
+        # Of the process at fault.
+        self.log = log
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:

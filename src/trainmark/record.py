@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Literal
 
 from trainmark.case import Case
 from trainmark.errors import Status
@@ -13,7 +14,7 @@ Setting = bool | int | float | str | None
 
 @dataclass(frozen=True, kw_only=True)
 class Window:
-    """Consecutive steps, timed with a wait for the device at both ends."""
+    """Consecutive steps of all ranks, with a wait for their devices at both ends."""
 
     steps: int
     samples: int
@@ -94,6 +95,25 @@ class Environment:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Rank:
+    """One process of a repeat."""
+
+    rank: int
+    role: Literal["trainer", "server"]
+    host: str
+    address: str | None
+    replicas: int
+    # Within those that the process sees. None on the CPU.
+    device_ids: tuple[int, ...] | None
+    cores: str
+    numa_nodes: tuple[int, ...]
+    # Of the timed windows: its own samples, and its time until it had done them.
+    samples: int | None = None
+    seconds: float | None = None
+    memory: Memory | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Record:
     format: int = FORMAT
     id: str
@@ -117,9 +137,13 @@ class Record:
     phases: Phases = Phases()
     memory: Memory | None = None
     settings: dict[str, Setting] = field(default_factory=dict)
+    # Of rank 0's host, and then of each other host.
     environment: Environment | None = None
+    other_environments: tuple[Environment, ...] = ()
+    ranks: tuple[Rank, ...] = ()
     warnings: tuple[str, ...] = ()
     log: str | None = None
+    profile: str | None = None
 
     def __post_init__(self) -> None:
         if self.status == "ok" and not (self.warmup and self.windows):

@@ -1,16 +1,17 @@
 """A case's result, assembled from the records of its repeats."""
 
 import dataclasses
+import itertools
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from trainmark.analysis.statistics import Estimate, estimate_rate, estimate_scale
+from trainmark.analysis.statistics import Estimate, estimate_rate, estimate_ratio, estimate_scale
 from trainmark.case import Case
 from trainmark.errors import Status
-from trainmark.record import Environment, Record, Setting, Workload
+from trainmark.record import Environment, Rank, Record, Setting, Window, Workload
 
 _BOTTLENECK_SHARE = 0.2
 
@@ -27,6 +28,20 @@ class Loss:
     epochs: tuple[float, ...] = ()
 
 
+@dataclass(frozen=True)
+class Efficiency(Estimate):
+    """The rate per replica, over that of the sweep's case with this many replicas."""
+
+    baseline_replicas: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class RankResult(Rank):
+    """Over all repeats. Its rate is over its own time, so these rates must not be added."""
+
+    samples_per_second: float | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Result:
     """One case of one run. Unless `status` is "ok", it has a `reason` and no figures."""
@@ -37,6 +52,8 @@ class Result:
     parameters: int | None = None
     samples: int | None = None
     throughput: Throughput | None = None
+    scaling_efficiency: Efficiency | None = None
+    ranks: tuple[RankResult, ...] = ()
     loss: Loss = Loss()
     accuracy: float | None = None
     perplexity: float | None = None
@@ -57,6 +74,9 @@ class Result:
     workload: Workload | None = None
     settings: dict[str, Setting] = field(default_factory=dict)
     environment: Environment | None = None
+    other_environments: tuple[Environment, ...] = ()
+    # Within the results folder.
+    profile: str | None = None
     records: tuple[Record, ...] = field(default=(), repr=False)
 
     def to_dict(self) -> dict[str, Any]:
@@ -84,13 +104,48 @@ def assemble(records: Iterable[Record]) -> list[Result]:
         by_series[record.series, record.case].append(record)
         run_order.setdefault(record.run_id, len(run_order))
     groups = sorted(by_series.values(), key=lambda g: (run_order[g[-1].run_id], g[-1].position))
-    return [_result(group) for group in groups]
+    runs = itertools.groupby(map(_result, groups), lambda result: result.run_id)
+    return [result for _, run in runs for result in with_scaling(list(run))]
+
+
+def with_scaling(sweep: Sequence[Result]) -> list[Result]:
+    measured = [result for result in sweep if result.throughput]
+    baselines: dict[Case, Result] = {}
+    for result in sorted(measured, key=lambda result: result.case.replicas):
+        baselines.setdefault(_at_any_scale(result.case), result)
+    return [_scaled(result, baselines.get(_at_any_scale(result.case))) for result in sweep]
+
+
+def _at_any_scale(case: Case) -> Case:
+    batch = case.batch_size if case.scaling == "weak" else case.global_batch_size
+    return replace(
+        case, devices=1, nodes=1, device_ids=None, batch_size=batch, global_batch_size=batch
+    )
+
+
+def _scaled(result: Result, baseline: Result | None) -> Result:
+    if not (result.throughput and baseline and baseline.case.replicas < result.case.replicas):
+        return result
+    gain = estimate_ratio(measured_windows(result), measured_windows(baseline))
+    ideal = result.case.replicas / baseline.case.replicas
+    low, high = (bound and bound / ideal for bound in (gain.low, gain.high))
+    efficiency = Efficiency(gain.value / ideal, low, high, baseline.case.replicas)
+    return replace(result, scaling_efficiency=efficiency)
+
+
+def measured_windows(result: Result) -> list[tuple[Window, ...]]:
+    """Of each repeat."""
+    return [record.windows for record in _standing(result.records) if record.status == "ok"]
+
+
+def _standing(records: Sequence[Record]) -> list[Record]:
+    """A resumed run tries a failed repeat again, and the newer attempt stands."""
+    attempts = {record.repeat: record for record in records}
+    return [attempts[repeat] for repeat in sorted(attempts)]
 
 
 def _result(records: list[Record]) -> Result:
-    # A resumed run tries a failed repeat again, and the newer attempt stands.
-    attempts = {record.repeat: record for record in records}
-    standing = [attempts[repeat] for repeat in sorted(attempts)]
+    standing = _standing(records)
     measured = [record for record in standing if record.status == "ok"]
     failed = [record for record in standing if record.status != "ok"]
     shown = (failed or measured)[0]
@@ -107,6 +162,8 @@ def _result(records: list[Record]) -> Result:
         workload=shown.workload,
         settings=shown.settings,
         environment=shown.environment,
+        other_environments=shown.other_environments,
+        profile=next((record.profile for record in records if record.profile), None),
         records=tuple(records),
     )
     if failed:
@@ -135,6 +192,7 @@ def _with_figures(result: Result, measured: list[Record]) -> Result:
         result,
         samples=sum(window.samples for window in windows),
         throughput=Throughput(estimate.value, estimate.low, estimate.high),
+        ranks=tuple(map(_over_repeats, zip(*(r.ranks for r in measured), strict=False))),
         loss=Loss(first.warmup[0].first_loss, first.windows[-1].last_loss, first.epoch_losses),
         accuracy=_mean(evaluations[-1].accuracy for evaluations in tested),
         perplexity=_mean(evaluations[-1].perplexity for evaluations in tested),
@@ -151,6 +209,15 @@ def _with_figures(result: Result, measured: list[Record]) -> Result:
         seconds_to_first_step=statistics.median(first_steps) if first_steps else None,
         peak_resident_bytes=max((m.peak_resident_bytes for m in memories), default=None),
         peak_device_bytes=max(device_peaks, default=None),
+    )
+
+
+def _over_repeats(repeats: Sequence[Rank]) -> RankResult:
+    samples = sum(rank.samples or 0 for rank in repeats) or None
+    seconds = sum(rank.seconds or 0 for rank in repeats) or None
+    return RankResult(
+        **vars(replace(repeats[0], samples=samples, seconds=seconds)),
+        samples_per_second=samples / seconds if samples and seconds else None,
     )
 
 

@@ -1,6 +1,5 @@
 """Rates, and their intervals over fresh processes."""
 
-import functools
 import math
 import statistics
 from collections.abc import Iterable, Sequence
@@ -36,6 +35,23 @@ def estimate_scale(values: Sequence[float]) -> Estimate:
     return _around(statistics.geometric_mean(values), values)
 
 
+def estimate_ratio(
+    above: Sequence[Sequence[Window]], below: Sequence[Sequence[Window]]
+) -> Estimate:
+    """Of two cases' rates, from separate repeats of each: Welch's interval on logarithms."""
+    value = estimate_rate(above).value / estimate_rate(below).value
+    sides = [[math.log(rate(windows)) for windows in side] for side in (above, below)]
+    if min(map(len, sides)) < 2:
+        return Estimate(value, None, None)
+    errors = [(statistics.variance(logs) / len(logs), len(logs) - 1) for logs in sides]
+    total = sum(error for error, _ in errors)
+    if not total:
+        return Estimate(value, value, value)
+    freedom = 1 / sum((error / total) ** 2 / degrees for error, degrees in errors)
+    factor = math.exp(_t_quantile(freedom) * math.sqrt(total))
+    return Estimate(value, value / factor, value * factor)
+
+
 def _around(value: float, observations: Iterable[float]) -> Estimate:
     """Student's interval on logarithms: noise scales a rate, and the bounds stay positive."""
     logs = [math.log(observation) for observation in observations]
@@ -47,8 +63,7 @@ def _around(value: float, observations: Iterable[float]) -> Estimate:
     return Estimate(value, value / factor, value * factor)
 
 
-@functools.cache
-def _t_quantile(degrees_of_freedom: int) -> float:
+def _t_quantile(degrees_of_freedom: float) -> float:
     from scipy.special import stdtrit
 
     return float(stdtrit(degrees_of_freedom, (1 + CONFIDENCE) / 2))

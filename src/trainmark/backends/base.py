@@ -2,12 +2,17 @@
 
 import itertools
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from trainmark.backends.feeder import Batches, Feeder, Waiting
+from trainmark.backends.seat import Seat
 from trainmark.backends.setup import Setup, Tree
-from trainmark.data.feeds import Feed, count_samples
+from trainmark.case import Device
+from trainmark.data.feeds import Feed
+from trainmark.errors import CaseError
 from trainmark.models.own import Native
 from trainmark.models.weights import Array, Weights
 from trainmark.record import Setting
@@ -41,6 +46,8 @@ class Trainer(ABC):
     """One model with its optimizer, on its device."""
 
     trains = True
+    # False where another process drives this one's steps, and so has the only view of the model.
+    holds_model = True
 
     def __init__(self, feeder: Feeder) -> None:
         self.feeder, self.setup = feeder, feeder.setup
@@ -69,15 +76,20 @@ class Trainer(ABC):
     def skipped_updates(self) -> int:
         """A count that rises with each update that loss scaling discards."""
 
-    def feed(self, feed: Feed) -> None:
+    def consult_servers(self) -> list[int]:
+        """Take the servers' latest weights. Gives how many gradients each has applied."""
+        return []
+
+    def feed(self, *feeds: Feed) -> None:
+        """One for each of the process's replicas."""
         self.close()
-        self._batches = self.feeder.open(feed)
+        self._batches = self.feeder.open_all(feeds)
 
     def train(self, steps: int) -> None:
         """Issue exactly this many steps, without waiting for the device."""
         for batch in itertools.islice(self._batches or (), steps):
             self._last_batch = batch
-            self.samples += count_samples(batch)
+            self.samples += self.feeder.count(batch)
             self._losses.append(self.step(batch))
 
     def wait(self) -> None:
@@ -114,6 +126,37 @@ class Runtime(ABC):
     @abstractmethod
     def gpus(self) -> tuple[str, ...]:
         """The name of each GPU that it can use."""
+
+    def require_gpus(self, framework: str, device_ids: tuple[int, ...]) -> None:
+        count, highest = len(self.gpus()), max(device_ids)
+        if not count:
+            raise CaseError(
+                "failed", f"{framework} finds no GPU. See `trainmark doctor`, or use --device cpu"
+            )
+        if highest >= count:
+            raise CaseError(
+                "failed", f"there is no GPU {highest}: {framework} finds {count}, counted from 0"
+            )
+
+    @abstractmethod
+    def join(self, seat: Seat, device: Device, threads: int) -> None:
+        """Meet the other processes through the framework's engine. This comes before all else."""
+
+    @abstractmethod
+    def barrier(self) -> None:
+        """Return once every trainer has come here, and at once in a process that is alone."""
+
+    def serve(self) -> None:
+        """Be a parameter server. It need not return: servers are ended from outside."""
+        raise NotImplementedError
+
+    def making_models(self) -> AbstractContextManager[Any]:
+        """Encloses a user's function, and `build` and `adopt`."""
+        return nullcontext()
+
+    @abstractmethod
+    def profile(self, folder: Path) -> AbstractContextManager[Any]:
+        """Leaves the framework's own trace of what it encloses in that folder."""
 
     @abstractmethod
     def configure(self, setup: Setup, waiting: Waiting) -> Feeder:

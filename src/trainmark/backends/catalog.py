@@ -67,10 +67,13 @@ def framework_of(model: object) -> str | None:
 def refusal(case: Case) -> str | None:
     """Why a case is unsupported, where that needs no worker to find out."""
     framework = FRAMEWORKS[case.framework]
-    if case.devices > 1:
-        return "this version of trainmark trains on one device only"
-    if case.strategy != "allreduce":
-        return "this version of trainmark has no parameter servers"
+    if case.strategy not in framework.strategies:
+        kind = "synchronous " if "ps-async" in framework.strategies else ""
+        return f"{case.framework} has no {kind}parameter servers"
+    if case.servers and case.input_only:
+        return "--input-only trains nothing, so parameter servers have no part in it"
+    if case.servers and case.precision == "fp16":
+        return "fp16 needs loss scaling, which the parameter servers lack; bf16 needs none"
     if case.mode not in framework.modes:
         return f"--mode {case.mode} is Keras's `fit`, so only tensorflow has it"
     if case.precision == "tf32" and case.device == "cpu":
@@ -78,10 +81,12 @@ def refusal(case: Case) -> str | None:
     return framework.refusal(case)
 
 
-def required_variables(case: Case) -> dict[str, str]:
+def required_variables(case: Case, replicas: int = 1) -> dict[str, str]:
+    """For a process with this many replicas. A server has none, and no GPU."""
+    on_cpu = case.device == "cpu" or not replicas
     return {
-        **dict.fromkeys(THREAD_VARIABLES, str(case.threads)),
-        **({"CUDA_VISIBLE_DEVICES": ""} if case.device == "cpu" else {}),
+        **dict.fromkeys(THREAD_VARIABLES, str(case.threads * max(1, replicas))),
+        **({"CUDA_VISIBLE_DEVICES": ""} if on_cpu else {}),
         **FRAMEWORKS[case.framework].required_variables(case),
     }
 

@@ -2,12 +2,12 @@
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from contextlib import AbstractContextManager, closing
 from typing import Any
 
 from trainmark.backends.setup import Setup
-from trainmark.data.feeds import Batch, Feed, Loader, Resident, Stream, map_leaves
+from trainmark.data.feeds import Batch, Feed, Loader, Resident, Stream, count_samples, map_leaves
 
 # The worker's stopwatch, entered for as long as a step waits for its batch.
 Waiting = AbstractContextManager[None]
@@ -47,6 +47,15 @@ class Feeder(ABC):
         if isinstance(feed, Resident):
             return _endless([self.place(batch) for batch in feed.batches])
         return self.timed(self.load(feed)) if isinstance(feed, Loader) else self.stream(feed)
+
+    def open_all(self, feeds: Sequence[Feed]) -> Batches:
+        """What each step takes, given a feed for each of the process's replicas."""
+        (feed,) = feeds
+        return self.open(feed)
+
+    def count(self, batch: Any) -> int:
+        """The samples in what a step takes."""
+        return count_samples(batch)
 
     def timed(self, batches: Batches) -> Batches:
         with closing(batches):

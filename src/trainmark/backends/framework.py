@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from trainmark.case import Case, Mode
+from trainmark.case import Case, Mode, Strategy
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -11,6 +11,9 @@ class Framework:
     """Its name, in the catalog, is also its import name, its extra and its folder here."""
 
     modes: tuple[Mode, ...] = ("loop",)
+    strategies: tuple[Strategy, ...] = ("allreduce", "ps", "ps-async")
+    # Whether one process drives all of a host's devices, when they all-reduce.
+    shares_process: bool = False
     # The packages that its models' classes come from.
     packages: tuple[str, ...]
     always_compiles: bool = False

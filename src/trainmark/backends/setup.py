@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from trainmark.backends.seat import Seat
 from trainmark.case import Device, Mode, Precision
 from trainmark.errors import CaseError
 from trainmark.models.layers import Layer, Shape
@@ -20,7 +21,8 @@ class Setup:
     batch_size: int
     optimizer: Optimizer
     device: Device
-    device_id: int
+    seat: Seat
+    # Of the process, for all of its replicas.
     threads: int
     # float64 is for verification alone.
     precision: Precision | Literal["fp64"]
@@ -29,6 +31,15 @@ class Setup:
     mode: Mode
     tuning: bool
     seed: int
+
+    @property
+    def device_id(self) -> int:
+        return self.seat.device_ids[0]
+
+    @property
+    def own_seed(self) -> int:
+        """For dropout and a native model's batch, which differ from rank to rank."""
+        return (self.seed + self.seat.rank) % 2**63
 
     @property
     def compute_dtype(self) -> str:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from trainmark.cli import flags
-from trainmark.errors import InputError
+from trainmark.errors import CaseError, InputError
 from trainmark.version import VERSION
 
 BAD_INPUT, INTERRUPTED = 2, 130
@@ -69,9 +69,18 @@ def run(
     threads: flags.Threads = None,
     timeout: flags.Timeout = None,
     no_tuning: flags.NoTuning = False,
+    profile: flags.Profile = False,
     devices: flags.Devices = None,
     device_ids: flags.DeviceIds = None,
     strategy: flags.Strategy = None,
+    servers: flags.Servers = None,
+    nodes: flags.Nodes = None,
+    hosts: flags.Hosts = None,
+    hostfile: flags.Hostfile = None,
+    server_hosts: flags.ServerHosts = None,
+    ssh: flags.Ssh = None,
+    interface: flags.Interface = None,
+    ports: flags.Ports = None,
     python: flags.Python = None,
     results: flags.Results = None,
     label: flags.Label = None,
@@ -92,7 +101,6 @@ def verify(
     models: flags.Models = None,
     framework: flags.Framework = None,
     device: flags.Device = None,
-    device_ids: flags.DeviceIds = None,
     batch_size: flags.BatchSize = None,
     compile: flags.Compile = None,
     mode: flags.Mode = None,
@@ -105,6 +113,17 @@ def verify(
     threads: flags.Threads = None,
     timeout: flags.Timeout = None,
     no_tuning: flags.NoTuning = False,
+    devices: flags.Devices = None,
+    device_ids: flags.DeviceIds = None,
+    strategy: flags.Strategy = None,
+    servers: flags.Servers = None,
+    nodes: flags.Nodes = None,
+    hosts: flags.Hosts = None,
+    hostfile: flags.Hostfile = None,
+    server_hosts: flags.ServerHosts = None,
+    ssh: flags.Ssh = None,
+    interface: flags.Interface = None,
+    ports: flags.Ports = None,
     python: flags.Python = None,
     json: flags.Json = False,
 ) -> None:
@@ -177,6 +196,9 @@ def _perform(command: str, arguments: dict[str, Any]) -> NoReturn:
     except InputError as error:
         print(f"trainmark: {error}", file=sys.stderr)
         status = BAD_INPUT
+    except CaseError as error:  # A launcher's ranks did not meet, or lost each other.
+        print(f"trainmark: {error}.", file=sys.stderr)
+        status = 1
     except KeyboardInterrupt:
         print("trainmark: interrupted", file=sys.stderr)
         status = INTERRUPTED

@@ -33,6 +33,8 @@ def run(given: dict[str, Any], as_json: bool) -> int:
     options = parse_options(given)
     with progress_display() as display:
         outcome = run_sweep(options, display)
+    if outcome is None:
+        return 0
     if not options.dry_run and not as_json:
         _tell("")
     _print_results(outcome.results, as_json)
@@ -49,6 +51,8 @@ def verify(given: dict[str, Any], as_json: bool) -> int:
     options = parse_options(given)
     with progress_display() as display:
         verifications = verify_models(options, display)
+    if verifications is None:
+        return 0
     if as_json:
         _print_json(results=[verification.to_dict() for verification in verifications])
     else:

@@ -22,7 +22,7 @@ from trainmark.report.console import make_console
 from trainmark.runner.progress import Observer, Progress
 
 _PLAIN_LINE_SECONDS = 5.0
-_NAMED_FACETS = ("batch", "precision", "compile", "mode")
+_NAMED_FACETS = ("batch", "precision", "compile", "mode", "strategy")
 
 
 class _Display(Observer):
@@ -48,7 +48,8 @@ class _Display(Observer):
         self._console.print(line, soft_wrap=True)
 
     def _title(self, case: Case, repeat: int, repeats: int) -> str:
-        name = f"{case.model} {formatting.case_name(case, _NAMED_FACETS)}"
+        counts = [name for name in ("nodes", "devices") if getattr(case, name) > 1]
+        name = f"{case.model} {formatting.case_name(case, (*counts, *_NAMED_FACETS))}"
         counted = f", repeat {repeat}/{repeats}" if repeats > 1 else ""
         return f"[{self._done + 1}/{self._total}] {name}{counted}"
 

@@ -48,6 +48,12 @@ def print_verifications(console: Console, verifications: Sequence[Verification])
         )
     console.print("Relative errors against the float64 NumPy reference")
     print_table(console, table)
+    if any(row.passed and row.max_relative_error is None for row in verifications):
+        console.print(
+            "No reference can follow asynchronous updates. Those rows show that the loss fell, "
+            "and that the servers applied every update.",
+            soft_wrap=True,
+        )
     for row in verifications:
         if row.reason:
             note = Text.assemble((f"{row.model} {_variant(row)}: ", "red"), row.reason)
@@ -59,6 +65,9 @@ def _variant(row: Verification) -> str:
         "gpu": row.device == "gpu",
         "compiled": row.compile == "on" and not FRAMEWORKS[row.framework].always_compiles,
         "fit": row.mode == "fit",
+        f"{row.nodes} hosts": row.nodes > 1,
+        f"{row.devices} devices": row.devices > 1,
+        row.strategy: row.strategy != "allreduce",
     }
     return " ".join([row.framework, *(word for word, applies in marks.items() if applies)])
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -47,7 +47,14 @@ class Order:
             # What a bucket has left over fills up the next one's first batch, so none is lost.
             batches = chosen[np.argsort(buckets[chosen], kind="stable")].reshape(-1, width)
             batches = batches[_evenly_mixed(buckets[batches].max(1))]
-        return batches[:, self.rank :: self.ranks]
+        return self.own(batches)
+
+    def own(self, batches: Array) -> Array:
+        """This rank's part of global batches."""
+        return batches[..., self.rank * self.batch_size : (self.rank + 1) * self.batch_size]
+
+    def of_all_ranks(self) -> "Order":
+        return replace(self, batch_size=self.batch_size * self.ranks, rank=0, ranks=1)
 
     def endless(self, buckets: Array | None = None) -> Iterator[Array]:
         for number in itertools.count():

@@ -19,6 +19,7 @@ Box = tuple[int, int, int, int]
 
 MEAN, DEVIATION = (123.68, 116.28, 103.53), (58.395, 57.12, 57.385)
 _AREAS, _ASPECTS, _CROP_ATTEMPTS = (0.08, 1.0), (3 / 4, 4 / 3), 10
+_DRAWS_PER_IMAGE = 4 * _CROP_ATTEMPTS + 1
 _CENTRE_SHARE = 224 / 256
 _BILINEAR = 2
 
@@ -28,7 +29,9 @@ def training_loader(images: ImageSet, dataset: Dataset, order: Order, workers: i
 
     def load(step: int, resize: Resize | None) -> tuple[Array, Array, Array]:
         epoch, within = divmod(step, order.steps)
-        random = np.random.default_rng([order.seed, AUGMENTATION_STREAM, order.rank, step])
+        # An image is cropped alike however the global batch is shared out.
+        bits = np.random.PCG64([order.seed, AUGMENTATION_STREAM, step])
+        random = np.random.Generator(bits.advance(order.rank * order.batch_size * _DRAWS_PER_IMAGE))
         chosen = epoch_samples(epoch)[within].tolist()
         return _load(images, chosen, order.batch_size, dataset, random, resize)
 

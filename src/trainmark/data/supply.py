@@ -9,7 +9,7 @@ import numpy as np
 
 from trainmark.case import PADDING, Case
 from trainmark.data import arrays, photos
-from trainmark.data.dataset import Dataset
+from trainmark.data.dataset import Dataset, Split
 from trainmark.data.feeds import Array, Batch, Feed, Resident, Stream
 from trainmark.data.image_sets import open_images
 from trainmark.data.order import Order
@@ -29,36 +29,48 @@ class Supply:
     test_steps: int = 0
 
 
-def open_supply(dataset: Dataset, case: Case) -> Supply:
-    size = case.batch_size
+def open_supplies(dataset: Dataset, case: Case, replicas: range) -> list[Supply]:
+    """One for each of these replicas, with its own share of every global batch."""
     if dataset.is_synthetic:
-        lengths = batch_lengths(dataset)
-        batches = synthetic_batches(dataset, size, case.seed, lengths)
-        resident = Resident(list(itertools.islice(batches, len(lengths))))
-        return Supply(resident, resident if len(lengths) > 1 else None)
-    order = Order(
-        samples=dataset.samples("train"),
-        batch_size=size,
-        seed=case.seed,
-        epoch_size=case.epoch_size,
-        shuffle_buffer=case.shuffle_buffer,
-    )
-    test_steps = math.ceil(dataset.samples("test") / size)
+        return [_synthetic_supply(dataset, case, replica) for replica in replicas]
+    orders = [
+        Order(
+            samples=dataset.samples("train"),
+            batch_size=case.batch_size,
+            seed=case.seed,
+            epoch_size=case.epoch_size,
+            shuffle_buffer=case.shuffle_buffer,
+            rank=replica,
+            ranks=case.replicas,
+        )
+        for replica in replicas
+    ]
+    test_steps = math.ceil(dataset.samples("test") / case.batch_size)
     if dataset.task != "images":
-        return _text_supply(Text(dataset), order, test_steps)
+        text = Text(dataset)
+        return [_text_supply(text, order, test_steps) for order in orders]
     if dataset.format in arrays.FORMATS and dataset.input_shape == dataset.stored_shape:
         splits = arrays.load_arrays(dataset)
-        train = _stream(order.endless, lambda chosen: _array_batch(splits["train"], chosen, size))
-        in_order = _in_batches(np.arange(dataset.samples("test")), size)
-        test = _stream(in_order, lambda chosen: _array_batch(splits["test"], chosen, size))
-        return Supply(train, None, test, test_steps)
+        return [_array_supply(splits, order, test_steps) for order in orders]
     images, workers = open_images(dataset), min(case.threads, _MOST_WORKERS)
-    return Supply(
-        photos.training_loader(images["train"], dataset, order, workers),
-        None,
-        photos.evaluation_loader(images["test"], dataset, size, workers),
-        test_steps,
-    )
+    test = photos.evaluation_loader(images["test"], dataset, case.batch_size, workers)
+    loaders = (photos.training_loader(images["train"], dataset, each, workers) for each in orders)
+    return [Supply(loader, None, test, test_steps) for loader in loaders]
+
+
+def _synthetic_supply(dataset: Dataset, case: Case, replica: int) -> Supply:
+    lengths = batch_lengths(dataset)
+    batches = synthetic_batches(dataset, case.batch_size, case.seed, lengths, replica)
+    resident = Resident(list(itertools.islice(batches, len(lengths))))
+    return Supply(resident, resident if len(lengths) > 1 else None)
+
+
+def _array_supply(splits: dict[Split, arrays.Samples], order: Order, test_steps: int) -> Supply:
+    size = order.batch_size
+    train = _stream(order.endless, lambda chosen: _array_batch(splits["train"], chosen, size))
+    in_order = _in_batches(np.arange(len(splits["test"].labels)), size)
+    test = _stream(in_order, lambda chosen: _array_batch(splits["test"], chosen, size))
+    return Supply(train, None, test, test_steps)
 
 
 def _text_supply(text: Text, order: Order, test_steps: int) -> Supply:
@@ -67,8 +79,10 @@ def _text_supply(text: Text, order: Order, test_steps: int) -> Supply:
     if buckets is not None and len(np.unique(buckets)) > 1:
         members = (np.flatnonzero(buckets == bucket) for bucket in np.unique(buckets))
         shapes = Resident([text.batch("train", np.resize(each, size), size) for each in members])
+    # Ranks that run one compiled program must all have the same shape in a step.
     train = _stream(
-        lambda: order.endless(buckets), lambda chosen: text.batch("train", chosen, size)
+        lambda: order.of_all_ranks().endless(buckets),
+        lambda everyones: text.batch("train", order.own(everyones), size, everyones),
     )
     test = _stream(
         _in_batches(text.test_order(), size), lambda chosen: text.batch("test", chosen, size)

@@ -18,28 +18,39 @@ def batch_lengths(dataset: Dataset) -> list[int]:
 
 
 def synthetic_batches(
-    dataset: Dataset, batch_size: int, seed: int, lengths: list[int]
+    dataset: Dataset, batch_size: int, seed: int, lengths: list[int], replica: int = 0
 ) -> Iterator[Batch]:
-    """Goes round `lengths`. Rows that vary fill over half of theirs."""
-    random = np.random.default_rng([seed, SYNTHETIC_STREAM])
+    """Goes round `lengths`. Each row has its own seed, so replicas share out one global batch."""
+    for number, length in enumerate(itertools.cycle(lengths)):
+        rows = (
+            _sample(dataset, length, np.random.default_rng([seed, SYNTHETIC_STREAM, number, row]))
+            for row in range(replica * batch_size, (replica + 1) * batch_size)
+        )
+        first = next(rows)
+        batch = Batch(*(np.empty((batch_size, *part.shape), part.dtype) for part in first))
+        for place, row in enumerate(itertools.chain([first], rows)):
+            batch.inputs[place], batch.labels[place] = row
+        yield batch
 
-    def padded_words(length: int) -> Array:
-        words = random.integers(dataset.words or dataset.classes, size=(batch_size, length))
-        real = random.integers(length // 2 + 1, length + 1, size=(batch_size, 1))
+
+def _sample(dataset: Dataset, length: int, random: np.random.Generator) -> tuple[Array, Array]:
+    """A row that varies fills over half of its length."""
+
+    def padded_words() -> Array:
+        words = random.integers(dataset.words or dataset.classes, size=length)
+        real = random.integers(length // 2 + 1, length + 1)
         return np.where(np.arange(length) < real, words, PADDING)
 
-    for length in itertools.cycle(lengths):
-        match dataset.task:
-            case "images":
-                images = random.standard_normal((batch_size, *dataset.input_shape), np.float32)
-                yield Batch(images, random.integers(dataset.classes, size=batch_size))
-            case "next-word":
-                text = random.integers(dataset.classes, size=(batch_size, length + 1))
-                yield Batch(text[:, :-1].copy(), text[:, 1:].copy())
-            case "sentiment":
-                yield Batch(padded_words(length), random.integers(dataset.classes, size=batch_size))
-            case "translation":
-                source, target = padded_words(length), padded_words(length)
-                following = random.integers(dataset.classes, size=target.shape)
-                labels = np.where(target == PADDING, PADDING, following)
-                yield Batch(np.stack([source, target], axis=1), labels)
+    label = np.asarray(random.integers(dataset.classes))
+    match dataset.task:
+        case "images":
+            return random.standard_normal(dataset.input_shape, np.float32), label
+        case "next-word":
+            text = random.integers(dataset.classes, size=length + 1)
+            return text[:-1], text[1:]
+        case "sentiment":
+            return padded_words(), label
+        case "translation":
+            source, target = padded_words(), padded_words()
+            following = random.integers(dataset.classes, size=length)
+            return np.stack([source, target]), np.where(target == PADDING, PADDING, following)

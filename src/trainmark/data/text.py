@@ -89,12 +89,12 @@ class Text:
         start = self._start(split)
         return self._buckets[start : start + self._dataset.count(split)]
 
-    def batch(self, split: Split, chosen: Array, rows: int) -> Batch:
-        """Rows beyond those chosen are labelled as padding."""
+    def batch(self, split: Split, chosen: Array, rows: int, among: Array | None = None) -> Batch:
+        """Rows beyond those chosen are labelled as padding. All of `among` would fit its length."""
         if self._dataset.task == "next-word":
             return self._running_batch(split, chosen, rows)
-        chosen = chosen + self._start(split)
-        length = int(self._edges[self._buckets[chosen].max()])
+        longest = self._buckets[(chosen if among is None else among) + self._start(split)].max()
+        chosen, length = chosen + self._start(split), int(self._edges[longest])
         inputs = self._inputs.padded(chosen, rows, length)
         if self._dataset.task == "sentiment":
             labels = np.pad(self._labels[chosen], (0, rows - len(chosen)), constant_values=PADDING)

@@ -2,18 +2,23 @@
 
 import contextlib
 import os
+import secrets
 import selectors
+import shutil
 import signal
 import socket
 import sys
+import tempfile
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import assert_never
 
 from trainmark import wire
 from trainmark.launch import messages
-from trainmark.launch.messages import Event, Order
+from trainmark.launch.messages import LEASE_SECONDS, Answer, Order
 from trainmark.launch.process import WorkerProcess
+from trainmark.launch.survey import take_survey
 
 _CANNOT_EXECUTE = 126
 
@@ -38,7 +43,9 @@ class _LineReader:
 class Agent:
     def __init__(self, incoming: int, outgoing: int) -> None:
         self._orders = _LineReader(incoming, self._obey)
-        self._outgoing = os.fdopen(outgoing, "wb", closefd=False)
+        self._outgoing = outgoing
+        self._scratch = Path(tempfile.gettempdir(), f"trainmark-{secrets.token_hex(8)}")
+        self.dismissed = False
         self._selector = selectors.DefaultSelector()
         self._workers: dict[int, WorkerProcess] = {}
         self._readers: dict[int, tuple[_LineReader, _LineReader]] = {}
@@ -47,26 +54,41 @@ class Agent:
         self._watch(self._orders)
         self._watch(_wake_on_child_exit())
         try:
-            while self._orders.descriptor in self._selector.get_map():
+            while self._orders.descriptor in self._selector.get_map() and not self.dismissed:
                 for key, _ in self._selector.select():
                     if not key.data.pump():
                         self._selector.unregister(key.fd)
                 for worker in [w for w, process in self._workers.items() if process.has_exited()]:
                     self._report_exit(worker)
         finally:
+            signal.alarm(0)
             for process in self._workers.values():
                 process.signal(signal.SIGKILL)
             for process in self._workers.values():
                 process.end()
+            shutil.rmtree(self._scratch, ignore_errors=True)
 
     def _obey(self, line: bytes) -> None:
         order: Order = wire.unpack(wire.from_line(line), Order)
-        if isinstance(order, messages.Start):
-            self._start(order)
-            return
-        process = self._workers.get(order.worker)
-        if process is None:
-            return
+        match order:
+            case messages.Introduce():
+                self._tell(take_survey(order.resolve_name))
+            case messages.Ping():
+                signal.alarm(LEASE_SECONDS)
+                self._tell(order)
+            case messages.Dismiss():
+                self.dismissed = True
+            case messages.Start():
+                self._start(order)
+            case _:
+                if order.worker in self._workers:
+                    self._handle(self._workers[order.worker], order)
+
+    def _handle(
+        self,
+        process: WorkerProcess,
+        order: messages.Deliver | messages.Suspend | messages.Examine | messages.Stop,
+    ) -> None:
         # A worker that has just died refuses; its exit is reported in a moment.
         with contextlib.suppress(OSError):
             match order:
@@ -74,6 +96,8 @@ class Agent:
                     process.channel.sendall(wire.to_line(order.payload))
                 case messages.Suspend():
                     process.signal(signal.SIGSTOP if order.suspended else signal.SIGCONT)
+                case messages.Examine():
+                    self._tell(messages.Examined(order.worker, process.examine()))
                 case messages.Stop():
                     process.signal(signal.SIGKILL if order.kill else signal.SIGCONT)
                     process.channel.shutdown(socket.SHUT_WR)
@@ -83,7 +107,7 @@ class Agent:
     def _start(self, order: messages.Start) -> None:
         worker = order.worker
         try:
-            process = self._workers[worker] = WorkerProcess(order.program)
+            process = self._workers[worker] = WorkerProcess(order.program, self._scratch)
         except OSError as error:
             self._tell(messages.Printed(worker, f"cannot run {order.program.python}: {error}"))
             self._tell(messages.Exited(worker, _CANNOT_EXECUTE))
@@ -116,9 +140,11 @@ class Agent:
     def _relay_output(self, worker: int, line: bytes) -> None:
         self._tell(messages.Printed(worker, line.decode(errors="replace")))
 
-    def _tell(self, event: Event) -> None:
-        self._outgoing.write(wire.to_line(wire.pack(event)))
-        self._outgoing.flush()
+    def _tell(self, answer: Answer) -> None:
+        # Unbuffered: a buffer would be flushed at exit, and a dead link would block that.
+        unsent = memoryview(wire.to_line(wire.pack(answer)))
+        while unsent:
+            unsent = unsent[os.write(self._outgoing, unsent) :]
 
     def _watch(self, reader: _LineReader) -> None:
         self._selector.register(reader.descriptor, selectors.EVENT_READ, reader)
@@ -132,7 +158,9 @@ def _wake_on_child_exit() -> _LineReader:
 
 
 def main() -> None:
-    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGALRM):
         signal.signal(number, lambda *_: sys.exit(1))
+    agent = Agent(sys.stdin.fileno(), sys.stdout.fileno())
     with contextlib.suppress(ConnectionError):  # The controller is gone.
-        Agent(sys.stdin.fileno(), sys.stdout.fileno()).serve()
+        agent.serve()
+    sys.exit(0 if agent.dismissed else 1)

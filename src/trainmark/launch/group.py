@@ -1,10 +1,9 @@
-"""The ranks of one job: all get each command, and one that dies or stalls ends the job."""
+"""The processes of one job: commands go out, and one that dies or stalls ends them all."""
 
 import collections
 import contextlib
 import queue
 import re
-import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,14 +11,16 @@ from pathlib import Path
 from typing import Self
 
 from trainmark.errors import CaseError
-from trainmark.launch import messages
-from trainmark.launch.host import AGENT_LOST, Host
+from trainmark.launch import blame, messages
+from trainmark.launch.host import Host
 from trainmark.launch.messages import Event, Program
 from trainmark.wire import Payload
 
+_ALONE = "the worker"
 _TICK_SECONDS = 1.0
 _EXIT_SECONDS = 5.0
-_OUT_OF_MEMORY = re.compile(r"bad_alloc|out of memory|cannot allocate memory", re.IGNORECASE)
+# The others fail soon after one does, and their news may come first.
+_AFTERMATH_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -27,17 +28,23 @@ class Placement:
     host: Host
     program: Program
     log: Path | None = None
+    # Set for a parameter server, which is never waited for.
+    server: int | None = None
 
 
 class _Rank:
     def __init__(
         self, number: int, placement: Placement, inbox: "queue.SimpleQueue[tuple[_Rank, Event]]"
     ) -> None:
-        self.number, self.host, self._log = number, placement.host, placement.log
-        self.last_lines: collections.deque[str] = collections.deque(maxlen=40)
+        self.number, self.host, self.log = number, placement.host, placement.log
+        self.is_server = placement.server is not None
+        role = f"server {placement.server} (rank {number})" if self.is_server else f"rank {number}"
+        self.name = f"{role} on {self.host.name}"
+        self.last_lines: collections.deque[str] = collections.deque(maxlen=200)
         self.exit: messages.Exited | None = None
+        self.frozen = False
         self._inbox = inbox
-        self._write_log(f"rank {number} on {self.host.name}, in {placement.program.python}")
+        self._write_log(f"{self.name}, in {placement.program.python}")
         self.worker = self.host.start(placement.program, self._hear)
 
     def _hear(self, event: Event) -> None:
@@ -49,11 +56,11 @@ class _Rank:
         self._write_log(event.text)
 
     def _write_log(self, line: str) -> None:
-        if self._log:
+        if self.log:
             # A full disk must not cost the measurement.
             with (
                 contextlib.suppress(OSError),
-                self._log.open("a", encoding="utf-8", errors="replace") as log,
+                self.log.open("a", encoding="utf-8", errors="replace") as log,
             ):
                 log.write(line + "\n")
 
@@ -62,6 +69,11 @@ class WorkerGroup:
     def __init__(self, placements: Sequence[Placement]) -> None:
         self._inbox: queue.SimpleQueue[tuple[_Rank, Event]] = queue.SimpleQueue()
         self._ranks = [_Rank(n, placement, self._inbox) for n, placement in enumerate(placements)]
+        self.trainers = sum(not rank.is_server for rank in self._ranks)
+        self._exited: list[_Rank] = []
+        if len(self) == 1:
+            host = self._ranks[0].host.name
+            self._ranks[0].name = _ALONE if host == "localhost" else f"{_ALONE} on {host}"
 
     def __len__(self) -> int:
         return len(self._ranks)
@@ -71,12 +83,19 @@ class WorkerGroup:
 
     def __exit__(self, kind: object, *_details: object) -> None:
         if kind is None:
-            self._stop(kill=False)
-        self._stop(kill=True)
+            self._stop(self._ranks[: self.trainers], kill=False)
+        self.kill()
 
-    def send(self, payload: Payload) -> None:
-        for rank in self._ranks:
-            rank.host.send(messages.Deliver(rank.worker, payload))
+    def kill(self) -> None:
+        self._stop(self._ranks, kill=True)
+
+    def has_said(self, words: re.Pattern[str], reason: str) -> bool:
+        lines = [reason, *(line for rank in self._ranks for line in list(rank.last_lines))]
+        return any(map(words.search, lines))
+
+    def send(self, number: int, payload: Payload) -> None:
+        rank = self._ranks[number]
+        rank.host.send(messages.Deliver(rank.worker, payload))
 
     def suspend(self, suspended: bool) -> None:
         for rank in self._ranks:
@@ -94,56 +113,60 @@ class WorkerGroup:
             except queue.Empty:
                 silence += tick
                 if silence >= patience:
-                    name = self._name(self._ranks[min(awaited)])
-                    raise CaseError(
-                        "timeout",
-                        f"{name} made no progress for {patience:g} s during {phase}. "
-                        "If it is only slow, raise --timeout",
-                    ) from None
+                    raise self._stall(awaited, patience, phase) from None
                 on_tick()
                 continue
+            self._note(rank, event)
             if isinstance(event, messages.Exited):
-                rank.exit = event
-                raise self._death(rank, event, phase)
-            assert isinstance(event, messages.Said)
-            silence = 0.0
-            yield rank.number, event.payload
+                raise self._death(phase)
+            if isinstance(event, messages.Said):
+                silence = 0.0
+                yield rank.number, event.payload
 
-    def _stop(self, kill: bool) -> None:
+    def failure(self, number: int, error: CaseError, phase: str) -> CaseError:
+        """For an error that a rank has reported, which another's death may have caused."""
+        rank = self._ranks[number]
+        if len(self) > 1:
+            self._hear_out(lambda: False, _AFTERMATH_SECONDS)
+        if self._exited:
+            return self._death(phase)
+        # What is unsupported is so for every rank.
+        named = rank.name != _ALONE and error.status != "unsupported"
+        reason = f"{rank.name}, during {phase}: {error.reason}" if named else error.reason
+        return CaseError(error.status, reason, rank.log)
+
+    def _death(self, phase: str) -> CaseError:
+        if len(self) > 1:
+            self._hear_out(lambda: False, _AFTERMATH_SECONDS)
+        return blame.for_death([self._account(rank) for rank in self._exited], phase)
+
+    def _stall(self, awaited: set[int], patience: float, phase: str) -> CaseError:
         for rank in self._ranks:
+            rank.last_lines.clear()
+            rank.host.send(messages.Examine(rank.worker))
+        self._hear_out(lambda: False, _AFTERMATH_SECONDS)
+        suspects = [rank for rank in self._ranks if rank.frozen]
+        suspects = suspects or [self._ranks[number] for number in sorted(awaited)]
+        return blame.for_stall([self._account(rank) for rank in suspects], patience, phase)
+
+    def _account(self, rank: _Rank) -> blame.Account:
+        return blame.Account(rank.name, rank.log, list(rank.last_lines), rank.exit)
+
+    def _stop(self, ranks: Sequence[_Rank], kill: bool) -> None:
+        for rank in ranks:
             if not rank.exit:
                 rank.host.send(messages.Stop(rank.worker, kill))
-        deadline = time.monotonic() + _EXIT_SECONDS
+        self._hear_out(lambda: all(rank.exit for rank in ranks), _EXIT_SECONDS)
+
+    def _hear_out(self, is_done: Callable[[], bool], seconds: float) -> None:
+        deadline = time.monotonic() + seconds
         with contextlib.suppress(queue.Empty):
-            while not all(rank.exit for rank in self._ranks):
-                rank, event = self._inbox.get(timeout=max(0.0, deadline - time.monotonic()))
-                if isinstance(event, messages.Exited):
-                    rank.exit = event
+            while not is_done():
+                self._note(*self._inbox.get(timeout=max(0.0, deadline - time.monotonic())))
 
-    def _name(self, rank: _Rank) -> str:
-        return f"rank {rank.number} on {rank.host.name}" if len(self) > 1 else "the worker"
-
-    def _death(self, rank: _Rank, event: messages.Exited, phase: str) -> CaseError:
-        name, lines = self._name(rank), list(rank.last_lines)
-        aborted = event.code in (-signal.SIGABRT, -signal.SIGSEGV) or event.code > 0
-        if event.killed_for_memory or (aborted and any(map(_OUT_OF_MEMORY.search, lines))):
-            return CaseError(
-                "oom", f"{name} ran out of memory during {phase}; try a smaller --batch-size"
-            )
-        if event.code == AGENT_LOST:
-            return CaseError("failed", f"lost the agent on {rank.host.name} during {phase}")
-        if event.code < 0:
-            return CaseError(
-                "failed", f"{name} was killed by {_signal_name(-event.code)} during {phase}"
-            )
-        last_words = f": {lines[-1]}" if lines else ""
-        return CaseError(
-            "failed", f"{name} exited with status {event.code} during {phase}{last_words}"
-        )
-
-
-def _signal_name(number: int) -> str:
-    try:
-        return signal.Signals(number).name
-    except ValueError:
-        return f"signal {number}"
+    def _note(self, rank: _Rank, event: Event) -> None:
+        if isinstance(event, messages.Examined):
+            rank.frozen = event.frozen
+        elif isinstance(event, messages.Exited):
+            rank.exit = event
+            self._exited.append(rank)

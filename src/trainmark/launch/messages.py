@@ -3,9 +3,14 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from trainmark.launch.survey import Survey
 from trainmark.wire import Payload
 
 BOOT_SCRIPT = Path(__file__).parent.parent / "boot.py"
+# Names a folder that a worker may make, and that its agent removes.
+SCRATCH_VARIABLE = "TRAINMARK_SCRATCH"
+# Once pings have begun, either side gives the other up after this long without a sign.
+LEASE_SECONDS = 6
 
 
 @dataclass(frozen=True)
@@ -14,6 +19,25 @@ class Program:
     # These replace the host's variables; the defaults only fill gaps.
     variables: dict[str, str] = field(default_factory=dict)
     defaults: dict[str, str] = field(default_factory=dict)
+    # The working folder, where the host has it.
+    folder: str | None = None
+
+
+@dataclass(frozen=True)
+class Introduce:
+    """Answered by a `Survey`."""
+
+    resolve_name: bool
+
+
+@dataclass(frozen=True)
+class Ping:
+    """Echoed. A link that has gone dead closes no stream, so only silence shows it."""
+
+
+@dataclass(frozen=True)
+class Dismiss:
+    """The run is over, as opposed to cut off."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +61,13 @@ class Suspend:
 
 
 @dataclass(frozen=True)
+class Examine:
+    """Answered by `Examined`. A worker that can still run also prints its stacks."""
+
+    worker: int
+
+
+@dataclass(frozen=True)
 class Stop:
     worker: int
     kill: bool
@@ -55,6 +86,12 @@ class Printed:
 
 
 @dataclass(frozen=True)
+class Examined:
+    worker: int
+    frozen: bool
+
+
+@dataclass(frozen=True)
 class Exited:
     """Always a worker's last event. A negative code is a signal."""
 
@@ -63,5 +100,6 @@ class Exited:
     killed_for_memory: bool = False
 
 
-Order = Start | Deliver | Suspend | Stop
-Event = Said | Printed | Exited
+Order = Introduce | Ping | Dismiss | Start | Deliver | Suspend | Examine | Stop
+Event = Said | Printed | Examined | Exited
+Answer = Event | Survey | Ping

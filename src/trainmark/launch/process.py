@@ -8,17 +8,24 @@ import socket
 import subprocess
 from pathlib import Path
 
-from trainmark.launch.messages import BOOT_SCRIPT, Program
+from trainmark.launch.launchers import LAUNCHER_VARIABLE
+from trainmark.launch.messages import BOOT_SCRIPT, SCRATCH_VARIABLE, Program
 
 
 class WorkerProcess:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, scratch: Path) -> None:
+        # A framework would take a launcher's ranks and ports in place of those it is given.
+        inherited = {k: v for k, v in os.environ.items() if not LAUNCHER_VARIABLE.fullmatch(k)}
+        variables = {**program.defaults, **inherited, **program.variables}
+        python = Path(program.python)
+        python = python / "bin/python" if python.is_dir() else python
         self.channel, far_end = socket.socketpair()
         self._memory_kills = _memory_kills()
         with far_end:
             self._process = subprocess.Popen(
-                [program.python, "-u", str(BOOT_SCRIPT), "worker", str(far_end.fileno())],
-                env={**program.defaults, **os.environ, **program.variables},
+                [python, "-u", str(BOOT_SCRIPT), "worker", str(far_end.fileno())],
+                env={**variables, SCRATCH_VARIABLE: str(scratch)},
+                cwd=program.folder if os.access(program.folder or "", os.X_OK) else None,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -35,6 +42,12 @@ class WorkerProcess:
     def signal(self, number: signal.Signals) -> None:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self._process.pid, number)
+
+    def examine(self) -> bool:
+        """Whether it is stopped, or stuck in the kernel. It is also asked to print its stacks."""
+        os.kill(self._process.pid, signal.SIGUSR1)
+        status = Path(f"/proc/{self._process.pid}/stat").read_bytes()
+        return status.rpartition(b")")[2].split()[0] in (b"T", b"t", b"D")
 
     def has_exited(self) -> bool:
         # Left unreaped, so that its id cannot pass to another process before `end` signals it.

@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import inspect
 import sys
+import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
@@ -20,7 +21,7 @@ from trainmark.models.optimizers import OPTIMIZERS
 from trainmark.models.shapes import ShapeError, output_shape
 
 # What the function is given, if it has a parameter of that name.
-OFFERED = ("batch_size", "input_shape", "classes", "image_size", "seq_len", "data")
+OFFERED = ("batch_size", "input_shape", "classes", "image_size", "seq_len", "data", "rank", "ranks")
 DEFAULT_BATCH_SIZE = 32
 _DEFAULT_OPTIMIZER = "momentum"
 
@@ -49,6 +50,29 @@ class Described:
 
 def is_own(name: str) -> bool:
     return ":" in name
+
+
+def read_source(name: str) -> str | None:
+    """An own model's file, a character for each byte. None for a module, or what cannot be read."""
+    location = name.rpartition(":")[0]
+    try:
+        return (
+            Path(location).expanduser().read_bytes().decode("latin-1")
+            if _is_file(location)
+            else None
+        )
+    except (OSError, RuntimeError):
+        return None
+
+
+def located(name: str, source: str | None, scratch: Callable[[], Path]) -> str:
+    """The name itself where this host has that very file, and else the name of a copy."""
+    if source is None or read_source(name) == source:
+        return name
+    location, _, function = name.rpartition(":")
+    copy = Path(tempfile.mkdtemp(dir=scratch()), Path(location).name)
+    copy.write_bytes(source.encode("latin-1"))
+    return f"{copy}:{function}"
 
 
 class OwnFunction:
@@ -155,9 +179,13 @@ class OwnFunction:
         return found
 
 
+def _is_file(location: str) -> bool:
+    return location.endswith(".py") or "/" in location
+
+
 def _import(location: str) -> ModuleType:
     """As `python file.py` or `python -m module` would find it, and its neighbours."""
-    if not location.endswith(".py") and "/" not in location:
+    if not _is_file(location):
         sys.path.insert(0, str(Path.cwd()))
         if not importlib.util.find_spec(location.partition(".")[0]):
             raise InputError(f"there is no module {location} for {sys.executable}.")

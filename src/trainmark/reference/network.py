@@ -38,8 +38,8 @@ class ForwardPass:
                 return outputs + parameter("bias") if layer.bias else outputs
             case layers.BatchNorm():
                 axes = (0, 1, 2) if layer.spatial else (0,)
-                self._weights[f"{path}/mean"] *= layer.keep
-                self._weights[f"{path}/mean"] += (1 - layer.keep) * inputs.data.mean(axes)
+                kept = layer.keep * self._weights[f"{path}/mean"]
+                self._weights[f"{path}/mean"] = kept + (1 - layer.keep) * inputs.data.mean(axes)
                 normal = _standardise(inputs, axes, layer.epsilon)
                 return normal * parameter("scale") + parameter("shift")
             case layers.LayerNorm():

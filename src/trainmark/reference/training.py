@@ -1,9 +1,12 @@
 """The training step that every backend must reproduce."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from trainmark.case import PADDING
 from trainmark.data.feeds import Batch
-from trainmark.models.layers import Layer
+from trainmark.models.layers import BatchNorm, Layer, walk
 from trainmark.models.optimizers import SGD, Optimizer
 from trainmark.models.weights import Array, Weights, trainable_names
 from trainmark.reference.autodiff import Value, gradients
@@ -22,10 +25,14 @@ class ReferenceTrainer:
         self._second: Weights = {}
         self.weights = {name: values.astype(np.float64) for name, values in weights.items()}
 
-    def step(self, batch: Batch) -> float:
+    def step(self, batches: Sequence[Batch], own: int = 0) -> list[float]:
+        """A batch for each replica, and its loss. The running means are those of replica `own`."""
         parameters = {name: Value(self.weights[name]) for name in trainable_names(self._network)}
-        logits = ForwardPass(parameters, self.weights).apply(self._network, Value(batch.inputs))
-        loss = cross_entropy(logits, batch.labels)
+        normalises = any(isinstance(layer, BatchNorm) for layer, _ in walk(self._network))
+        if normalises or any((batch.labels == PADDING).any() for batch in batches):
+            loss, losses = self._apart(parameters, batches, own)
+        else:
+            loss, losses = self._as_one_device(parameters, batches)
         self._updates += 1
         self.gradients = gradients(loss * self._loss_weight, parameters)
         if clip := self._optimizer.clip:
@@ -33,7 +40,27 @@ class ReferenceTrainer:
             self.gradients = {n: g * min(1.0, clip / length) for n, g in self.gradients.items()}
         for name, gradient in self.gradients.items():
             self.weights[name] = self._updated(name, gradient)
-        return float(loss.data.item())
+        return [float(each.data.item()) for each in losses]
+
+    def _as_one_device(
+        self, parameters: dict[str, Value], batches: Sequence[Batch]
+    ) -> tuple[Value, list[Value]]:
+        inputs, labels = map(np.concatenate, zip(*batches, strict=True))
+        logits = ForwardPass(parameters, self.weights).apply(self._network, Value(inputs))
+        shares = zip(np.split(logits.data, len(batches)), batches, strict=True)
+        losses = [cross_entropy(Value(share), batch.labels) for share, batch in shares]
+        return cross_entropy(logits, labels), losses
+
+    def _apart(
+        self, parameters: dict[str, Value], batches: Sequence[Batch], own: int
+    ) -> tuple[Value, list[Value]]:
+        """Each replica normalises by its own batch, and takes the mean over its own labels."""
+        losses = []
+        for replica, batch in enumerate(batches):
+            forward = ForwardPass(parameters, self.weights if replica == own else {**self.weights})
+            logits = forward.apply(self._network, Value(batch.inputs))
+            losses.append(cross_entropy(logits, batch.labels))
+        return sum(losses[1:], losses[0]) * (1 / len(losses)), losses
 
     def _updated(self, name: str, gradient: Array) -> Array:
         spec, weights = self._optimizer, self.weights[name]

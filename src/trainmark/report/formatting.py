@@ -48,13 +48,17 @@ def facets(case: Case) -> dict[str, str]:
     """A few words for each way in which the cases of a sweep can differ."""
     return {
         "device": case.device,
+        "nodes": plural(case.nodes, "host"),
         "devices": plural(case.devices, "device"),
         "threads": plural(case.threads, "thread"),
-        "batch": f"batch {case.batch_size}",
+        "batch": f"batch {case.batch_size}"
+        if case.scaling == "weak"
+        else f"global batch {case.global_batch_size}",
         "precision": case.precision,
         "compile": "compiled" if case.compile == "on" and not _always_compiles(case) else "",
         "mode": "fit" if case.mode == "fit" else "",
         "strategy": "" if case.strategy == "allreduce" else case.strategy,
+        "servers": plural(case.servers, "server") if case.servers else "",
         "tuning": "" if case.tuning else "untuned",
         "epochs": plural(case.epochs, "epoch") if case.epochs and not case.target_accuracy else "",
         "target": f"target {case.target_accuracy:g}" if case.target_accuracy else "",

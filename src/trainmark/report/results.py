@@ -13,6 +13,7 @@ from trainmark.report import formatting
 from trainmark.report.console import make_table, print_table
 from trainmark.report.formatting import MISSING
 
+_MOST_LISTED = 4
 _STATUS_STYLES = {"unsupported": "yellow", "interrupted": "yellow", "planned": "cyan"}
 
 
@@ -31,14 +32,16 @@ def _print_group(console: Console, results: list[Result]) -> None:
 
     fastest = max((r.throughput.value for r in results if r.throughput), default=None)
     _print_rows(console, names, [_figures(result, fastest) for result in results])
-    details = [_details(result) for result in results]
-    if any(details):
-        console.print()
-        _print_rows(console, names, details)
+    for describe in (_replicas, _details):
+        if any(rows := [describe(result) for result in results]):
+            console.print()
+            _print_rows(console, names, rows)
 
     notes: dict[str, list[str]] = {}
     for name, result in zip(names, results, strict=True):
-        for note in ([result.reason] if result.reason else []) + list(result.warnings):
+        for note in (
+            ([result.reason] if result.reason else []) + list(result.warnings) + _profile(result)
+        ):
             notes.setdefault(note, []).append(name)
     for note, concerned in notes.items():
         who = "all" if len(concerned) == len(names) > 1 else ", ".join(concerned)
@@ -61,7 +64,7 @@ def _heading(results: list[Result], varying: list[str]) -> Text:
     shared = [
         words
         for name, words in formatting.facets(first.case).items()
-        if words and name not in varying and words != "1 device"
+        if words and name not in varying and words not in ("1 device", "1 host")
     ]
     shared += {
         r.workload.data_format + " data" for r in results if r.workload and r.case.data == SYNTHETIC
@@ -71,8 +74,15 @@ def _heading(results: list[Result], varying: list[str]) -> Text:
     for work in {_work(result.workload) for result in results if result.workload}:
         heading.append(f"\n{work}", "dim")
     if first.run_id:
-        hosts = {result.environment.host for result in results if result.environment}
-        origin = [f"run {first.run_id}", *sorted(hosts), *([first.label] if first.label else [])]
+        found = [each for r in results for each in (r.environment, *r.other_environments) if each]
+        hosts = sorted({environment.host for environment in found})
+        more = [f"{len(hosts) - _MOST_LISTED} more hosts"] if hosts[_MOST_LISTED:] else []
+        origin = [
+            f"run {first.run_id}",
+            *hosts[:_MOST_LISTED],
+            *more,
+            *([first.label] if first.label else []),
+        ]
         heading.append("\n" + ", ".join(origin), "dim")
     return heading
 
@@ -105,6 +115,30 @@ def _figures(result: Result, fastest: float | None) -> dict[str, str | Text]:
     if result.flops_per_second:
         figures["FLOP/s"] = formatting.flops(result.flops_per_second)
     return figures
+
+
+def _replicas(result: Result) -> dict[str, str]:
+    case = result.case
+    if case.replicas == 1 or not result.throughput:
+        return {}
+    rates = [rank.samples_per_second for rank in result.ranks if rank.samples_per_second]
+    figures = {"Batch": f"{case.replicas} x {case.batch_size} = {case.global_batch_size}"}
+    if rates[_MOST_LISTED:]:
+        slowest = result.ranks[rates.index(min(rates))]
+        figures["Each rank's samples/s"] = (
+            f"{formatting.number(min(rates))} (rank {slowest.rank} on {slowest.host}) "
+            f"to {formatting.number(max(rates))}"
+        )
+    elif rates[1:]:
+        figures["Each rank's samples/s"] = "  ".join(map(formatting.number, rates))
+    if gain := result.scaling_efficiency:
+        interval = f" ({100 * gain.low:.0f}-{gain.high:.0%})" if gain.low and gain.high else ""
+        figures[f"{case.scaling.title()} scaling"] = f"{gain.value:.0%}{interval}"
+    return figures
+
+
+def _profile(result: Result) -> list[str]:
+    return [f"its profile is in the results folder, in {result.profile}"] if result.profile else []
 
 
 def _details(result: Result) -> dict[str, str]:

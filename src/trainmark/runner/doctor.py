@@ -12,6 +12,7 @@ from trainmark.runner.options import Options
 from trainmark.runner.session import probe
 from trainmark.sensors import machine
 from trainmark.sensors.cpus import usable_cpus
+from trainmark.sensors.gpus import has_gpu_driver
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +41,7 @@ def diagnose(options: Options) -> Diagnosis:
         cpu=machine.cpu_name(),
         cpus=usable_cpus(),
         memory_bytes=machine.total_memory(),
-        gpu_driver=machine.has_gpu_driver(),
+        gpu_driver=has_gpu_driver(),
         frameworks=states,
         sensors={
             "process memory": machine.peak_resident_bytes() > 0,
@@ -64,7 +65,7 @@ def _advice(states: tuple[FrameworkState, ...]) -> tuple[str, ...]:
         f"{state.name} finds no GPU although there is a driver. Check CUDA_VISIBLE_DEVICES, "
         f"install its GPU build, or name an environment that has one: --python {state.name}=PATH"
         for state in states
-        if state.version and not state.gpus and machine.has_gpu_driver()
+        if state.version and not state.gpus and has_gpu_driver()
     ]
     if not shutil.which(os.environ.get("CXX", "g++")):
         advice.append(

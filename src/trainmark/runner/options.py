@@ -2,6 +2,8 @@
 
 import math
 import os
+import re
+import shlex
 import shutil
 import typing
 from collections.abc import Callable, Iterable, Mapping
@@ -12,6 +14,7 @@ from typing import Any, Literal, TypeVar
 from trainmark.backends.catalog import ALIASES, FRAMEWORKS
 from trainmark.case import SYNTHETIC, Compile, Mode, Precision, Strategy
 from trainmark.errors import InputError, unknown_name
+from trainmark.launch.hostfile import MOST_SLOTS, HostEntry, parse_host
 from trainmark.models.catalog import MODELS
 from trainmark.models.optimizers import OPTIMIZERS
 from trainmark.models.own import is_own
@@ -23,6 +26,7 @@ Parser = Callable[[str, Any], T]
 
 _LARGEST_COUNT = 2**31 - 1
 _LARGEST_FLOAT32 = 3.4e38
+_LAST_PORT = 65_535
 
 
 def _choice(names: Iterable[str], aliases: Mapping[str, str] | None = None) -> Parser[str]:
@@ -129,6 +133,28 @@ def _model(flag: str, value: Any) -> str:
     return _choice(MODELS)(flag, name)
 
 
+def _hosts(flag: str, value: Any) -> tuple[HostEntry, ...]:
+    """A name that is given twice counts as two hosts."""
+    if not (items := _items(value)):
+        raise InputError(f"{flag} is empty.")
+    return tuple(parse_host(item, flag) for item in items)
+
+
+def _command(flag: str, value: Any) -> str:
+    try:
+        shlex.split(_text(flag, value))
+    except ValueError as error:
+        raise InputError(f"{flag} cannot be read as a command: {error}.") from None
+    return str(value)
+
+
+def _port_range(flag: str, value: Any) -> tuple[int, ...]:
+    match = re.fullmatch(r"\s*([0-9]{1,5})\s*[-:]\s*([0-9]{1,5})\s*", str(value))
+    if not match or not 0 < int(match[1]) <= int(match[2]) <= _LAST_PORT:
+        raise InputError(f"{flag} takes FIRST-LAST, such as 29500-29600, not {value!r}.")
+    return int(match[1]), int(match[2])
+
+
 def _option(parse: Parser[Any], default: Any = None) -> Any:
     return field(default_factory=lambda: default, metadata={"parse": parse})
 
@@ -147,8 +173,9 @@ class Options:
         _choice(("auto", "cpu", "gpu"), {"cuda": "gpu"}), "auto"
     )
     devices: tuple[int | Literal["all"], ...] = _option(
-        _list_of(_word_or("all", _count(1), "all")), (1,)
+        _list_of(_word_or("all", _count(1, MOST_SLOTS), "all")), ()
     )
+    nodes: tuple[int, ...] = _option(_list_of(_count(1)), ())
     device_ids: tuple[int, ...] | None = _option(_list_of(_count(0)))
     batch_size: tuple[int, ...] = _option(_list_of(_count(1)), ())
     global_batch_size: tuple[int, ...] = _option(_list_of(_count(1)), ())
@@ -159,9 +186,8 @@ class Options:
         _list_of(_choice(typing.get_args(Compile), {"true": "on", "false": "off"})), ("off",)
     )
     mode: tuple[Mode, ...] = _option(_list_of(_choice(typing.get_args(Mode))), ("loop",))
-    strategy: tuple[Strategy, ...] = _option(
-        _list_of(_choice(typing.get_args(Strategy))), ("allreduce",)
-    )
+    strategy: tuple[Strategy, ...] = _option(_list_of(_choice(typing.get_args(Strategy))), ())
+    servers: int | None = _option(_count(1, MOST_SLOTS))
     data: str = _option(_word_or(SYNTHETIC, _absolute_path, SYNTHETIC), SYNTHETIC)
     steps: int | None = _option(_count(1))
     warmup: int | None = _option(_count(0))
@@ -182,6 +208,13 @@ class Options:
     timeout: float | None = _option(_positive)
     no_tuning: bool = _option(_switch, False)
     python: Mapping[str, str] = _option(_interpreters, {})
+    hosts: tuple[HostEntry, ...] = _option(_hosts, ())
+    hostfile: str | None = _option(_absolute_path)
+    server_hosts: tuple[HostEntry, ...] = _option(_hosts, ())
+    ssh: str = _option(_command, "ssh")
+    interface: str | None = _option(_text)
+    ports: tuple[int, ...] | None = _option(_port_range)
+    profile: bool = _option(_switch, False)
     results: str = _option(_text, DEFAULT_FOLDER)
     label: str | None = _option(_text)
     resume: bool = _option(_switch, False)
@@ -209,6 +242,8 @@ def parse_count(flag: str, value: Any, lowest: int) -> int:
 def _check_together(options: Options) -> None:
     if options.batch_size and options.global_batch_size:
         raise InputError("give --batch-size or --global-batch-size, not both.")
+    if options.hosts and options.hostfile:
+        raise InputError("give --hosts or --hostfile, not both.")
     if options.steps and options.epochs:
         raise InputError("give --steps or --epochs, not both. --epoch-size shortens an epoch.")
     if options.target_accuracy and (options.steps or options.input_only):

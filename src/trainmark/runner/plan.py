@@ -10,19 +10,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from trainmark.backends.catalog import FRAMEWORKS, is_installed, refusal
-from trainmark.case import SYNTHETIC, Case, Device
+from trainmark.case import SYNTHETIC, Case, Device, Strategy
 from trainmark.data.check import check_dataset
 from trainmark.data.dataset import Dataset
 from trainmark.errors import CaseError, InputError
+from trainmark.launch.fleet import Fleet, local_fleet
+from trainmark.launch.links import LocalLink
 from trainmark.models.model import Recipe
 from trainmark.models.optimizers import OPTIMIZERS
-from trainmark.models.own import is_own
+from trainmark.models.own import is_own, read_source
 from trainmark.record import Workload
+from trainmark.runner.hosts import device_counts, node_counts
+from trainmark.runner.layout import Layout, lay_out, threads_per_replica
 from trainmark.runner.options import Options
 from trainmark.runner.session import probe
 from trainmark.runner.subjects import check_sizes_apply, find_card, fit_dataset
-from trainmark.sensors.cpus import threads_per_rank
-from trainmark.sensors.machine import has_gpu_driver
 from trainmark.worker.protocol import Card
 from trainmark.worker.setup import describe_workload, make_tree
 
@@ -35,7 +37,10 @@ MOST_EPOCHS = 30
 class Planned:
     case: Case
     python: str
+    layout: Layout
     recipe: Recipe
+    # An own model's file, for hosts that lack it.
+    source: str | None
     # None for a native model, and in a dry run on real data, which is not opened.
     dataset: Dataset | None
     # None also for an own model, which only a worker can build.
@@ -43,6 +48,14 @@ class Planned:
     # Why the case is unsupported, where that is known already.
     refusal: str | None
     warnings: tuple[str, ...] = ()
+    # Why its hosts cannot run it, where that is known already.
+    fault: str | None = None
+
+    @property
+    def launch_key(self) -> object:
+        """Equal for cases whose processes start alike."""
+        case = self.case
+        return case.framework, case.device, case.threads, case.tuning, case.strategy, self.layout
 
 
 @dataclass(frozen=True)
@@ -56,16 +69,18 @@ class _Target:
     warnings: tuple[str, ...] = ()
 
 
-def make_plan(options: Options) -> list[Planned]:
+def make_plan(options: Options, fleet: Fleet | None = None) -> list[Planned]:
+    fleet = fleet or local_fleet()
     _check_size(options)
-    _check_interpreters(options)
-    cards = [find_card(name, options) for name in options.models]
+    if all(isinstance(link, LocalLink) for link in fleet.links):
+        _check_interpreters(options)
+    cards = [find_card(name, options, fleet.nodes[0].links[0]) for name in options.models]
     check_sizes_apply(cards, options)
     real_data = options.data != SYNTHETIC
     found = None
     if real_data and not options.dry_run and not all(card.framework for card in cards):
         found = check_dataset(Path(options.data))
-    target_of = functools.cache(lambda framework: _find_target(framework, options))
+    target_of = functools.cache(lambda framework: _find_target(framework, options, fleet))
     plan = []
     for card in cards:
         dataset = None
@@ -76,12 +91,15 @@ def make_plan(options: Options) -> list[Planned]:
         native_only = card.framework and not options.framework
         for framework in [card.framework] if native_only else chosen_frameworks(options):
             target = target_of(framework)
-            for case in dict.fromkeys(_cases(card, target, options)):
-                plan.append(_plan_case(case, card, dataset, target))
+            for case in dict.fromkeys(_cases(card, target, options, fleet)):
+                layout = lay_out(case, fleet, options.interface, options.ports)
+                plan.append(_plan_case(case, layout, card, dataset, target))
     return plan
 
 
-def _plan_case(case: Case, card: Card, dataset: Dataset | None, target: _Target) -> Planned:
+def _plan_case(
+    case: Case, layout: Layout, card: Card, dataset: Dataset | None, target: _Target
+) -> Planned:
     workload, warnings = None, target.warnings
     if dataset:
         _check_epoch(case, dataset)
@@ -95,7 +113,12 @@ def _plan_case(case: Case, card: Card, dataset: Dataset | None, target: _Target)
     reason = refusal(case)
     if card.framework not in (None, case.framework):
         reason = f"{case.model} is a {card.framework} model"
-    return Planned(case, target.python, card.recipe, dataset, workload, reason, warnings)
+    elif case.servers and card.has_optimizer:
+        reason = reason or "parameter servers cannot run a model's own optimizer or step"
+    source = read_source(case.model)
+    return Planned(
+        case, target.python, layout, card.recipe, source, dataset, workload, reason, warnings
+    )
 
 
 def chosen_frameworks(options: Options) -> list[str]:
@@ -105,9 +128,12 @@ def chosen_frameworks(options: Options) -> list[str]:
 
 
 def _check_size(options: Options) -> None:
-    axes = (options.models, chosen_frameworks(options), options.devices, options.precision)
-    batches = options.batch_size or options.global_batch_size or (None,)
-    count = math.prod(map(len, (*axes, batches, options.compile, options.mode, options.strategy)))
+    axes = (
+        *(options.models, chosen_frameworks(options), options.devices, options.nodes),
+        *(options.batch_size, options.global_batch_size, options.precision),
+        *(options.compile, options.mode, options.strategy),
+    )
+    count = math.prod(len(axis) or 1 for axis in axes)
     if count > MOST_CASES:
         raise InputError(f"these lists make {count:,} cases, and the limit is {MOST_CASES:,}.")
 
@@ -118,17 +144,19 @@ def _check_interpreters(options: Options) -> None:
             raise InputError(f"--python {framework}: {python} is not a Python interpreter.")
 
 
-def _find_target(framework: str, options: Options) -> _Target:
+def _find_target(framework: str, options: Options, fleet: Fleet) -> _Target:
+    """The first host speaks for all."""
+    link = fleet.nodes[0].links[0]
     python = options.python.get(framework, sys.executable)
     target = functools.partial(_Target, framework, python)
     if options.device_ids:
         return target("gpu", len(options.device_ids))
-    if options.device == "cpu" or (options.device == "auto" and not has_gpu_driver()):
+    if options.device == "cpu" or (options.device == "auto" and not link.survey.gpu_driver):
         return target("cpu", 1)
     if options.dry_run or (options.device == "gpu" and "all" not in options.devices):
         return target("gpu", 1)
     try:
-        gpus = len(probe(framework, python, options.timeout).gpus)
+        gpus = len(probe(framework, python, options.timeout, link).gpus)
     except CaseError:
         return target("gpu", 1)  # Its cases will meet the same fault, and record it.
     if gpus or options.device == "gpu":
@@ -137,20 +165,22 @@ def _find_target(framework: str, options: Options) -> _Target:
     return target("cpu", 1, (warning,))
 
 
-def _cases(card: Card, target: _Target, options: Options) -> Iterator[Case]:
+def _cases(card: Card, target: _Target, options: Options, fleet: Fleet) -> Iterator[Case]:
     model, native = card.recipe, card.framework is not None
-    counts = [target.visible_devices if count == "all" else count for count in options.devices]
+    counts = device_counts(options, fleet, target.visible_devices)
+    host_counts, servers = node_counts(options, fleet), _servers(options, fleet)
     default_batch = model.gpu_batch_size if target.device == "gpu" else model.cpu_batch_size
     optimizer = options.optimizer or model.optimizer
     default_lr = model.lr if optimizer == model.optimizer else OPTIMIZERS[optimizer].lr
-    threads = options.threads or threads_per_rank(max(counts))
-    for devices, batch, precision, compile_, mode, strategy in itertools.product(
+    threads = options.threads or threads_per_replica(fleet.nodes[: max(host_counts)], max(counts))
+    for nodes, devices, batch, precision, compile_, mode, strategy in itertools.product(
+        host_counts,
         counts,
         options.global_batch_size or options.batch_size or (default_batch,),
         options.precision,
         options.compile,
         options.mode,
-        options.strategy,
+        servers,
     ):
         if options.device_ids and len(options.device_ids) < devices:
             raise InputError(f"--devices {devices} needs that many --device-ids.")
@@ -161,14 +191,16 @@ def _cases(card: Card, target: _Target, options: Options) -> Iterator[Case]:
             framework=target.framework,
             device=target.device,
             devices=devices,
+            nodes=nodes,
             device_ids=options.device_ids[:devices] if options.device_ids else None,
             batch_size=batch,
-            global_batch_size=batch * devices,
+            global_batch_size=batch * devices * nodes,
             threads=threads,
             precision=precision,
             compile="on" if FRAMEWORKS[target.framework].always_compiles else compile_,
             mode=mode,
             strategy=strategy,
+            servers=servers[strategy],
             data=options.data,
             optimizer="own" if card.has_optimizer else optimizer,
             lr=None if card.has_optimizer else options.lr or default_lr,
@@ -189,13 +221,22 @@ def _cases(card: Card, target: _Target, options: Options) -> Iterator[Case]:
         yield _with_global_batch(case, batch) if options.global_batch_size else case
 
 
+def _servers(options: Options, fleet: Fleet) -> dict[Strategy, int]:
+    """How many each strategy of the sweep has."""
+    strategies = options.strategy or (fleet.strategy,)
+    if (options.servers or options.server_hosts) and strategies == ("allreduce",):
+        raise InputError("parameter servers need --strategy ps or ps-async.")
+    count = options.servers or len(fleet.servers) or 1
+    return {strategy: 0 if strategy == "allreduce" else count for strategy in strategies}
+
+
 def _with_global_batch(case: Case, batch: int) -> Case:
-    if batch % case.devices:
+    if batch % case.replicas:
         raise InputError(
-            f"--global-batch-size {batch} does not divide among {case.devices} devices."
+            f"--global-batch-size {batch} does not divide among {case.replicas} devices."
         )
     return replace(
-        case, batch_size=batch // case.devices, global_batch_size=batch, scaling="strong"
+        case, batch_size=batch // case.replicas, global_batch_size=batch, scaling="strong"
     )
 
 

@@ -1,19 +1,27 @@
-"""One repeat: a fresh worker taken from start-up through warm-up to its timed windows."""
+"""One repeat: fresh workers taken from start-up through warm-up to their timed windows."""
 
+import base64
+import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from trainmark.analysis.quality import check_updates, meets_target, missed_target, quality_warnings
 from trainmark.analysis.statistics import rate
 from trainmark.data.order import steps_per_epoch
-from trainmark.record import Environment, Evaluation, Memory, Record, Window
+from trainmark.errors import CaseError
+from trainmark.record import Evaluation, Record, Window
+from trainmark.runner import ranks
 from trainmark.runner.plan import Planned
 from trainmark.runner.progress import Progress
 from trainmark.runner.schedule import Schedule, has_settled
 from trainmark.runner.session import Session
+from trainmark.runner.startup import start_case
 from trainmark.worker import protocol
+
+_PROFILED_STEPS = 5
 
 
 class Repeat:
@@ -28,27 +36,36 @@ class Repeat:
         self.record = record
         self._case, self._planned, self._on_progress = record.case, planned, on_progress
         self._started = time.perf_counter()
+        self._phase = "start-up"
         self._session: Session
         self._schedule: Schedule
 
-    def prepare(self, session: Session) -> None:
-        """Everything before the timed windows."""
-        self._session = session
-        self._enter("start-up")
-        load = protocol.Load(self._case.framework, self._case.tuning)
-        self._note(environment=session.ask(load, Environment))
+    @contextlib.contextmanager
+    def warmed_up(self, log: Path | None, timeout: float | None) -> Iterator[Session]:
+        """Live workers, with everything before the timed windows done."""
+        self._note(ranks=ranks.describe_ranks(self._case, self._planned.layout))
+        self._report()
+        with start_case(self._planned, log, timeout, self._report) as self._session:
+            self._prepare(self._session)
+            yield self._session
+
+    def _prepare(self, session: Session) -> None:
+        first, *others = session.environments
+        self._note(environment=first, other_environments=tuple(others))
         self._note_phases(startup=time.perf_counter() - self._started)
 
         self._enter("build")
-        build = protocol.Build(self._case, self._planned.recipe, self._planned.dataset)
+        planned = self._planned
+        build = protocol.Build(self._case, planned.recipe, planned.dataset, planned.source)
         built = session.ask(build, protocol.Built)
         self._note_phases(data=built.data_seconds, build=built.build_seconds)
-        self._schedule = Schedule(built.shapes, built.prefetched)
+        self._schedule = Schedule(built.shapes, built.prefetched, self._case.strategy == "ps-async")
 
         self._enter("the first step")
         self._note(warmup=(session.train(1),))
         self._note_phases(to_first_step=time.perf_counter() - self._started)
         inspected = session.ask(protocol.Inspect(), protocol.Inspected)
+        assert inspected.workload
         self._note(settings=inspected.settings, workload=inspected.workload)
         self._warn(*inspected.warnings)
         self._warm_up()
@@ -74,15 +91,38 @@ class Repeat:
         pace = sum(window.seconds for window in windows) / timed
         if not self._case.epochs and 2 * timed < self._schedule.steps_to_outlast_queue(pace):
             self._warn("batches decoded beforehand may flatter so few steps; give more --steps")
-        self._note(memory=self._session.ask(protocol.Finish(), Memory))
+        finished = self._session.ask_trainers(protocol.Finish(), protocol.Finished)
+        ranks.check_in_step(self._case, self.record.ranks, finished)
+        self._note(ranks=ranks.with_memory(self.record.ranks, finished))
+        self._note(memory=ranks.fullest_memory(self.record.ranks))
         self._warn(*quality_warnings(self.record))
         self._note(status="ok", reason=None)
+
+    def profile(self, results: Path) -> None:
+        """Trace a few more steps. The measurement stands, whatever becomes of them."""
+        folder = Path("profiles", self.record.id)
+
+        def save(rank: int, piece: protocol.Piece) -> None:
+            parts = [part for part in piece.file.split("/") if part != ".."]
+            file = Path(results, folder, f"rank{rank}", *parts)
+            file.parent.mkdir(parents=True, exist_ok=True)
+            with file.open("ab") as trace:
+                trace.write(base64.b64decode(piece.base64))
+
+        self._enter("profiling")
+        self._session.on_piece = save
+        try:
+            self._session.ask(protocol.Profile(_PROFILED_STEPS), protocol.Done)
+        except (CaseError, OSError) as error:
+            self._warn(f"no profile was saved: {error}")
+        else:
+            self._note(profile=str(folder))
 
     def _warm_up(self) -> None:
         self._enter("warm-up")
         if self._schedule.shapes > 1:
             # These compile too, so they get a set-up command's patience.
-            others = self._session.ask(protocol.Train(self._schedule.shapes - 1), Window)
+            others = self._session.train(self._schedule.shapes - 1, compiles=True)
             self._note(warmup=(*self.record.warmup, others))
         start, requested = len(self.record.warmup) - 1, self._case.warmup
         while steps := self._schedule.next_warmup_steps(self.record.warmup[start:], requested):
@@ -107,7 +147,7 @@ class Repeat:
             self._note(epoch_losses=(*self.record.epoch_losses, loss))
             if dataset.samples("test") and (case.target_accuracy or epoch == epochs):
                 self._enter("evaluation")
-                evaluation = self._session.ask(protocol.Evaluate(epoch), Evaluation)
+                (evaluation,) = self._session.ask_each([protocol.Evaluate(epoch)], Evaluation)
                 self._note(evaluations=(*self.record.evaluations, evaluation))
                 if case.target_accuracy and meets_target(evaluation, case.target_accuracy):
                     return
@@ -122,7 +162,10 @@ class Repeat:
             latest = (self.record.windows or self.record.warmup)[-1]
             size = self._schedule.next_window_steps(latest.step_seconds, total, end - done)
             window = self._session.train(size)
-            self._note(windows=(*self.record.windows, window))
+            self._note(
+                windows=(*self.record.windows, window),
+                ranks=ranks.with_window(self.record.ranks, self._session.parts),
+            )
             done += size
             recent = rate(self.record.windows[-20:])
             self._report(
@@ -135,15 +178,14 @@ class Repeat:
         return self.record.windows[first:]
 
     def _enter(self, phase: str) -> None:
-        self._session.phase = phase
-        self._session.on_tick = self._report
+        self._session.phase = self._phase = phase
         self._report()
 
     def _report(self, **figures: Any) -> None:
         self._on_progress(
             Progress(
                 case=self._case,
-                phase=self._session.phase,
+                phase=self._phase,
                 repeat=self.record.repeat + 1,
                 repeats=self.record.repeats,
                 **figures,

@@ -1,14 +1,14 @@
 """Takes up stored repeats of the same cases, where the environment is still the same."""
 
-import functools
+import contextlib
 from collections import defaultdict
 
 from trainmark.case import Case
 from trainmark.errors import CaseError
 from trainmark.record import Environment, Record
+from trainmark.runner.plan import Planned
 from trainmark.runner.series import Series
-from trainmark.runner.session import open_session, program_for
-from trainmark.worker.protocol import Load
+from trainmark.runner.startup import start_case
 
 
 def adopt_stored(sweep: list[Series], stored: list[Record], timeout: float | None) -> None:
@@ -19,16 +19,16 @@ def adopt_stored(sweep: list[Series], stored: list[Record], timeout: float | Non
         if record.status == "ok":
             measured[record.case, record.label].append(record)
 
-    @functools.cache
-    def present_identity(case: Case, python: str) -> object:
-        try:
-            with open_session(program_for(case, python), None, timeout) as session:
-                return _identity(session.ask(Load(case.framework, case.tuning), Environment))
-        except CaseError:
-            return None
+    present: dict[object, object] = {}
 
-    # Cases that are launched alike share one look at their environment.
-    alike: dict[object, Case] = {}
+    def present_identity(planned: Planned) -> object:
+        """Cases that are launched alike share one look at their environment."""
+        if planned.launch_key not in present:
+            present[planned.launch_key] = None
+            with contextlib.suppress(CaseError), start_case(planned, None, timeout) as session:
+                present[planned.launch_key] = list(map(_identity, session.environments))
+        return present[planned.launch_key]
+
     adopted = []
     for series in sweep:
         planned = series.planned
@@ -38,10 +38,8 @@ def adopt_stored(sweep: list[Series], stored: list[Record], timeout: float | Non
                 and record.workload.version == planned.recipe.version
                 and planned.workload in (None, record.workload)
                 and record.environment
-                and _identity(record.environment)
-                == present_identity(
-                    alike.setdefault(_launch_key(planned.case), planned.case), planned.python
-                )
+                and list(map(_identity, (record.environment, *record.other_environments)))
+                == present_identity(planned)
             ):
                 series.id, series.records = record.series, by_series[record.series]
                 adopted.append(record)
@@ -50,10 +48,6 @@ def adopt_stored(sweep: list[Series], stored: list[Record], timeout: float | Non
         run_id = max(adopted, key=lambda record: record.created).run_id
         for series in sweep:
             series.run_id = run_id
-
-
-def _launch_key(case: Case) -> object:
-    return case.framework, case.device, case.threads, case.tuning
 
 
 def _identity(found: Environment) -> object:

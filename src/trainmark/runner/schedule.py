@@ -14,6 +14,7 @@ _FASTER = 0.97
 
 TIMED_SECONDS = 3.0
 _WINDOW_SECONDS = 0.5
+_ASYNCHRONOUS_SECONDS, _ASYNCHRONOUS_STEPS = 10.0, 20
 _FEWEST_STEPS = 5
 _FEWEST_WINDOWS = 6
 # Bounds a window whose length is judged from one lucky step.
@@ -29,6 +30,8 @@ class Schedule:
     # Windows hold whole rounds of the batch shapes, so that they can be compared.
     shapes: int = 1
     prefetched: int = 0
+    # Its trainers wait for each other only at the ends of windows, so those must be few.
+    asynchronous: bool = False
 
     def next_warmup_steps(self, windows: Sequence[Window], requested: int | None) -> int:
         """0 for none. `windows` starts with the one in which the last new shape was met."""
@@ -51,7 +54,9 @@ class Schedule:
     def next_window_steps(self, step_seconds: float, total: int, left: int) -> int:
         """Long enough to hide the waits at its ends, and short enough to show drift."""
         steps = _lasting(_WINDOW_SECONDS, step_seconds)
-        if total * step_seconds > _FEWEST_WINDOWS * _WARMUP_WINDOW_SECONDS:
+        if self.asynchronous:
+            steps = max(_ASYNCHRONOUS_STEPS, _lasting(_ASYNCHRONOUS_SECONDS, step_seconds))
+        elif total * step_seconds > _FEWEST_WINDOWS * _WARMUP_WINDOW_SECONDS:
             steps = min(steps, math.ceil(total / _FEWEST_WINDOWS))
         # A loader's workers deliver in bursts, which a window must span.
         steps = self._whole(max(steps, min(self.prefetched, _MOST_GROWTH * steps)))

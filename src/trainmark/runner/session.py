@@ -1,16 +1,17 @@
 """A live worker group, driven by typed commands."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+import statistics
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
 from trainmark import wire
-from trainmark.backends.catalog import default_variables, required_variables
-from trainmark.case import Case
+from trainmark.backends.catalog import default_variables
 from trainmark.errors import CaseError
 from trainmark.launch.group import Placement, WorkerGroup
-from trainmark.launch.host import local_host
+from trainmark.launch.links import Link, LocalLink
 from trainmark.launch.messages import Program
 from trainmark.record import Environment, Window
 from trainmark.worker import protocol
@@ -30,16 +31,35 @@ class Session:
         self.phase = "start-up"
         # Called each second of waiting, but never during a warm-up or timed window.
         self.on_tick: Callable[[], None] = lambda: None
+        self.on_piece: Callable[[int, protocol.Piece], None] = lambda rank, piece: None
+        # One for each host, once the framework is loaded.
+        self.environments: list[Environment] = []
+        # Each trainer's part of the latest window.
+        self.parts: list[protocol.Trained] = []
 
     def ask(self, command: protocol.Command, kind: type[R]) -> R:
-        return self._exchange(command, kind, SETUP_PATIENCE, self.on_tick)
+        """Rank 0's reply, once every trainer has given its own."""
+        return self.ask_trainers(command, kind)[0]
 
-    def train(self, steps: int) -> Window:
-        if self._step_seconds is None:
-            window = self.ask(protocol.Train(steps), Window)
+    def ask_trainers(self, command: protocol.Command, kind: type[R]) -> list[R]:
+        return self.ask_each([command] * self._group.trainers, kind)
+
+    def ask_each(self, commands: Sequence[protocol.Command], kind: type[R]) -> list[R]:
+        """One command for each of the first ranks."""
+        return self._exchange(commands, kind, SETUP_PATIENCE, self.on_tick)
+
+    def tell(self, commands: Mapping[int, protocol.Command]) -> None:
+        for rank, command in commands.items():
+            self._group.send(rank, wire.pack(command))
+
+    def train(self, steps: int, compiles: bool = False) -> Window:
+        commands = [protocol.Train(steps)] * self._group.trainers
+        if self._step_seconds is None or compiles:
+            self.parts = self.ask_each(commands, protocol.Trained)
         else:
             patience = max(WINDOW_PATIENCE, _WINDOW_PATIENCE_FACTOR * steps * self._step_seconds)
-            window = self._exchange(protocol.Train(steps), Window, round(patience), lambda: None)
+            self.parts = self._exchange(commands, protocol.Trained, round(patience), lambda: None)
+        window = common_window([part.window for part in self.parts])
         self._step_seconds = window.step_seconds
         return window
 
@@ -47,35 +67,61 @@ class Session:
         self._group.suspend(suspended)
 
     def _exchange(
-        self, command: protocol.Command, kind: type[R], patience: float, on_tick: Callable[[], None]
-    ) -> R:
-        """Rank 0's reply, once every rank has given its own."""
-        self._group.send(wire.pack(command))
+        self,
+        commands: Sequence[protocol.Command],
+        kind: type[R],
+        patience: float,
+        on_tick: Callable[[], None],
+    ) -> list[R]:
+        self.tell(dict(enumerate(commands)))
         replies: dict[int, R] = {}
-        awaited = set(range(len(self._group)))
+        awaited = set(range(len(commands)))
         heard = self._group.listen(self.phase, self._timeout or patience, awaited, on_tick)
         for rank, payload in heard:
             reply = wire.unpack(payload, protocol.Reply)
             if isinstance(reply, protocol.Failure):
-                raise CaseError(reply.status, reply.reason)
-            if isinstance(reply, kind):
+                raise self._group.failure(rank, CaseError(reply.status, reply.reason), self.phase)
+            if isinstance(reply, protocol.Piece):
+                self.on_piece(rank, reply)
+            elif isinstance(reply, kind):
                 replies[rank] = reply
                 awaited.remove(rank)
-        return replies[0]
+        return [replies[rank] for rank in sorted(replies)]
 
 
-def program_for(case: Case, python: str) -> Program:
-    return Program(python, required_variables(case), default_variables(case.framework, case.tuning))
+def common_window(parts: Sequence[Window]) -> Window:
+    """The first rank to leave the opening barrier has all the work within its time, on one clock.
+
+    Nobody knows which rank that was, so the longest time stands.
+    """
+
+    def over_ranks(combine: Callable[[list[float]], float], *names: str) -> dict[str, float]:
+        present = [name for name in names if getattr(parts[0], name) is not None]
+        return {name: combine([getattr(part, name) for part in parts]) for name in present}
+
+    return replace(
+        parts[0],
+        **over_ranks(sum, "samples", "cpu_seconds", "tokens", "flops", "compilations"),  # type: ignore[arg-type]
+        **over_ranks(max, "seconds", "input_wait_seconds", "skipped_updates"),  # type: ignore[arg-type]
+        **over_ranks(statistics.fmean, "first_loss", "mean_loss", "last_loss"),  # type: ignore[arg-type]
+    )
 
 
 @contextlib.contextmanager
-def open_session(program: Program, log: Path | None, timeout: float | None) -> Iterator[Session]:
-    with local_host() as host, WorkerGroup([Placement(host, program, log)]) as group:
+def open_session(
+    program: Program, timeout: float | None, link: Link | None = None
+) -> Iterator[Session]:
+    """One worker without a log, on that host or this one."""
+    link = link or LocalLink()
+    program = replace(program, python=link.interpreter(program.python), folder=str(Path.cwd()))
+    with link.open() as host, WorkerGroup([Placement(host, program)]) as group:
         yield Session(group, timeout)
 
 
-def probe(framework: str, python: str, timeout: float | None) -> Environment:
+def probe(
+    framework: str, python: str, timeout: float | None, link: Link | None = None
+) -> Environment:
     """What a framework says of itself in that interpreter. Raises `CaseError` if it cannot load."""
     program = Program(python, defaults=default_variables(framework, tuning=False))
-    with open_session(program, None, timeout) as session:
+    with open_session(program, timeout, link) as session:
         return session.ask(protocol.Load(framework, tuning=False), Environment)

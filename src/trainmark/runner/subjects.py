@@ -8,10 +8,11 @@ from trainmark.backends.catalog import FRAMEWORKS, default_variables
 from trainmark.case import SYNTHETIC, Task
 from trainmark.data.dataset import Dataset, synthetic_dataset
 from trainmark.errors import CaseError, InputError
+from trainmark.launch.links import Link
 from trainmark.launch.messages import Program
 from trainmark.models.catalog import MODELS
 from trainmark.models.model import Recipe
-from trainmark.models.own import is_own
+from trainmark.models.own import is_own, read_source
 from trainmark.runner.options import Options
 from trainmark.runner.session import open_session
 from trainmark.worker.protocol import Card, Describe
@@ -24,12 +25,12 @@ _TASK_NEEDS: dict[Task, str] = {
 }
 
 
-def find_card(name: str, options: Options) -> Card:
+def find_card(name: str, options: Options, link: Link | None = None) -> Card:
     if not is_own(name):
         model = MODELS[name]
         recipe = Recipe(**{key: value for key, value in vars(model).items() if key != "build"})
         return Card(recipe=recipe, takes=("classes", "image_size", "seq_len"))
-    card = _describe(name, options)
+    card = _describe(name, options, link)
     if card.framework:
         _check_native(card, options)
     else:
@@ -73,7 +74,7 @@ def check_sizes_apply(cards: list[Card], options: Options) -> None:
         raise InputError("--seq-len needs a model that takes words.")
 
 
-def _describe(name: str, options: Options) -> Card:
+def _describe(name: str, options: Options, link: Link | None) -> Card:
     """Its framework is not known yet, so each interpreter that might have it is tried."""
     order = Describe(
         model=name,
@@ -82,13 +83,14 @@ def _describe(name: str, options: Options) -> Card:
         image_size=options.image_size,
         seq_len=options.seq_len,
         data=None if options.data == SYNTHETIC else options.data,
+        source=read_source(name),
     )
     defaults = {k: v for each in FRAMEWORKS for k, v in default_variables(each, False).items()}
     named = [options.python.get(each, sys.executable) for each in options.framework]
     reasons = []
     for python in dict.fromkeys(named or [*options.python.values(), sys.executable]):
         try:
-            with open_session(Program(python, defaults=defaults), None, options.timeout) as session:
+            with open_session(Program(python, defaults=defaults), options.timeout, link) as session:
                 return session.ask(order, Card)
         except CaseError as error:
             reasons.append(error.reason)

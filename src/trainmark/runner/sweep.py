@@ -4,19 +4,21 @@ import os
 import time
 from dataclasses import dataclass, replace
 
-from trainmark.analysis.results import Result, assemble, planned_result
+from trainmark.analysis.results import Result, assemble, planned_result, with_scaling
 from trainmark.backends.catalog import THREAD_VARIABLES
 from trainmark.errors import CaseError
+from trainmark.launch.fleet import Fleet
 from trainmark.record import Record
 from trainmark.runner import schedule
+from trainmark.runner.hosts import open_fleet
+from trainmark.runner.layout import cores_per_replica
 from trainmark.runner.options import Options
-from trainmark.runner.plan import make_plan
+from trainmark.runner.plan import Planned, make_plan
+from trainmark.runner.preflight import preflight
 from trainmark.runner.progress import Observer
 from trainmark.runner.repeat import Repeat
 from trainmark.runner.resume import adopt_stored
 from trainmark.runner.series import Series, new_id, now
-from trainmark.runner.session import open_session, program_for
-from trainmark.sensors.cpus import usable_cpus
 from trainmark.store import Store
 
 TOUR_MODELS = ("lenet",)
@@ -30,13 +32,20 @@ class Outcome:
     all_saved: bool = True
 
 
-def run_sweep(options: Options, observer: Observer) -> Outcome:
+def run_sweep(options: Options, observer: Observer) -> Outcome | None:
+    """None in a launcher's later tasks, which only serve the first."""
+    with open_fleet(options) as fleet:
+        return _run_on(fleet, options, observer) if fleet else None
+
+
+def _run_on(fleet: Fleet, options: Options, observer: Observer) -> Outcome:
     seconds = schedule.TIMED_SECONDS if options.models else _TOUR_TIMED_SECONDS
-    plan = make_plan(replace(options, models=options.models or TOUR_MODELS))
+    plan = make_plan(replace(options, models=options.models or TOUR_MODELS), fleet)
     if options.dry_run:
         return Outcome([planned_result(p.case, p.workload, p.refusal) for p in plan])
     store = Store(options.results)
     store.prepare()
+    plan = preflight(plan, options.timeout, observer.on_notice)
     run_id = new_id()
     sweep = [
         Series(
@@ -50,9 +59,9 @@ def run_sweep(options: Options, observer: Observer) -> Outcome:
     ]
     if options.resume:
         adopt_stored(sweep, store.read(observer.on_notice), options.timeout)
-    for message in _thread_notices(plan[0].case.threads):
+    for message in _thread_notices(max(plan, key=lambda each: each.case.replicas), fleet):
         observer.on_notice(message)
-    return _Sweep(sweep, store, observer, options.timeout, seconds).run()
+    return _Sweep(sweep, store, observer, options.timeout, seconds, options.profile).run()
 
 
 @dataclass
@@ -62,6 +71,7 @@ class _Sweep:
     observer: Observer
     timeout: float | None
     timed_seconds: float
+    profiles: bool
     all_saved: bool = True
 
     def run(self) -> Outcome:
@@ -72,7 +82,7 @@ class _Sweep:
             interrupted = True
             self._close_interrupted()
         results = [result for series in self.series for result in assemble(series.records)]
-        return Outcome(results, interrupted, self.all_saved)
+        return Outcome(with_scaling(results), interrupted, self.all_saved)
 
     def _run_rounds(self) -> None:
         """One repeat of each case a round, so that a slow spell of the machine falls on all."""
@@ -100,6 +110,9 @@ class _Sweep:
         if planned.refusal:
             self._keep(series, replace(blank, status="unsupported", reason=planned.refusal))
             return
+        if planned.fault:
+            self._keep(series, replace(blank, status="failed", reason=planned.fault))
+            return
         log = self.store.log_path(blank.id)
         repeat = Repeat(
             replace(blank, log=str(log.relative_to(self.store.folder))),
@@ -107,16 +120,18 @@ class _Sweep:
             self.observer.on_progress,
         )
         try:
-            program = program_for(planned.case, planned.python)
-            with open_session(program, log, self.timeout) as session:
-                repeat.prepare(session)
+            with repeat.warmed_up(log, self.timeout):
                 repeat.measure(series.steps(), self.timed_seconds)
-                self._keep(series, repeat.record)
+                try:
+                    if self.profiles and not any(record.profile for record in series.records):
+                        repeat.profile(self.store.folder)
+                finally:
+                    self._keep(series, repeat.record)
         except CaseError as error:
             reason = error.reason
             if error.status in ("failed", "timeout", "oom"):
                 ended = reason if reason.endswith("\n") else f"{reason.rstrip('.')}. "
-                reason = f"{ended}Its log: {log}"
+                reason = f"{ended}Its log: {error.log or log}"
             self._keep(series, replace(repeat.record, status=error.status, reason=reason))
 
     def _keep(self, series: Series, record: Record) -> None:
@@ -143,13 +158,16 @@ class _Sweep:
             )
 
 
-def _thread_notices(threads: int) -> list[str]:
+def _thread_notices(largest: Planned, fleet: Fleet) -> list[str]:
+    case, threads = largest.case, largest.case.threads
     notices = [
         f"{name}={os.environ[name]} is not used: every framework gets {threads} threads. "
         "--threads changes that."
         for name in THREAD_VARIABLES
         if os.environ.get(name, str(threads)) != str(threads)
     ]
-    if threads > usable_cpus():
-        notices.append(f"{threads} threads will share {usable_cpus()} usable cores.")
+    cores = cores_per_replica(fleet.nodes[: case.nodes], case.devices)
+    if threads > max(cores, case.replicas == 1):
+        total = threads * case.devices
+        notices.append(f"{total} threads will share {cores * case.devices:.3g} usable cores.")
     return notices

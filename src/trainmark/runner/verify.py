@@ -1,17 +1,20 @@
 """Proves equal work: each framework against the same NumPy reference."""
 
 import dataclasses
-from collections.abc import Iterator
+import functools
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from trainmark.errors import CaseError, InputError
+from trainmark.launch.fleet import Fleet
 from trainmark.models.catalog import MODELS
-from trainmark.record import Environment
+from trainmark.runner.hosts import open_fleet
 from trainmark.runner.options import Options
 from trainmark.runner.plan import Planned, make_plan
 from trainmark.runner.progress import Observer, Progress
-from trainmark.runner.session import Session, open_session, program_for
+from trainmark.runner.startup import start_case
 from trainmark.worker import protocol
 from trainmark.worker.protocol import Check
 
@@ -28,6 +31,10 @@ class Verification:
     device: str
     compile: str
     mode: str
+    devices: int
+    nodes: int
+    strategy: str
+    servers: int
     # The largest of the float64 errors; None if there is no finite one.
     max_relative_error: float | None
     passed: bool
@@ -39,12 +46,20 @@ class Verification:
         return {**dataclasses.asdict(self), "checks": checks}
 
 
-def verify_models(options: Options, observer: Observer) -> list[Verification]:
+def verify_models(options: Options, observer: Observer) -> list[Verification] | None:
+    """None in a launcher's later tasks, which only serve the first."""
+    with open_fleet(options) as fleet:
+        return _verify_on(fleet, options, observer) if fleet else None
+
+
+def _verify_on(fleet: Fleet, options: Options, observer: Observer) -> list[Verification]:
     models, batches = options.models or tuple(MODELS), options.batch_size or (_BATCH_SIZE,)
     everything = [
         planned
         for model in models
-        for planned in make_plan(_small(replace(options, models=(model,), batch_size=batches)))
+        for planned in make_plan(
+            _small(replace(options, models=(model,), batch_size=batches)), fleet
+        )
     ]
     for planned in everything:
         if not planned.dataset:
@@ -53,8 +68,8 @@ def verify_models(options: Options, observer: Observer) -> list[Verification]:
     if not plan:
         raise InputError(f"nothing to verify: {everything[0].refusal}.")
     found: dict[int, Verification] = {}
-    for framework in dict.fromkeys(planned.case.framework for planned in plan):
-        waiting = {n: p for n, p in enumerate(plan) if p.case.framework == framework}
+    for key in dict.fromkeys(planned.launch_key for planned in plan):
+        waiting = {n: p for n, p in enumerate(plan) if p.launch_key == key}
         while waiting:
             observer.on_sweep(len(found), len(plan), None)
             for verification in _verify_while_fresh(list(waiting.values()), options, observer):
@@ -80,16 +95,24 @@ def _verify_while_fresh(
 ) -> Iterator[Verification]:
     """A worker serves many small models, which saves an import each, but ends after a failure."""
     current = plan[0]
-    program = program_for(current.case, current.python)
+    starting = functools.partial(
+        observer.on_progress, Progress(case=current.case, phase="start-up")
+    )
+    starting()
     try:
-        with open_session(program, None, options.timeout) as session:
-            _enter(session, current, "start-up", observer)
-            session.ask(protocol.Load(current.case.framework, current.case.tuning), Environment)
+        with start_case(current, None, options.timeout, starting) as session:
+            session.phase = "verification"
             for current in plan:
                 assert current.dataset
-                _enter(session, current, "verification", observer)
-                command = protocol.Verify(current.case, current.recipe, current.dataset)
-                yield _verification(current, session.ask(command, protocol.Verified).checks)
+                progress = Progress(case=current.case, phase=session.phase)
+                session.on_tick = functools.partial(observer.on_progress, progress)
+                session.on_tick()
+                command = protocol.Verify(
+                    current.case, current.recipe, current.dataset, current.source
+                )
+                yield _verification(
+                    current, _worst(session.ask_trainers(command, protocol.Verified))
+                )
                 # Frameworks keep much of a finished model in memory.
                 if not current.workload or current.workload.parameters > _SMALL_PARAMETERS:
                     return
@@ -97,10 +120,14 @@ def _verify_while_fresh(
         yield _verification(current, (), error.reason)
 
 
-def _enter(session: Session, planned: Planned, phase: str, observer: Observer) -> None:
-    session.phase = phase
-    session.on_tick = lambda: observer.on_progress(Progress(case=planned.case, phase=phase))
-    session.on_tick()
+def _worst(ranks: Sequence[protocol.Verified]) -> tuple[Check, ...]:
+    by_name: dict[str, list[Check]] = {}
+    for check in (check for rank in ranks for check in rank.checks):
+        by_name.setdefault(check.name, []).append(check)
+    return tuple(
+        max(checks, key=lambda check: math.inf if check.error is None else check.error)
+        for checks in by_name.values()
+    )
 
 
 def _verification(
@@ -116,6 +143,10 @@ def _verification(
         device=case.device,
         compile=case.compile,
         mode=case.mode,
+        devices=case.devices,
+        nodes=case.nodes,
+        strategy=case.strategy,
+        servers=case.servers,
         max_relative_error=max(finite) if finite and finite == errors else None,
         passed=reason is None,
         reason=reason,

@@ -1,7 +1,8 @@
 """How many cores this process may really use."""
 
+import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 
@@ -11,8 +12,18 @@ def usable_cpus(root: Path = Path("/")) -> int:
     return affinity if quota is None else max(1, min(affinity, int(quota)))
 
 
-def threads_per_rank(ranks: int, root: Path = Path("/")) -> int:
-    return max(1, usable_cpus(root) // ranks)
+def core_list(cores: Iterable[int]) -> str:
+    """As the kernel writes it: 0-3,8."""
+    runs = itertools.groupby(enumerate(sorted(cores)), lambda pair: pair[1] - pair[0])
+    spans = [[core for _, core in run] for _, run in runs]
+    return ",".join(f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in spans)
+
+
+def numa_nodes(cores: Collection[int], root: Path = Path("/")) -> tuple[int, ...]:
+    links = (root / "sys/devices/system/cpu").glob("cpu[0-9]*/node[0-9]*")
+    return tuple(
+        sorted({int(link.name[4:]) for link in links if int(link.parent.name[3:]) in cores})
+    )
 
 
 def cgroup_quota(root: Path) -> float | None:

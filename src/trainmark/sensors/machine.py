@@ -16,18 +16,11 @@ from trainmark.sensors.cpus import usable_cpus
 from trainmark.version import VERSION
 
 _RELEVANT = re.compile(
-    r"(OMP|GOMP|KMP|MKL|OPENBLAS|ONEDNN|DNNL|MALLOC|GLIBC|CUDA|CUDNN|CUBLAS|NVIDIA|NCCL|HIP|ROCR"
+    r"(OMP|GOMP|KMP|MKL|OPENBLAS|ONEDNN|DNNL|MALLOC|GLIBC|CUDA|CUDNN|CUBLAS|NVIDIA|NCCL|HIP|ROCR|GLOO"
     r"|TORCH|TORCHDYNAMO|TORCHINDUCTOR|PYTORCH|ATEN|TF|KERAS|XLA|JAX|PJRT|FLAGS)_.*|LD_PRELOAD"
 )
 _SECRET = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH|^TF_VAR_", re.IGNORECASE)
 _URL_WITH_LOGIN = re.compile(r"://[^/]*@")
-# NVIDIA, AMD, and either under WSL.
-_GPU_DRIVER_FILES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
-
-
-def has_gpu_driver() -> bool:
-    """False rules a GPU out without the seconds it takes to import a framework and ask."""
-    return any(Path(name).exists() for name in _GPU_DRIVER_FILES)
 
 
 def describe_environment(versions: dict[str, str], gpus: tuple[str, ...]) -> Environment:

@@ -8,25 +8,33 @@ from dataclasses import replace
 import numpy as np
 
 from trainmark.backends.base import Observed, Runtime, Trainer
+from trainmark.backends.seat import Seat
 from trainmark.data.feeds import PREFETCH, Feed, Loader, Resident
 from trainmark.errors import CaseError
 from trainmark.models.weights import Weights
-from trainmark.record import Memory, Setting, Window, Workload
+from trainmark.record import Memory, Setting, Workload
 from trainmark.sensors.machine import children_private_bytes, peak_resident_bytes
 from trainmark.worker import readback
-from trainmark.worker.protocol import Build, Built, Inspected
+from trainmark.worker.protocol import Build, Built, Finished, Inspected, Trained
 from trainmark.worker.setup import make_setup
 from trainmark.worker.timing import Stopwatch, time_window
 
+_SAMPLED_PER_TENSOR = 8
+
 
 class Job(ABC):
-    def __init__(self, runtime: Runtime, order: Build) -> None:
+    def __init__(self, runtime: Runtime, order: Build, seat: Seat | None) -> None:
         self._runtime, self._case, self._recipe = runtime, order.case, order.recipe
         self._started, self._loading = time.perf_counter(), Stopwatch()
-        self._setup, self._waiting = make_setup(runtime, order.case, order.recipe), Stopwatch()
+        self._setup, self._waiting = (
+            make_setup(runtime, order.case, order.recipe, seat),
+            Stopwatch(),
+        )
         self._feeder = runtime.configure(self._setup, self._waiting)
         self._trainer: Trainer
         self._feed: Feed
+        self._steps = 0
+        self._earlier: tuple[float, ...] = ()
 
     def built(self, shapes: int = 1) -> Built:
         return Built(
@@ -36,13 +44,16 @@ class Job(ABC):
             prefetched=PREFETCH * self._feed.workers if isinstance(self._feed, Loader) else 0,
         )
 
-    def train(self, steps: int) -> Window:
-        window = time_window(self._trainer, steps, self._waiting)
-        return (
-            replace(window, input_wait_seconds=None) if isinstance(self._feed, Resident) else window
-        )
+    def train(self, steps: int) -> Trained:
+        trained = time_window(self._trainer, steps, self._waiting, self._runtime.barrier)
+        self._steps += steps
+        if isinstance(self._feed, Resident):
+            return replace(trained, window=replace(trained.window, input_wait_seconds=None))
+        return trained
 
     def inspect(self) -> Inspected:
+        if not self._trainer.holds_model:
+            return Inspected({}, (), None)
         observed = self._trainer.observe()
         settings: dict[str, Setting] = {"device": min(observed.devices, default=None)}
         if self._trainer.trains:
@@ -58,17 +69,34 @@ class Job(ABC):
             settings["loader_workers"] = self._feed.workers
         return Inspected(settings, observed.warnings, self._workload(observed))
 
-    def finish(self) -> Memory:
+    def finish(self) -> Finished:
         # Measured first: checking the weights makes copies of them.
         memory = self._peak_memory()
-        if self._trainer.trains:
-            weights = self._trainer.weights()
-            if not all(np.isfinite(values).all() for values in weights.values()):
-                raise CaseError("diverged", "the weights are no longer finite. Try a lower --lr")
-            if self._has_stood_still(weights):
-                raise CaseError("failed", "the weights never moved, so no training was timed")
+        if not (self._trainer.trains and self._trainer.holds_model):
+            return Finished(memory)
+        expected = self._steps * self._setup.seat.replicas
+        for applied in self._trainer.consult_servers():
+            if applied != expected:
+                raise CaseError("failed", f"a server applied {applied} of {expected} updates")
+        weights = self._trainer.weights()
+        if not all(np.isfinite(values).all() for values in weights.values()):
+            raise CaseError("diverged", "the weights are no longer finite. Try a lower --lr")
+        if self._has_stood_still(weights):
+            raise CaseError("failed", "the weights never moved, so no training was timed")
+        return Finished(memory, self._earlier, self._sampled(weights))
+
+    def close(self) -> None:
         self._trainer.close()
-        return memory
+
+    def _sampled(self, weights: Weights) -> tuple[float, ...]:
+        if self._setup.seat.ranks == 1:
+            return ()
+        tensors = (weights[name] for name in self._trainable(weights))
+        spread = (each.flat[:: max(1, each.size // _SAMPLED_PER_TENSOR)] for each in tensors)
+        return tuple(np.concatenate(list(spread)).tolist())
+
+    @abstractmethod
+    def _trainable(self, weights: Weights) -> list[str]: ...
 
     @abstractmethod
     def _workload(self, observed: Observed) -> Workload: ...

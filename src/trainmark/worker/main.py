@@ -2,71 +2,115 @@
 
 import faulthandler
 import os
+import secrets
+import signal
 import socket
 import sys
 import traceback
 from collections.abc import Callable
-from typing import assert_never
+from dataclasses import replace
+from typing import TypeVar, assert_never
 
 from trainmark import wire
 from trainmark.backends.base import Runtime
 from trainmark.backends.catalog import load_runtime
-from trainmark.models.own import is_own
+from trainmark.backends.seat import Seat
+from trainmark.models.own import is_own, located
 from trainmark.sensors.machine import describe_environment
 from trainmark.worker import protocol
 from trainmark.worker.failures import as_failure
 from trainmark.worker.job import Job
 from trainmark.worker.native_job import NativeJob, describe
+from trainmark.worker.network import bypass_proxies, reserve_port, scratch_folder
+from trainmark.worker.profiling import profile
 from trainmark.worker.protocol import Command, Reply
 from trainmark.worker.tree_job import TreeJob
 from trainmark.worker.verification import verify
 
+_Order = TypeVar("_Order", protocol.Build, protocol.Verify)
 
-class Server:
+
+class Worker:
     def __init__(self, send: Callable[[Reply], None]) -> None:
         self._send = send
         self._runtime: Runtime | None = None
         self._runs_own_code = False
-        self._job: Job
+        self._seat: Seat | None = None
+        self._job: Job | None = None
 
-    def serve(self, command: Command) -> None:
+    def obey(self, command: Command) -> None:
         try:
             reply = self._execute(command)
         except (Exception, SystemExit) as error:
             traceback.print_exc()
             reply = as_failure(error, self._runtime, self._runs_own_code)
-        self._send(reply)
+        if reply:
+            self._send(reply)
 
-    def _execute(self, command: Command) -> Reply:
-        if isinstance(command, protocol.Load):
-            self._runtime = load_runtime(command.framework, command.tuning)
-            return describe_environment(self._runtime.versions(), self._runtime.gpus())
-        if isinstance(command, protocol.Describe):
-            self._runs_own_code = True
-            return describe(command)
+    def close(self) -> None:
+        if self._job:
+            self._job.close()
+
+    def _execute(self, command: Command) -> Reply | None:
+        match command:
+            case protocol.Load():
+                self._runtime = load_runtime(command.framework, command.tuning)
+                return describe_environment(self._runtime.versions(), self._runtime.gpus())
+            case protocol.Reserve():
+                return self._reserve(command)
+            case protocol.Describe():
+                self._runs_own_code = True
+                return describe(command, located(command.model, command.source, scratch_folder))
         assert self._runtime
         match command:
+            case protocol.Join():
+                self._seat = command.seat
+                bypass_proxies(command.seat)
+                self._runtime.join(command.seat, command.device, command.threads)
+                return protocol.Done()
+            case protocol.Serve():
+                self._runtime.serve()
+                return None
             case protocol.Build():
                 self._runs_own_code = is_own(command.case.model)
-                self._job = (TreeJob if command.dataset else NativeJob)(self._runtime, command)
+                kind = TreeJob if command.dataset else NativeJob
+                self._job = kind(self._runtime, self._at_hand(command), self._seat)
                 return self._job.built()
+            case protocol.Verify():
+                return verify(self._runtime, self._at_hand(command), self._seat, self._heartbeat)
+        assert self._job
+        job = self._job
+        match command:
             case protocol.Train():
-                return self._job.train(command.steps)
+                return job.train(command.steps)
             case protocol.Inspect():
-                return self._job.inspect()
+                return job.inspect()
             case protocol.Restart():
-                assert isinstance(self._job, TreeJob)
-                self._job.restart()
+                assert isinstance(job, TreeJob)
+                job.restart()
                 return protocol.Done()
             case protocol.Finish():
-                return self._job.finish()
+                return job.finish()
+            case protocol.Profile():
+                for piece in profile(self._runtime, lambda: job.train(command.steps)):
+                    self._send(piece)
+                return protocol.Done()
             case protocol.Evaluate():
-                assert isinstance(self._job, TreeJob)
-                return self._job.evaluate(command.epoch, self._heartbeat)
-            case protocol.Verify():
-                return verify(self._runtime, command, self._heartbeat)
+                assert isinstance(job, TreeJob)
+                return job.evaluate(command.epoch, self._heartbeat)
             case _:
                 assert_never(command)
+
+    def _reserve(self, order: protocol.Reserve) -> protocol.Reserved:
+        self._runtime = load_runtime(order.load.framework, order.load.tuning)
+        self._holders = [reserve_port(order.address, order.allowed) for _ in range(order.ports)]
+        ports = tuple(holder.getsockname()[1] for holder in self._holders)
+        meeting_file = scratch_folder() / f"meeting-{secrets.token_hex(4)}"
+        return protocol.Reserved(self._runtime.versions(), ports, str(meeting_file))
+
+    def _at_hand(self, order: _Order) -> _Order:
+        model = located(order.case.model, order.source, scratch_folder)
+        return replace(order, case=replace(order.case, model=model))
 
     def _heartbeat(self) -> None:
         self._send(protocol.Heartbeat())
@@ -74,13 +118,15 @@ class Server:
 
 def main(descriptor: int) -> None:
     faulthandler.enable()
+    faulthandler.register(signal.SIGUSR1)
     # A user's file may parse its arguments as it is imported.
     del sys.argv[1:]
     channel = socket.socket(fileno=descriptor)
     channel.set_inheritable(False)
-    server = Server(lambda reply: channel.sendall(wire.to_line(wire.pack(reply))))
+    worker = Worker(lambda reply: channel.sendall(wire.to_line(wire.pack(reply))))
     for line in channel.makefile("rb"):
-        server.serve(wire.unpack(wire.from_line(line), Command))
+        worker.obey(wire.unpack(wire.from_line(line), Command))
+    worker.close()
     sys.stdout.flush()
     # A framework's own shutdown takes seconds and can hang, and nothing is left to save.
     os._exit(0)

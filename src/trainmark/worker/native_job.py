@@ -5,7 +5,9 @@ from typing import Any
 
 from trainmark.backends.base import Observed, Runtime
 from trainmark.backends.catalog import FRAMEWORKS, framework_of
-from trainmark.data.feeds import Resident, Stream, count_samples
+from trainmark.backends.seat import Seat
+from trainmark.case import Case
+from trainmark.data.feeds import Feed, Resident, Stream, count_samples
 from trainmark.errors import CaseError, InputError
 from trainmark.models.own import DEFAULT_BATCH_SIZE, OFFERED, Native, OwnFunction
 from trainmark.models.weights import Weights
@@ -16,11 +18,12 @@ from trainmark.worker.protocol import Build, Card, Describe, Inspected
 from trainmark.worker.setup import offered_arguments
 
 
-def describe(order: Describe) -> Card:
+def describe(order: Describe, at_hand: str) -> Card:
     """Call a user's function once, to learn what kind of model it makes."""
-    function = OwnFunction(order.model)
+    function = OwnFunction(at_hand)
+    function.name = order.model
     batch_size = order.batch_size or function.default("batch_size") or DEFAULT_BATCH_SIZE
-    found = function.call({**vars(order), "batch_size": batch_size})
+    found = function.call({**vars(order), "batch_size": batch_size, "rank": 0, "ranks": 1})
     takes = tuple(name for name in OFFERED if name in function.parameters)
     if not isinstance(found, Native):
         return Card(recipe=function.recipe(found, batch_size), takes=takes)
@@ -48,36 +51,44 @@ def describe(order: Describe) -> Card:
 
 
 class NativeJob(Job):
-    def __init__(self, runtime: Runtime, order: Build) -> None:
-        super().__init__(runtime, order)
+    def __init__(self, runtime: Runtime, order: Build, seat: Seat | None) -> None:
+        super().__init__(runtime, order, seat)
         case = order.case
-        native = OwnFunction(case.model).call(offered_arguments(case, None))
-        assert isinstance(native, Native)
+        function, (first, *others) = OwnFunction(case.model), self._setup.seat.own_replicas
+        with runtime.making_models():
+            native = _call(function, case, first)
         if native.step and case.precision == "fp16":
             raise CaseError(
                 "unsupported", "fp16 needs loss scaling, which an own 'step' would lack"
             )
         if native.step and case.mode == "fit":
             raise CaseError("unsupported", "`fit` has its own step; return a 'loss' to use it")
-        loader = native.loader
-        self._feed = Resident([native.batch]) if loader is None else Stream(lambda: _cycle(loader))
         if case.input_only:
             self._trainer = InputOnlyTrainer(self._feeder)
         else:
-            self._trainer = runtime.adopt(native, self._feeder)
-        self._trainer.feed(self._feed)
+            with runtime.making_models():
+                self._trainer = runtime.adopt(native, self._feeder)
+        self._feed = _feed_of(native)
+        # The process's other replicas share this model, and need only data of their own.
+        self._trainer.feed(self._feed, *(_feed_of(_call(function, case, each)) for each in others))
 
     def inspect(self) -> Inspected:
-        if self._trainer.samples != self._case.batch_size:
+        rows = self._trainer.samples // len(self._setup.seat.device_ids)
+        if rows != self._case.batch_size:
             raise CaseError(
                 "failed",
                 f"asked for a batch of {self._case.batch_size}, but the first array of the first "
-                f"batch has {self._trainer.samples} rows",
+                f"batch has {rows} rows",
             )
         inspected = super().inspect()
-        # Only now, since some frameworks make their weights in the first step.
-        self._earlier = checksums(self._trainer.weights())
+        if inspected.workload and self._trainer.trains:
+            # Only now, since some frameworks make their weights in the first step.
+            weights = self._trainer.weights()
+            self._checksums, self._earlier = checksums(weights), self._sampled(weights)
         return inspected
+
+    def _trainable(self, weights: Weights) -> list[str]:
+        return list(weights)
 
     def _workload(self, observed: Observed) -> Workload:
         return Workload(
@@ -90,7 +101,18 @@ class NativeJob(Job):
         )
 
     def _has_stood_still(self, weights: Weights) -> bool:
-        return checksums(weights) == self._earlier
+        return checksums(weights) == self._checksums
+
+
+def _call(function: OwnFunction, case: Case, replica: int) -> Native:
+    native = function.call(offered_arguments(case, None, replica))
+    assert isinstance(native, Native)
+    return native
+
+
+def _feed_of(native: Native) -> Feed:
+    loader = native.loader
+    return Resident([native.batch]) if loader is None else Stream(lambda: _cycle(loader))
 
 
 def _cycle(loader: Iterable[Any]) -> Iterator[Any]:

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from trainmark.case import Case
+from trainmark.backends.seat import Seat
+from trainmark.case import Case, Device
 from trainmark.data.dataset import Dataset
 from trainmark.errors import Status
 from trainmark.models.model import Recipe
@@ -17,6 +18,38 @@ class Load:
     tuning: bool
 
 
+@dataclass(frozen=True, kw_only=True)
+class Reserve:
+    """The first command to one of several processes: import the framework, and hold free ports."""
+
+    load: Load
+    address: str
+    ports: int
+    # The first and last that may be taken. None for any.
+    allowed: tuple[int, ...] | None
+
+
+@dataclass(frozen=True)
+class Reserved:
+    versions: dict[str, str]
+    ports: tuple[int, ...]
+    meeting_file: str
+
+
+@dataclass(frozen=True)
+class Join:
+    """Meet the other processes. Answered by `Done`."""
+
+    seat: Seat
+    device: Device
+    threads: int
+
+
+@dataclass(frozen=True)
+class Serve:
+    """A parameter server's last command, which has no reply."""
+
+
 @dataclass(frozen=True)
 class Describe:
     """Call a user's function with these arguments. Answered by a `Card`; needs no `Load`."""
@@ -27,6 +60,7 @@ class Describe:
     image_size: int | None
     seq_len: int | None
     data: str | None
+    source: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +80,8 @@ class Build:
     recipe: Recipe
     # None for a native model, which brings its own.
     dataset: Dataset | None
+    # An own model's file, for a host that lacks it.
+    source: str | None = None
 
 
 @dataclass(frozen=True)
@@ -60,9 +96,15 @@ class Built:
 
 @dataclass(frozen=True)
 class Train:
-    """Answered by the `Window` of these steps."""
-
     steps: int
+
+
+@dataclass(frozen=True)
+class Trained:
+    # This process's samples, from one barrier to the next.
+    window: Window
+    # Until it had done its own steps.
+    own_seconds: float
 
 
 @dataclass(frozen=True)
@@ -74,7 +116,8 @@ class Inspect:
 class Inspected:
     settings: dict[str, Setting]
     warnings: tuple[str, ...]
-    workload: Workload
+    # None where another process holds the model.
+    workload: Workload | None
 
 
 @dataclass(frozen=True)
@@ -89,7 +132,28 @@ class Done:
 
 @dataclass(frozen=True)
 class Finish:
-    """Check that the weights have moved and are finite. Answered by the peak `Memory`."""
+    """Check that the weights have moved and are finite."""
+
+
+@dataclass(frozen=True)
+class Finished:
+    memory: Memory
+    # The same few trainable weights, before and after, to compare with the other replicas'.
+    earlier: tuple[float, ...] = ()
+    later: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Answered by the `Piece`s of the framework's trace, and then `Done`."""
+
+    steps: int
+
+
+@dataclass(frozen=True)
+class Piece:
+    file: str
+    base64: str
 
 
 @dataclass(frozen=True)
@@ -104,6 +168,7 @@ class Verify:
     case: Case
     recipe: Recipe
     dataset: Dataset
+    source: str | None = None
 
 
 @dataclass(frozen=True)
@@ -136,14 +201,30 @@ class Failure:
     reason: str
 
 
-Command = Load | Describe | Build | Train | Inspect | Restart | Finish | Evaluate | Verify
+Command = (
+    Load
+    | Reserve
+    | Join
+    | Serve
+    | Describe
+    | Build
+    | Train
+    | Inspect
+    | Restart
+    | Finish
+    | Profile
+    | Evaluate
+    | Verify
+)
 Reply = (
     Environment
     | Built
-    | Window
+    | Reserved
+    | Trained
     | Inspected
     | Done
-    | Memory
+    | Finished
+    | Piece
     | Evaluation
     | Card
     | Verified

@@ -3,10 +3,11 @@
 from typing import Any
 
 from trainmark.backends.base import Runtime
+from trainmark.backends.seat import Seat
 from trainmark.backends.setup import Setup, Tree
 from trainmark.case import SYNTHETIC, Case
 from trainmark.data.dataset import Dataset
-from trainmark.errors import CaseError, InputError
+from trainmark.errors import InputError
 from trainmark.models.catalog import MODELS
 from trainmark.models.model import Recipe
 from trainmark.models.optimizers import OPTIMIZERS, optimizer_named
@@ -16,10 +17,11 @@ from trainmark.models.weights import parameter_count
 from trainmark.record import Workload
 
 
-def make_setup(runtime: Runtime, case: Case, recipe: Recipe) -> Setup:
-    device_id = case.device_ids[0] if case.device_ids else 0
+def make_setup(runtime: Runtime, case: Case, recipe: Recipe, seat: Seat | None) -> Setup:
+    """A process that has joined no others has no seat."""
+    seat = seat or Seat(device_ids=case.device_ids or (0,))
     if case.device == "gpu":
-        _require_gpu(case.framework, len(runtime.gpus()), device_id)
+        runtime.require_gpus(case.framework, seat.device_ids)
     # A model that brings its own optimizer has no rate here, and leaves this one unused.
     optimizer = (
         optimizer_named(case.optimizer, case.lr, recipe.clip) if case.lr else OPTIMIZERS["sgd"]
@@ -28,8 +30,8 @@ def make_setup(runtime: Runtime, case: Case, recipe: Recipe) -> Setup:
         batch_size=case.batch_size,
         optimizer=optimizer,
         device=case.device,
-        device_id=device_id,
-        threads=case.threads,
+        seat=seat,
+        threads=case.threads * len(seat.device_ids),
         precision=case.precision,
         loss_scale=case.loss_scale,
         compiled=case.compile == "on",
@@ -39,7 +41,7 @@ def make_setup(runtime: Runtime, case: Case, recipe: Recipe) -> Setup:
     )
 
 
-def offered_arguments(case: Case, dataset: Dataset | None) -> dict[str, Any]:
+def offered_arguments(case: Case, dataset: Dataset | None, replica: int = 0) -> dict[str, Any]:
     return {
         "batch_size": case.batch_size,
         "input_shape": dataset.input_shape if dataset else None,
@@ -47,6 +49,8 @@ def offered_arguments(case: Case, dataset: Dataset | None) -> dict[str, Any]:
         "image_size": case.image_size,
         "seq_len": case.seq_len,
         "data": None if case.data == SYNTHETIC else case.data,
+        "rank": replica,
+        "ranks": case.replicas,
     }
 
 
@@ -79,14 +83,3 @@ def describe_workload(recipe: Recipe, tree: Tree, dataset: Dataset) -> Workload:
         classes=dataset.classes,
         data_format=dataset.format,
     )
-
-
-def _require_gpu(framework: str, count: int, device_id: int) -> None:
-    if not count:
-        raise CaseError(
-            "failed", f"{framework} finds no GPU. See `trainmark doctor`, or use --device cpu"
-        )
-    if device_id >= count:
-        raise CaseError(
-            "failed", f"there is no GPU {device_id}: {framework} finds {count}, counted from 0"
-        )

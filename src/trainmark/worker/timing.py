@@ -8,6 +8,7 @@ from dataclasses import replace
 from trainmark.backends.base import Trainer
 from trainmark.errors import CaseError
 from trainmark.record import Window
+from trainmark.worker.protocol import Trained
 
 Clock = Callable[[], float]
 
@@ -25,7 +26,9 @@ class Stopwatch:
         self.seconds += self.clock() - self._start
 
 
-def time_window(trainer: Trainer, steps: int, waiting: Stopwatch) -> Window:
+def time_window(
+    trainer: Trainer, steps: int, waiting: Stopwatch, barrier: Callable[[], None] = lambda: None
+) -> Trained:
     compilations, skipped, samples = (
         trainer.compilations(),
         trainer.skipped_updates(),
@@ -33,9 +36,12 @@ def time_window(trainer: Trainer, steps: int, waiting: Stopwatch) -> Window:
     )
     waiting.seconds = 0.0
     trainer.wait()
+    barrier()
     cpu_start, start = time.process_time(), waiting.clock()
     trainer.train(steps)
     trainer.wait()
+    own_seconds = waiting.clock() - start
+    barrier()
     seconds, cpu_seconds = waiting.clock() - start, time.process_time() - cpu_start
 
     window = Window(
@@ -47,7 +53,9 @@ def time_window(trainer: Trainer, steps: int, waiting: Stopwatch) -> Window:
         skipped_updates=trainer.skipped_updates() - skipped,
         compilations=trainer.compilations() - compilations,
     )
-    return _with_losses(window, trainer.take_losses()) if trainer.trains else window
+    if trainer.trains:
+        window = _with_losses(window, trainer.take_losses())
+    return Trained(window, own_seconds)
 
 
 def _with_losses(window: Window, losses: list[float]) -> Window:

@@ -9,56 +9,62 @@ from contextlib import closing
 from dataclasses import replace
 
 from trainmark.backends.base import Observed, Runtime, TreeTrainer
+from trainmark.backends.seat import Seat
 from trainmark.case import PADDING
 from trainmark.data.feeds import Batch, Feed, Resident, Stream
-from trainmark.data.supply import open_supply
+from trainmark.data.supply import open_supplies
 from trainmark.errors import CaseError
 from trainmark.models.shapes import training_flops
 from trainmark.models.weights import Weights, initial_weights, trainable_names
-from trainmark.record import Evaluation, Window, Workload
+from trainmark.record import Evaluation, Workload
 from trainmark.worker import readback
 from trainmark.worker.input_only import InputOnlyTrainer
 from trainmark.worker.job import Job, checksums
-from trainmark.worker.protocol import Build, Built
+from trainmark.worker.protocol import Build, Built, Trained
 from trainmark.worker.setup import describe_workload, make_tree
 
 _LARGEST_EXPONENT = 700
 
 
 class TreeJob(Job):
-    def __init__(self, runtime: Runtime, order: Build) -> None:
-        super().__init__(runtime, order)
+    def __init__(self, runtime: Runtime, order: Build, seat: Seat | None) -> None:
+        super().__init__(runtime, order, seat)
         assert order.dataset
         self._dataset = order.dataset
         self._tree = make_tree(order.case, order.recipe, order.dataset)
         self._flops = functools.cache(functools.partial(training_flops, self._tree.network))
         with self._loading:
-            self._supply = open_supply(order.dataset, order.case)
+            self._supplies = open_supplies(order.dataset, order.case, self._setup.seat.own_replicas)
+        self._supply = self._supplies[0]
         if order.case.input_only:
             self._trainer = InputOnlyTrainer(self._feeder)
         else:
-            self._trainer = runtime.build(self._tree, self._feeder)
-        self._start(self._supply.shapes or self._supply.train)
+            with runtime.making_models():
+                self._trainer = runtime.build(self._tree, self._feeder)
+        self._start([supply.shapes or supply.train for supply in self._supplies])
 
     def built(self, shapes: int = 1) -> Built:
         return super().built(len(self._supply.shapes.batches) if self._supply.shapes else shapes)
 
     def restart(self) -> None:
-        self._start(self._supply.train)
+        self._start([supply.train for supply in self._supplies])
 
-    def train(self, steps: int) -> Window:
-        window = super().train(steps)
+    def train(self, steps: int) -> Trained:
+        trained = super().train(steps)
+        window = trained.window
         if self._dataset.task == "images":
             flops, tokens = window.samples * self._flops(self._tree.input_shape), None
         else:
             flops = tokens = 0
-            for words, _ in itertools.islice(self._replay, steps):
+            for words, _ in itertools.chain(*(itertools.islice(r, steps) for r in self._replays)):
                 flops += len(words) * self._flops(words.shape[1:])
                 tokens += int((words != PADDING).sum())
-        return replace(window, flops=flops if self._trainer.trains else None, tokens=tokens)
+        window = replace(window, flops=flops if self._trainer.trains else None, tokens=tokens)
+        return replace(trained, window=window)
 
     def evaluate(self, epoch: int, heartbeat: Callable[[], None]) -> Evaluation:
         assert isinstance(self._trainer, TreeTrainer) and self._supply.test
+        self._trainer.consult_servers()
         start, scores = time.perf_counter(), []
         with closing(self._feeder.open(self._supply.test)) as batches:
             for batch in itertools.islice(batches, self._supply.test_steps):
@@ -76,19 +82,23 @@ class TreeJob(Job):
             seconds=time.perf_counter() - start,
         )
 
-    def _start(self, feed: Feed) -> None:
+    def _start(self, feeds: list[Feed]) -> None:
         if isinstance(self._trainer, TreeTrainer):
             weights = initial_weights(self._tree.network, self._case.seed)
-            self._initial = checksums({n: weights[n] for n in trainable_names(self._tree.network)})
+            self._initial = checksums({name: weights[name] for name in self._trainable(weights)})
+            self._earlier = self._sampled(weights)
             self._trainer.reset(weights)
-        self._feed = feed
-        self._trainer.feed(feed)
+        self._feed, self._steps = feeds[0], 0
+        self._trainer.feed(*feeds)
         # The same batches again, so that their words are counted outside the timed windows.
-        self._replay: Iterator[Batch] = iter(())
-        if isinstance(feed, Resident | Stream):
-            self._replay = (
-                feed.open() if isinstance(feed, Stream) else itertools.cycle(feed.batches)
-            )
+        self._replays: list[Iterator[Batch]] = [
+            feed.open() if isinstance(feed, Stream) else itertools.cycle(feed.batches)
+            for feed in feeds
+            if isinstance(feed, Resident | Stream)
+        ]
+
+    def _trainable(self, weights: Weights) -> list[str]:
+        return trainable_names(self._tree.network)
 
     def _workload(self, observed: Observed) -> Workload:
         workload = describe_workload(self._recipe, self._tree, self._dataset)

@@ -1,16 +1,17 @@
 """Trains a few steps in a framework and in the NumPy reference, and measures how they differ."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
-from trainmark.backends.base import Runtime
+from trainmark.backends.base import Runtime, Trainer
+from trainmark.backends.seat import Seat
 from trainmark.backends.setup import Setup
-from trainmark.data.feeds import Stream
+from trainmark.data.feeds import Feed, Resident, Stream
 from trainmark.data.synthetic import synthetic_batches
 from trainmark.models.layers import BatchNorm, Dropout, Identity, Layer, LayerNorm, transform
 from trainmark.models.optimizers import SGD, Optimizer
@@ -24,6 +25,9 @@ from trainmark.worker.timing import Stopwatch
 _Spec = TypeVar("_Spec", bound=Optimizer | BatchNorm | LayerNorm)
 
 STEPS = 3
+_ASYNCHRONOUS_STEPS = 20
+# Of the rate. Stale gradients act like more momentum, which a tiny batch does not bear.
+_ASYNCHRONOUS_SHARE = 0.1
 # docs/method.md gives the reason for each tolerance.
 FLOAT64_TOLERANCE = 1e-6
 FLOAT32_LOSS_TOLERANCE = 1e-4
@@ -31,19 +35,25 @@ FLOAT32_GRADIENT_TOLERANCE = 5e-2
 FLOAT32_ADAM_UPDATE_TOLERANCE = 0.3
 
 
-def verify(runtime: Runtime, order: Verify, heartbeat: Callable[[], None]) -> Verified:
-    comparison = _Comparison(runtime, order, heartbeat)
+def verify(
+    runtime: Runtime, order: Verify, seat: Seat | None, heartbeat: Callable[[], None]
+) -> Verified:
+    comparison = _Comparison(runtime, order, seat, heartbeat)
+    if order.case.strategy == "ps-async" and order.case.replicas > 1:
+        return Verified(tuple(comparison.without_order()))
     # The first takes the reference's first step, and the second takes the rest.
     in_float32 = comparison.in_float32()
     return Verified((*comparison.in_float64(), *in_float32))
 
 
 class _Comparison:
-    def __init__(self, runtime: Runtime, order: Verify, heartbeat: Callable[[], None]) -> None:
+    def __init__(
+        self, runtime: Runtime, order: Verify, seat: Seat | None, heartbeat: Callable[[], None]
+    ) -> None:
         case, dataset = order.case, order.dataset
         self._runtime, self._heartbeat = runtime, heartbeat
         setup, tree = (
-            make_setup(runtime, case, order.recipe),
+            make_setup(runtime, case, order.recipe, seat),
             make_tree(case, order.recipe, dataset),
         )
         self._setup = replace(setup, optimizer=_exact_in_float32(setup.optimizer))
@@ -51,13 +61,18 @@ class _Comparison:
         self._names = trainable_names(tree.network)
         self._initial = initial_weights(tree.network, case.seed)
         lengths = [dataset.input_shape[-1]]
-        self._stream = Stream(
-            partial(synthetic_batches, dataset, case.batch_size, case.seed, lengths)
-        )
+        streams = [
+            Stream(
+                partial(synthetic_batches, dataset, case.batch_size, case.seed, lengths, replica)
+            )
+            for replica in range(case.replicas)
+        ]
+        self._own = setup.seat.own_replicas
+        self._streams = [streams[replica] for replica in self._own]
         self._reference = ReferenceTrainer(
             self._tree.network, self._setup.optimizer, self._initial, tree.loss_weight
         )
-        self._reference_batches = self._stream.open()
+        self._reference_batches = zip(*(stream.open() for stream in streams), strict=True)
         self._expected_losses: list[float] = []
 
     def in_float32(self) -> list[Check]:
@@ -102,22 +117,47 @@ class _Comparison:
             ),
         ]
 
+    def without_order(self) -> list[Check]:
+        """Asynchronous updates land in any order, so no reference can follow them."""
+        optimizer = self._setup.optimizer
+        slower = replace(optimizer, lr=optimizer.lr * _ASYNCHRONOUS_SHARE)
+        feeds = [Resident([next(stream.open())]) for stream in self._streams]
+        trainer = self._trained(replace(self._setup, optimizer=slower), feeds, _ASYNCHRONOUS_STEPS)
+        losses, expected = trainer.take_losses(), _ASYNCHRONOUS_STEPS * self._setup.seat.replicas
+        lost = [abs(applied / expected - 1) for applied in trainer.consult_servers()]
+        self._runtime.barrier()
+        return [
+            Check(
+                "last loss over first", _finite(losses[-1] / losses[0]), 1 - FLOAT32_LOSS_TOLERANCE
+            ),
+            *([Check("updates lost", max(lost), 0.0)] if lost else []),
+        ]
+
     def _advance_reference(self, steps: int) -> None:
         while len(self._expected_losses) < steps:
-            self._expected_losses.append(self._reference.step(next(self._reference_batches)))
+            losses = self._reference.step(next(self._reference_batches), self._own[0])
+            self._expected_losses.append(float(np.mean([losses[each] for each in self._own])))
             self._heartbeat()
 
     def _train(self, setup: Setup, steps: int) -> tuple[list[float], Weights, int]:
-        trainer = self._runtime.build(self._tree, self._runtime.configure(setup, Stopwatch()))
+        trainer = self._trained(setup, self._streams, steps)
+        return trainer.take_losses(), trainer.weights(), trainer.observe().parameters
+
+    def _trained(self, setup: Setup, feeds: Sequence[Feed], steps: int) -> Trainer:
+        feeder = self._runtime.configure(setup, Stopwatch())
+        with self._runtime.making_models():
+            trainer = self._runtime.build(self._tree, feeder)
         trainer.reset(self._initial)
-        trainer.feed(self._stream)
+        trainer.feed(*feeds)
+        self._runtime.barrier()
         trainer.train(steps)
         trainer.wait()
-        observed = trainer.observe()
-        readback.check_observed(setup, observed)
+        self._runtime.barrier()
+        if trainer.holds_model:
+            readback.check_observed(setup, trainer.observe())
         trainer.close()
         self._heartbeat()
-        return trainer.take_losses(), trainer.weights(), observed.parameters
+        return trainer
 
     def _loss_error(self, losses: list[float]) -> float | None:
         return _finite(float(np.abs(np.divide(losses, self._expected_losses) - 1).max()))

@@ -10,6 +10,7 @@ def _required_variables(case: Case) -> dict[str, str]:
 
 FRAMEWORK = Framework(
     packages=("jax", "jaxlib"),
+    strategies=("allreduce",),
     always_compiles=True,
     required_variables=_required_variables,
     # Taking 75% of the card at start-up would leave no room for a second worker's turn.

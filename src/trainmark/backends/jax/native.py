@@ -10,6 +10,7 @@ import numpy as np
 from trainmark.backends.base import Observed, narrowest
 from trainmark.backends.jax import optimizers
 from trainmark.backends.jax.feeder import JaxFeeder
+from trainmark.backends.jax.team import Team
 from trainmark.backends.jax.trainer import JaxTrainer, State
 from trainmark.errors import CaseError
 from trainmark.models.own import Native
@@ -22,8 +23,8 @@ _DTYPES = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float
 
 
 class JaxNativeTrainer(JaxTrainer):
-    def __init__(self, native: Native, feeder: JaxFeeder) -> None:
-        super().__init__(feeder, feeder.setup.tuning)
+    def __init__(self, native: Native, feeder: JaxFeeder, team: Team | None) -> None:
+        super().__init__(feeder, team)
         self._native = native
         if native.step and self.setup.mixed:
             raise CaseError("unsupported", "a JAX step chooses its own types; return a 'loss'")
@@ -35,7 +36,8 @@ class JaxNativeTrainer(JaxTrainer):
         else:
             optimizer = optimizers.initial_moments(self.setup.optimizer, native.model)
         # Copies, so that donating them spares the user's arrays, which may also share memory.
-        parameters, optimizer = jax.tree.map(np.array, (native.model, optimizer))
+        start = (native.model, optimizer)
+        parameters, optimizer = jax.tree.map(np.array, team.from_first(start) if team else start)
         self._start(parameters, None, optimizer)
 
     def weights(self) -> Weights:
@@ -43,9 +45,12 @@ class JaxNativeTrainer(JaxTrainer):
         return {str(index): np.array(leaf, np.float32) for index, leaf in enumerate(leaves)}
 
     def observe(self) -> Observed:
-        program = self._step.lower(self._state, self._last_batch).as_text()
+        program = self._lowered().as_text()
         types = {_DTYPES.get(name, name) for name in _PRODUCT_OPERAND.findall(program)}
         return self._observed(narrowest(types))
+
+    def _shared_step(self, team: Team, state: State, batch: Any) -> Any:
+        return (team.as_one if self._native.step else team.on_each)(self._pure_step, state, batch)
 
     def _pure_step(self, state: State, batch: Any) -> tuple[State, Any]:
         if not self._native.step:

@@ -1,5 +1,7 @@
 """JAX's process-wide settings and devices."""
 
+from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -11,25 +13,45 @@ from trainmark.backends.feeder import Feeder, Waiting
 from trainmark.backends.jax.feeder import JaxFeeder
 from trainmark.backends.jax.native import JaxNativeTrainer
 from trainmark.backends.jax.network import convolve
+from trainmark.backends.jax.team import Team
 from trainmark.backends.jax.trainer import JaxTreeTrainer
+from trainmark.backends.seat import Seat
 from trainmark.backends.setup import Setup, Tree
+from trainmark.case import Device
 from trainmark.models.own import Native
 from trainmark.models.weights import Array
 
 
 class JaxRuntime(Runtime):
+    _team: Team | None = None
+
     def versions(self) -> dict[str, str]:
         return {"jax": jax.__version__, "jaxlib": jaxlib.__version__}
 
     def gpus(self) -> tuple[str, ...]:
-        return tuple(device.device_kind for device in jax.devices() if device.platform == "gpu")
+        return tuple(each.device_kind for each in jax.local_devices() if each.platform == "gpu")
+
+    def require_gpus(self, framework: str, device_ids: tuple[int, ...]) -> None:
+        # A process that has joined sees only its own device.
+        super().require_gpus(framework, (0,) if self._team else device_ids)
+
+    def join(self, seat: Seat, device: Device, threads: int) -> None:
+        self._team = Team(seat, device)
+
+    def barrier(self) -> None:
+        if self._team:
+            self._team.barrier()
+
+    def profile(self, folder: Path) -> AbstractContextManager[Any]:
+        tracing: AbstractContextManager[Any] = jax.profiler.trace(folder)
+        return tracing
 
     def configure(self, setup: Setup, waiting: Waiting) -> Feeder:
         jax.config.update("jax_enable_x64", setup.precision == "fp64")
         # "default" means TF32 for float32 operands on a GPU, and is native for 16-bit ones.
         true_floats = setup.precision in ("fp32", "fp64")
         jax.config.update("jax_default_matmul_precision", "highest" if true_floats else "default")
-        self._device = jax.devices(setup.device)[setup.device_id]
+        self._device = jax.local_devices(backend=setup.device)[0 if self._team else setup.device_id]
         # NVIDIA's cards give "8.0" and the like; AMD's give a name.
         major = str(getattr(self._device, "compute_capability", "")).partition(".")[0]
         if major.isdigit():
@@ -37,10 +59,10 @@ class JaxRuntime(Runtime):
         return JaxFeeder(setup, waiting, self._device)
 
     def build(self, tree: Tree, feeder: JaxFeeder) -> TreeTrainer:
-        return JaxTreeTrainer(tree, feeder)
+        return JaxTreeTrainer(tree, feeder, self._team)
 
     def adopt(self, native: Native, feeder: JaxFeeder) -> Trainer:
-        return JaxNativeTrainer(native, feeder)
+        return JaxNativeTrainer(native, feeder, self._team)
 
     def multiply(self, left: Array, right: Array) -> Array:
         return np.array(self._place(left) @ self._place(right))

@@ -14,6 +14,7 @@ from trainmark.backends.base import Observed, Score, Trainer, TreeTrainer
 from trainmark.backends.jax import optimizers
 from trainmark.backends.jax.feeder import JaxFeeder
 from trainmark.backends.jax.network import ForwardPass
+from trainmark.backends.jax.team import REPLICAS, Team
 from trainmark.backends.setup import Tree
 from trainmark.case import PADDING
 from trainmark.models.weights import Weights, trainable_names
@@ -32,15 +33,15 @@ class State(NamedTuple):
 class JaxTrainer(Trainer):
     feeder: JaxFeeder
 
-    def __init__(self, feeder: JaxFeeder, donate: bool, loss_weight: float = 1) -> None:
+    def __init__(self, feeder: JaxFeeder, team: Team | None, loss_weight: float = 1) -> None:
         super().__init__(feeder)
-        self._donate, self._loss_weight = donate, loss_weight
+        self._team, self._donate, self._loss_weight = team, feeder.setup.tuning, loss_weight
         self._traces = 0
         self._state = State(None, None, None, None, None)
-        self._step = jax.jit(self._counted_step, donate_argnums=(0,) if donate else ())
+        self._step = jax.jit(self._counted_step, donate_argnums=(0,) if self._donate else ())
 
     def step(self, batch: Any) -> Any:
-        self._state, loss = self._step(self._state, batch)
+        self._state, loss = self._step(self._state, self._global(batch))
         self.feeder.pending = self._state
         return loss
 
@@ -60,10 +61,18 @@ class JaxTrainer(Trainer):
     def _start(self, parameters: Any, statistics: Any, optimizer: Any) -> None:
         scaled = self.setup.precision == "fp16"
         scale = optimizers.initial_loss_scale(self.setup.loss_scale) if scaled else None
-        state = State(
-            parameters, statistics, optimizer, self._state.loss_scale or scale, np.int32(0)
-        )
-        self._state = self.feeder.to_device(state)
+        scale = self._own(self._state.loss_scale) or scale
+        state = self.feeder.to_device(State(parameters, statistics, optimizer, scale, np.int32(0)))
+        self._state = self._team.replicate(state) if self._team else state
+
+    def _own(self, values: Any) -> Any:
+        return self._team.own(values) if self._team else values
+
+    def _global(self, batch: Any) -> Any:
+        return self._team.spread(batch) if self._team else batch
+
+    def _lowered(self) -> Any:
+        return self._step.lower(self._state, self._global(self._last_batch))
 
     def _observed(self, compute_dtype: str | None) -> Observed:
         parameters = jax.tree.leaves(self._state.parameters)
@@ -78,6 +87,7 @@ class JaxTrainer(Trainer):
                 "compiled_parts": "forward, loss, backward, update" if compiled else None,
                 "donated_buffers": self._donate,
                 "matmul_precision": str(jax.config.jax_default_matmul_precision),
+                **({"engine": self._team.engine} if self._team else {}),
             },
             warnings=self._widening_warnings(),
         )
@@ -85,7 +95,7 @@ class JaxTrainer(Trainer):
     def _widening_warnings(self) -> tuple[str, ...]:
         if not self.setup.mixed or self.setup.device != "cpu":
             return ()
-        program = self._step.lower(self._state, self._last_batch).compile().as_text()
+        program = self._lowered().compile().as_text()
         if set(_PRODUCT_TYPE.findall(program)) != {"f32"}:
             return ()
         return (
@@ -95,7 +105,13 @@ class JaxTrainer(Trainer):
 
     def _counted_step(self, state: State, batch: Any) -> tuple[State, Any]:
         self._traces += 1
+        if self._team:
+            stepped: tuple[State, Any] = self._shared_step(self._team, state, batch)
+            return stepped
         return self._pure_step(state, batch)
+
+    def _shared_step(self, team: Team, state: State, batch: Any) -> Any:
+        return team.on_each(self._pure_step, state, batch)
 
     def _pure_step(self, state: State, batch: Any) -> tuple[State, Any]:
         scale = state.loss_scale
@@ -105,6 +121,8 @@ class JaxTrainer(Trainer):
             return loss * self._loss_weight * (scale.scale if scale else 1), (loss, statistics)
 
         gradients, (loss, statistics) = jax.grad(objective, has_aux=True)(state.parameters)
+        if self._team:
+            gradients = jax.lax.pmean(gradients, REPLICAS)
         if not scale:
             parameters, optimizer = self._update(state, gradients)
             return State(parameters, statistics, optimizer, None, state.steps + 1), loss
@@ -120,8 +138,8 @@ class JaxTrainer(Trainer):
 
 
 class JaxTreeTrainer(JaxTrainer, TreeTrainer):
-    def __init__(self, tree: Tree, feeder: JaxFeeder) -> None:
-        super().__init__(feeder, feeder.setup.tuning, tree.loss_weight)
+    def __init__(self, tree: Tree, feeder: JaxFeeder, team: Team | None) -> None:
+        super().__init__(feeder, team, tree.loss_weight)
         self._network = tree.network
         self._score = jax.jit(self._pure_score)
 
@@ -132,7 +150,7 @@ class JaxTreeTrainer(JaxTrainer, TreeTrainer):
         self._start(parameters, rest, optimizers.initial_moments(self.setup.optimizer, parameters))
 
     def score(self, batch: Any) -> Score:
-        loss, correct, labels = self._score(self._state, batch)
+        loss, correct, labels = self._score(self._own(self._state), batch)
         return Score(float(loss), int(correct), int(labels))
 
     def weights(self) -> Weights:
@@ -144,6 +162,8 @@ class JaxTreeTrainer(JaxTrainer, TreeTrainer):
 
     def _loss(self, parameters: Any, state: State, batch: Any) -> tuple[Any, Any]:
         key = jax.random.fold_in(jax.random.key(self.setup.seed % 2**31), state.steps)
+        if self._team:
+            key = jax.random.fold_in(key, jax.lax.axis_index(REPLICAS))
         forward = ForwardPass(parameters, state.statistics, self.setup.compute_dtype, key)
         logits = forward.apply(self._network, batch[0])
         self._logits_dtype: str = logits.dtype.name

@@ -8,31 +8,39 @@ import paddle
 
 from trainmark.backends.base import Observed, narrowest
 from trainmark.backends.feeder import Feeder
+from trainmark.backends.paddle.team import Replicated, Team
 from trainmark.backends.paddle.trainer import PaddleTrainer, dtype_name
 from trainmark.models.own import Native
 from trainmark.models.weights import Weights
 
 
 class PaddleNativeTrainer(PaddleTrainer):
-    def __init__(self, native: Native, feeder: Feeder) -> None:
-        super().__init__(native.model.parameters(), feeder)
+    def __init__(self, native: Native, feeder: Feeder, team: Team | None) -> None:
+        super().__init__(native.model.parameters(), feeder, team)
         self._model = native.model
         self._model.train()
         self._start_optimizer(native.optimizer)
         self._compile(self._model)
         self._compiled_parts = "forward, backward"
-        self._own_step = native.step and partial(native.step, self._model, self._optimizer)
-        if native.loss:
-            self._forward = partial(native.loss, self._model)
+        self._has_own_step = native.step is not None
+        if native.step:
+            model = self._model
+            if self.setup.seat.all_reduces:
+                model = Replicated(model, find_unused_parameters=True)
+            self._plain = partial(native.step, model, self._optimizer)
+        else:
+            assert native.loss
+            self._plain = partial(native.loss, self._model)
+            self._forward = self._replicated(self._model, self._plain, may_skip_weights=True)
 
     def step(self, batch: Any) -> paddle.Tensor:
-        if not self._own_step:
+        if not self._has_own_step:
             return super().step(batch)
         with self._autocast():
-            return paddle.to_tensor(self._own_step(batch)).detach()
+            return paddle.to_tensor(self._plain(batch)).detach()
 
     def weights(self) -> Weights:
-        named = self._model.named_parameters()
+        named = ((n, each) for n, each in self._model.named_parameters() if not each.stop_gradient)
         return {name: np.array(each.astype("float32").numpy()) for name, each in named}
 
     def observe(self) -> Observed:
@@ -44,7 +52,7 @@ class PaddleNativeTrainer(PaddleTrainer):
         # One more pass, uncompiled, since a static graph runs no hooks.
         paddle.jit.enable_to_static(False)
         with self._autocast():
-            (self._own_step or self._forward)(self._last_batch)
+            self._plain(self._last_batch)
         paddle.jit.enable_to_static(True)
         for hook in hooks:
             hook.remove()

@@ -1,6 +1,9 @@
 """PaddlePaddle's process-wide settings and devices."""
 
+import contextlib
 import os
+from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import paddle
@@ -10,13 +13,19 @@ from trainmark.backends.base import Runtime, Trainer, TreeTrainer
 from trainmark.backends.feeder import Feeder, Waiting
 from trainmark.backends.paddle.feeder import PaddleFeeder
 from trainmark.backends.paddle.native import PaddleNativeTrainer
+from trainmark.backends.paddle.servers import Server
+from trainmark.backends.paddle.team import Team
 from trainmark.backends.paddle.trainer import PaddleTreeTrainer
+from trainmark.backends.seat import Seat
 from trainmark.backends.setup import Setup, Tree
+from trainmark.case import Device
 from trainmark.models.own import Native
 from trainmark.models.weights import Array
 
 
 class PaddleRuntime(Runtime):
+    _team: Team | None = None
+
     def versions(self) -> dict[str, str]:
         return {"paddle": paddle.__version__}
 
@@ -24,8 +33,28 @@ class PaddleRuntime(Runtime):
         count = paddle.device.cuda.device_count() if paddle.is_compiled_with_cuda() else 0
         return tuple(paddle.device.cuda.get_device_name(index) for index in range(count))
 
+    def join(self, seat: Seat, device: Device, threads: int) -> None:
+        if device == "gpu":
+            self.require_gpus("paddle", seat.device_ids)
+        core.set_num_threads(threads)
+        self._team = Team(seat, device)
+
+    def barrier(self) -> None:
+        if self._team:
+            self._team.barrier()
+
+    def serve(self) -> None:
+        assert self._team
+        Server(self._team).serve()
+
+    @contextlib.contextmanager
+    def profile(self, folder: Path) -> Iterator[None]:
+        export = paddle.profiler.export_chrome_tracing(str(folder), "trace")
+        with paddle.profiler.Profiler(on_trace_ready=export):
+            yield
+
     def configure(self, setup: Setup, waiting: Waiting) -> Feeder:
-        paddle.seed(setup.seed)
+        paddle.seed(setup.own_seed)
         core.set_num_threads(setup.threads)
         paddle.set_default_dtype(setup.weight_dtype)
         paddle.set_device(f"gpu:{setup.device_id}" if setup.device == "gpu" else "cpu")
@@ -34,10 +63,10 @@ class PaddleRuntime(Runtime):
         return PaddleFeeder(setup, waiting)
 
     def build(self, tree: Tree, feeder: Feeder) -> TreeTrainer:
-        return PaddleTreeTrainer(tree, feeder)
+        return PaddleTreeTrainer(tree, feeder, self._team)
 
     def adopt(self, native: Native, feeder: Feeder) -> Trainer:
-        return PaddleNativeTrainer(native, feeder)
+        return PaddleNativeTrainer(native, feeder, self._team)
 
     def multiply(self, left: Array, right: Array) -> Array:
         return np.array((paddle.to_tensor(left) @ paddle.to_tensor(right)).numpy())

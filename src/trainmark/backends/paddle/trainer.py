@@ -13,16 +13,20 @@ import paddle
 from trainmark.backends.base import Observed, Score, Trainer, TreeTrainer
 from trainmark.backends.feeder import Feeder
 from trainmark.backends.paddle.network import Network
+from trainmark.backends.paddle.optimizers import make_optimizer
+from trainmark.backends.paddle.servers import ServedOptimizer
+from trainmark.backends.paddle.team import Replicated, Team, WithLoss
 from trainmark.backends.setup import INITIAL_LOSS_SCALE, LOSS_SCALE_GROWTH_STEPS, Tree
 from trainmark.case import PADDING
-from trainmark.models.optimizers import SGD
 from trainmark.models.weights import Weights
 
 
 class PaddleTrainer(Trainer):
-    def __init__(self, parameters: list[Any], feeder: Feeder, loss_weight: float = 1) -> None:
+    def __init__(
+        self, parameters: list[Any], feeder: Feeder, team: Team | None, loss_weight: float = 1
+    ) -> None:
         super().__init__(feeder)
-        self._parameters, self._loss_weight = parameters, loss_weight
+        self._parameters, self._team, self._loss_weight = parameters, team, loss_weight
         self._autocast: Any = contextlib.nullcontext
         if self.setup.mixed:
             self._autocast = partial(paddle.amp.auto_cast, dtype=self.setup.compute_dtype)
@@ -54,6 +58,9 @@ class PaddleTrainer(Trainer):
     def skipped_updates(self) -> int:
         return self._skipped
 
+    def consult_servers(self) -> list[int]:
+        return self._optimizer.pull() if isinstance(self._optimizer, ServedOptimizer) else []
+
     def _observed(self, compute_dtype: str | None) -> Observed:
         parameters = self._trainable()
         compiler = "to_static with CINN" if paddle.is_compiled_with_cinn() else "to_static"
@@ -68,6 +75,7 @@ class PaddleTrainer(Trainer):
                 "compiled_parts": self._compiled_parts if compiled else None,
                 "channels_last": False,
                 "frees_gradients": self.setup.tuning,
+                **({"engine": self._team.engine} if self._team else {}),
             },
         )
 
@@ -78,8 +86,17 @@ class PaddleTrainer(Trainer):
     def _trainable(self) -> list[Any]:
         return [tensor for tensor in self._parameters if not tensor.stop_gradient]
 
+    def _replicated(self, model: Any, loss: Callable[[Any], Any], may_skip_weights: bool) -> Any:
+        if not self.setup.seat.all_reduces:
+            return loss
+        return Replicated(WithLoss(model, loss), find_unused_parameters=may_skip_weights)
+
     def _start_optimizer(self, own: Any = None) -> None:
-        self._optimizer = own or self._make_optimizer()
+        self._optimizer: Any
+        if self._team and self.setup.seat.servers:
+            self._optimizer = ServedOptimizer(self._team, self.setup, self._trainable())
+        else:
+            self._optimizer = own or make_optimizer(self.setup.optimizer, self._trainable())
         if self.setup.precision == "fp16" and self._scaler is None:
             self._scaler = paddle.amp.GradScaler(
                 init_loss_scaling=self.setup.loss_scale or INITIAL_LOSS_SCALE,
@@ -87,19 +104,6 @@ class PaddleTrainer(Trainer):
                 decr_every_n_nan_or_inf=1,
                 use_dynamic_loss_scaling=self.setup.loss_scale is None,
             )
-
-    def _make_optimizer(self) -> Any:
-        spec = self.setup.optimizer
-        clip = paddle.nn.ClipGradByGlobalNorm(spec.clip) if spec.clip else None
-        common = {"parameters": self._trainable(), "grad_clip": clip}
-        if isinstance(spec, SGD):
-            if spec.momentum:
-                return paddle.optimizer.Momentum(spec.lr, spec.momentum, **common)
-            return paddle.optimizer.SGD(spec.lr, **common)
-        arguments = (spec.lr, spec.beta1, spec.beta2, spec.epsilon)
-        if spec.decay:
-            return paddle.optimizer.AdamW(*arguments, weight_decay=spec.decay, **common)
-        return paddle.optimizer.Adam(*arguments, **common)
 
 
 class _NetworkWithLoss(paddle.nn.Layer):
@@ -114,12 +118,12 @@ class _NetworkWithLoss(paddle.nn.Layer):
 
 
 class PaddleTreeTrainer(PaddleTrainer, TreeTrainer):
-    def __init__(self, tree: Tree, feeder: Feeder) -> None:
+    def __init__(self, tree: Tree, feeder: Feeder, team: Team | None) -> None:
         self._network = Network(tree.network)
-        super().__init__(self._network.own_parameters(), feeder, tree.loss_weight)
+        super().__init__(self._network.own_parameters(), feeder, team, tree.loss_weight)
         self._with_loss = _NetworkWithLoss(self._network)
         self._compile(self._with_loss)
-        self._forward = self._loss
+        self._forward = self._replicated(self._network, self._loss, may_skip_weights=False)
 
     def reset(self, weights: Weights) -> None:
         self._network.load(weights)

@@ -1,7 +1,7 @@
 """Batches for TensorFlow, with images decoded in parallel by `tf.data`."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -18,6 +18,7 @@ class TensorFlowFeeder(Feeder):
     def __init__(self, setup: Setup, waiting: Waiting, device: str) -> None:
         super().__init__(setup, waiting)
         self._device = device
+        self.strategy: Any = None
 
     def to_device(self, values: Any) -> Any:
         with tf.device(self._device):
@@ -27,7 +28,7 @@ class TensorFlowFeeder(Feeder):
         return tf.cast(inputs, self.setup.weight_dtype) if inputs.dtype.is_floating else inputs
 
     def load(self, loader: Loader) -> Batches:
-        dataset, finish = self.pipeline(loader)
+        dataset, finish = self._pipeline(loader)
         for element in dataset:
             yield finish(*element)
 
@@ -36,7 +37,13 @@ class TensorFlowFeeder(Feeder):
         if self.setup.device == "gpu":
             tf.test.experimental.sync_devices()
 
-    def pipeline(self, feed: Feed) -> Pipeline:
+    def for_fit(self, feeds: Sequence[Feed]) -> Pipeline:
+        (feed,) = feeds
+        dataset, finish = self._pipeline(feed)
+        # As one input, since `fit` would take a second and third for labels and weights.
+        return dataset.map(lambda *leaves: (leaves,)), lambda element: finish(*element[0])
+
+    def _pipeline(self, feed: Feed) -> Pipeline:
         if isinstance(feed, Loader):
             return self._decoding(feed)
         if isinstance(feed, Resident):

@@ -3,7 +3,7 @@
 import contextlib
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -39,6 +39,20 @@ class LossModel(keras.Model):
         return {**super().train_step((batch,)), "step_loss": self._step_loss}
 
 
+class ReplicatedLossModel(LossModel):
+    """With several replicas, Keras's own step would drop XLA, and its logs fail across workers."""
+
+    replica_step: Callable[[Any], Any]
+
+    def train_step(self, batch: Any) -> dict[str, Any]:
+        loss = self.replica_step(batch)
+        self._loss_tracker.update_state(loss)
+        return {"step_loss": keras.ops.reshape(loss, [1])}
+
+    def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
+        """Keras's would take the mean of the replicas' batches, which fails across workers."""
+
+
 class _StopFitError(Exception):
     pass
 
@@ -53,14 +67,12 @@ class Fit(keras.callbacks.Callback):
         self,
         model: LossModel,
         feeder: TensorFlowFeeder,
-        feed: Feed,
+        feeds: Sequence[Feed],
         on_step: Callable[[Any, Any], None],
     ) -> None:
         super().__init__()
         self._feeder, self._on_step = feeder, on_step
-        dataset, self._finish = feeder.pipeline(feed)
-        # As one input, since `fit` would take a second and third for labels and weights.
-        self._dataset = dataset.map(lambda *leaves: (leaves,))
+        self._dataset, self._finish = feeder.for_fit(feeds)
         self._steps_left = 0
         self._grants: queue.SimpleQueue[int | None] = queue.SimpleQueue()
         self._pauses: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
@@ -91,8 +103,8 @@ class Fit(keras.callbacks.Callback):
 
         def watched_step(iterator: Any) -> Any:
             with self._feeder.waiting:
-                (leaves,) = next(iterator)
-            batch = self._finish(*leaves)
+                element = next(iterator)
+            batch = self._finish(element)
             logs = run_step([batch])
             self._on_step(batch, logs.pop("step_loss"))
             return logs

@@ -21,8 +21,22 @@ class TensorFlowNativeTrainer(TensorFlowTrainer):
             raise CaseError("unsupported", "a TensorFlow model must be a Keras model or layer")
         optimizer = make_optimizer(feeder.setup, native.optimizer)
         super().__init__(feeder, [native.model], self._own_loss, optimizer)
+        if feeder.setup.seat.replicas > 1 or feeder.setup.seat.servers:
+            self._make_variables(feeder)
         if native.step:
             self._step = self._as_function(self._own_step)
+
+    def _make_variables(self, feeder: TensorFlowFeeder) -> None:
+        """A strategy cannot leave that to the first step, where Keras would do it."""
+        native = self._native
+        if native.step and self.setup.compiled:
+            raise CaseError("unsupported", "XLA cannot compile an own 'step' over several replicas")
+        if native.loss and not native.model.built:
+            first = native.batch if native.loader is None else next(iter(native.loader))
+            tf.function(self._own_loss).get_concrete_function(feeder.place(first))
+        if not native.model.built:
+            raise CaseError("unsupported", "with an own 'step', replicas need a built model")
+        self._optimizer.build(self._model.trainable_variables)
 
     def weights(self) -> Weights:
         variables = self._model.trainable_variables

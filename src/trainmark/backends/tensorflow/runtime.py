@@ -1,21 +1,31 @@
 """TensorFlow's process-wide settings and devices."""
 
+import contextlib
+from pathlib import Path
+from typing import Any
+
 import keras
 import numpy as np
 import tensorflow as tf
 
 from trainmark.backends.base import Runtime, Trainer, TreeTrainer
 from trainmark.backends.feeder import Feeder, Waiting
+from trainmark.backends.seat import Seat
 from trainmark.backends.setup import Setup, Tree
+from trainmark.backends.tensorflow.cluster import Cluster
 from trainmark.backends.tensorflow.feeder import TensorFlowFeeder
+from trainmark.backends.tensorflow.mirrored import MirroredFeeder, MirroredTeam
 from trainmark.backends.tensorflow.native import TensorFlowNativeTrainer
+from trainmark.backends.tensorflow.served import ServedTrainer
 from trainmark.backends.tensorflow.trainer import TensorFlowTreeTrainer
+from trainmark.case import Device
 from trainmark.models.own import Native
 from trainmark.models.weights import Array
 
 
 class TensorFlowRuntime(Runtime):
     _device = ""
+    _team: MirroredTeam | Cluster | None = None
 
     def versions(self) -> dict[str, str]:
         return {"tensorflow": tf.__version__, "keras": keras.__version__}
@@ -26,9 +36,38 @@ class TensorFlowRuntime(Runtime):
             for gpu in tf.config.list_physical_devices("GPU")
         )
 
+    def join(self, seat: Seat, device: Device, threads: int) -> None:
+        if device == "gpu":
+            self.require_gpus("tensorflow", seat.device_ids)
+        self._device = _initialise(seat, device, threads)
+        self._team = Cluster(seat, device, threads) if seat.servers else MirroredTeam(seat, device)
+
+    def barrier(self) -> None:
+        if self._team:
+            self._team.barrier()
+
+    def serve(self) -> None:
+        """It has been serving since it joined."""
+
+    def making_models(self) -> contextlib.AbstractContextManager[Any]:
+        strategy = self._team and self._team.strategy
+        return strategy.scope() if strategy else contextlib.nullcontext()
+
+    def profile(self, folder: Path) -> contextlib.AbstractContextManager[Any]:
+        tracing: contextlib.AbstractContextManager[Any] = tf.profiler.experimental.Profile(
+            str(folder)
+        )
+        return tracing
+
     def configure(self, setup: Setup, waiting: Waiting) -> Feeder:
         if not self._device:
-            self._device = _initialise(setup)
+            self._device = _initialise(setup.seat, setup.device, setup.threads)
+        if setup.device == "gpu" and tf.test.is_built_with_cuda():
+            gpu = tf.config.get_visible_devices("GPU")[0]
+            if capability := tf.config.experimental.get_device_details(gpu).get(
+                "compute_capability"
+            ):
+                setup.check_capability(capability[0])
         tf.config.experimental.enable_tensor_float_32_execution(setup.precision == "tf32")
         # These replace whatever the user's keras.json says.
         keras.config.set_floatx(setup.weight_dtype)
@@ -36,13 +75,22 @@ class TensorFlowRuntime(Runtime):
         keras.config.set_dtype_policy(
             f"mixed_{setup.compute_dtype}" if setup.mixed else setup.compute_dtype
         )
-        keras.utils.set_random_seed(setup.seed % 2**32)
-        return TensorFlowFeeder(setup, waiting, self._device)
+        keras.utils.set_random_seed(setup.own_seed % 2**32)
+        if isinstance(self._team, MirroredTeam):
+            return MirroredFeeder(setup, waiting, self._team)
+        # A served worker's batches reach its device through the coordinator's graph.
+        return TensorFlowFeeder(setup, waiting, "CPU:0" if self._team else self._device)
 
     def build(self, tree: Tree, feeder: TensorFlowFeeder) -> TreeTrainer:
+        if isinstance(self._team, Cluster):
+            inner = self._team.strategy and TensorFlowTreeTrainer(tree, feeder)
+            return ServedTrainer(self._team, feeder, inner)
         return TensorFlowTreeTrainer(tree, feeder)
 
     def adopt(self, native: Native, feeder: TensorFlowFeeder) -> Trainer:
+        if isinstance(self._team, Cluster):
+            inner = self._team.strategy and TensorFlowNativeTrainer(native, feeder)
+            return ServedTrainer(self._team, feeder, inner)
         return TensorFlowNativeTrainer(native, feeder)
 
     def multiply(self, left: Array, right: Array) -> Array:
@@ -54,27 +102,30 @@ class TensorFlowRuntime(Runtime):
             return np.array(tf.nn.conv2d(images, kernel, 1, "VALID"))
 
     def peak_gpu_bytes(self) -> int | None:
-        return int(tf.config.experimental.get_memory_info(self._device)["peak"])
+        devices = self._team.devices if isinstance(self._team, MirroredTeam) else [self._device]
+        return max(int(tf.config.experimental.get_memory_info(each)["peak"]) for each in devices)
 
     def is_out_of_memory(self, error: Exception) -> bool:
         return isinstance(error, tf.errors.ResourceExhaustedError)
 
 
-def _initialise(setup: Setup) -> str:
+def _initialise(seat: Seat, device: Device, threads: int) -> str:
     """Settings that TensorFlow takes only once, before its first operation."""
-    tf.config.threading.set_intra_op_parallelism_threads(setup.threads)
+    tf.config.threading.set_intra_op_parallelism_threads(threads)
     # Left alone, this second pool takes every core of the machine, whatever the limit.
-    tf.config.threading.set_inter_op_parallelism_threads(setup.threads)
-    if setup.device == "cpu":
+    tf.config.threading.set_inter_op_parallelism_threads(threads)
+    if device == "cpu":
         tf.config.set_visible_devices([], "GPU")
+        if seat.device_ids[1:]:
+            parts = [tf.config.LogicalDeviceConfiguration() for _ in seat.device_ids]
+            (cpu,) = tf.config.list_physical_devices("CPU")
+            tf.config.set_logical_device_configuration(cpu, parts)
         return "CPU:0"
-    gpu = tf.config.list_physical_devices("GPU")[setup.device_id]
-    capability = tf.config.experimental.get_device_details(gpu).get("compute_capability")
-    if capability and tf.test.is_built_with_cuda():
-        setup.check_capability(capability[0])
-    tf.config.set_visible_devices([gpu], "GPU")
-    # Taking the whole card at start-up would leave no room for a second worker's turn.
-    tf.config.experimental.set_memory_growth(gpu, True)
+    gpus = [tf.config.list_physical_devices("GPU")[number] for number in seat.device_ids]
+    tf.config.set_visible_devices(gpus, "GPU")
+    for gpu in gpus:
+        # Taking the whole card at start-up would leave no room for a second worker's turn.
+        tf.config.experimental.set_memory_growth(gpu, True)
     return "GPU:0"
 
 

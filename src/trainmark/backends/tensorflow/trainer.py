@@ -5,17 +5,24 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from tensorflow.python.util import _pywrap_util_port
 
 from trainmark.backends.base import Observed, Score, Trainer, TreeTrainer
 from trainmark.backends.setup import Tree
 from trainmark.backends.tensorflow.feeder import TensorFlowFeeder
-from trainmark.backends.tensorflow.fit import Fit, LossModel
+from trainmark.backends.tensorflow.fit import Fit, LossModel, ReplicatedLossModel
+from trainmark.backends.tensorflow.mirrored import own_batch, summed_over_replicas
 from trainmark.backends.tensorflow.network import Network
-from trainmark.backends.tensorflow.optimizers import CountingLossScale, make_optimizer
+from trainmark.backends.tensorflow.optimizers import (
+    CountingLossScale,
+    ServerOptimizer,
+    make_optimizer,
+    stop_all_reducing,
+)
 from trainmark.case import PADDING
-from trainmark.data.feeds import Feed, count_samples
+from trainmark.data.feeds import Feed
 from trainmark.models.weights import Weights
 
 
@@ -33,21 +40,31 @@ class TensorFlowTrainer(Trainer):
         super().__init__(feeder)
         self._loss, self._loss_weight, self._optimizer = loss, loss_weight, optimizer
         self._traces, self._traced_for_xla = 0, False
-        self._model = LossModel(layers, self._traced_loss, loss_weight)
-        self._step = self._as_function(self._traced_step)
         self._fit: Fit | None = None
+        mirrored = self.setup.seat.all_reduces
+        kind = ReplicatedLossModel if mirrored else LossModel
+        self._model = kind(layers, self._traced_loss, loss_weight)
+        self._step = self._as_function(self.one_step)
+        self._gradients = self._traced_gradients
+        # XLA can compile neither a collective nor an update of another device's variables.
+        self._compiled_parts = "forward, loss, backward" + ("" if mirrored else ", update")
+        if mirrored:
+            self._model.replica_step = lambda batches: self.one_step(own_batch(batches))
+            if self.setup.compiled:
+                self._gradients = tf.function(self._traced_gradients, jit_compile=True)
         if self.setup.mode == "fit":
-            self._model.compile(optimizer, jit_compile=self.setup.compiled, auto_scale_loss=False)
+            whole = self.setup.compiled and not mirrored
+            self._model.compile(optimizer, jit_compile=whole, auto_scale_loss=False)
 
     def step(self, batch: Any) -> Any:
         return self._step(batch)
 
-    def feed(self, feed: Feed) -> None:
+    def feed(self, *feeds: Feed) -> None:
         if self.setup.mode != "fit":
-            super().feed(feed)
+            super().feed(*feeds)
             return
         self.close()
-        self._fit = Fit(self._model, self.feeder, feed, self._note_step)
+        self._fit = Fit(self._model, self.feeder, feeds, self._note_step)
 
     def train(self, steps: int) -> None:
         if self._fit:
@@ -68,12 +85,23 @@ class TensorFlowTrainer(Trainer):
         counts = isinstance(self._optimizer, CountingLossScale) and self._optimizer.built
         return int(self._optimizer.skipped.numpy()) if counts else 0
 
+    def take_losses(self) -> list[float]:
+        # Under `fit`, a step's loss may come as one for each replica.
+        self._losses = [np.mean(loss) for loss in self._losses]
+        return super().take_losses()
+
+    def consult_servers(self) -> list[int]:
+        if not isinstance(self._optimizer, ServerOptimizer):
+            return []
+        return [int(count.numpy()) for count in self._optimizer.counts.values()]
+
     def _note_step(self, batch: Any, loss: Any) -> None:
-        self.samples += count_samples(batch)
+        self.samples += self.feeder.count(batch)
         self._losses.append(loss)
 
     def _observed(self, compute_dtype: str | None, **settings: bool) -> Observed:
         variables, xla = self._model.trainable_variables, self._traced_for_xla
+        strategy = self._model._distribute_strategy
         return Observed(
             devices=frozenset(
                 tf.DeviceSpec.from_string(variable.value.device).device_type.lower()
@@ -84,16 +112,24 @@ class TensorFlowTrainer(Trainer):
             threads=tf.config.threading.get_intra_op_parallelism_threads(),
             parameters=sum(math.prod(variable.shape) for variable in variables),
             settings={
-                "compiled_parts": "forward, loss, backward, update" if xla else None,
+                "compiled_parts": self._compiled_parts if xla else None,
                 "onednn": bool(_pywrap_util_port.IsMklEnabled()),
                 "inter_op_threads": tf.config.threading.get_inter_op_parallelism_threads(),
                 "tf32_allowed": tf.config.experimental.tensor_float_32_execution_enabled(),
+                **({"engine": type(strategy).__name__} if strategy else {}),
                 **settings,
             },
         )
 
     def _as_function(self, step: Callable[[Any], Any]) -> Any:
-        return tf.function(step, jit_compile=self.setup.compiled)
+        if not (strategy := self.feeder.strategy):
+            return tf.function(step, jit_compile=self.setup.compiled)
+
+        def on_each_replica(batches: Any) -> Any:
+            losses = strategy.run(lambda: step(own_batch(batches)))
+            return tf.reduce_mean(strategy.experimental_local_results(losses))
+
+        return tf.function(on_each_replica)
 
     def _note_trace(self) -> None:
         self._traces += 1
@@ -103,13 +139,23 @@ class TensorFlowTrainer(Trainer):
         self._note_trace()
         return self._loss(batch)
 
-    def _traced_step(self, batch: Any) -> Any:
+    def one_step(self, batch: Any) -> Any:
+        """Of one replica, to be traced."""
+        loss, gradients = self._gradients(batch)
+        if self.setup.seat.all_reduces:
+            gradients = summed_over_replicas(gradients)
+            stop_all_reducing(self._optimizer)
+        update = self._optimizer.apply(gradients, self._model.trainable_variables)
+        with tf.control_dependencies([] if update is None else [update]):
+            return tf.identity(loss)
+
+    def _traced_gradients(self, batch: Any) -> tuple[Any, list[Any]]:
+        seat = self.setup.seat
+        weight = self._loss_weight / (seat.replicas if seat.all_reduces else 1)
         with tf.GradientTape() as tape:
             loss = self._traced_loss(batch)
-            scaled = self._optimizer.scale_loss(loss * self._loss_weight)
-        variables = self._model.trainable_variables
-        self._optimizer.apply(tape.gradient(scaled, variables), variables)
-        return loss
+            scaled = self._optimizer.scale_loss(loss * weight)
+        return loss, tape.gradient(scaled, self._model.trainable_variables)
 
 
 class TensorFlowTreeTrainer(TensorFlowTrainer, TreeTrainer):
@@ -120,7 +166,7 @@ class TensorFlowTreeTrainer(TensorFlowTrainer, TreeTrainer):
         optimizer.build(self._model.trainable_variables)
         # Optimizer slots start at zero, so only the scalars are worth keeping.
         inner = getattr(optimizer, "inner_optimizer", optimizer)
-        self._initial = [(v, None if v.ndim else v.numpy()) for v in inner.variables]
+        self._initial = [(v, None if len(v.shape) else v.numpy()) for v in inner.variables]
         self._score = tf.function(self._traced_score, autograph=False)
 
     def reset(self, weights: Weights) -> None:

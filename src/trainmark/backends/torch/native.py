@@ -8,24 +8,28 @@ import torch
 
 from trainmark.backends.base import Observed, narrowest
 from trainmark.backends.torch.feeder import TorchFeeder
+from trainmark.backends.torch.team import Replicated, Team
 from trainmark.backends.torch.trainer import TorchTrainer
 from trainmark.models.own import Native
 from trainmark.models.weights import Weights
 
 
 class TorchNativeTrainer(TorchTrainer):
-    def __init__(self, native: Native, feeder: TorchFeeder) -> None:
+    def __init__(self, native: Native, feeder: TorchFeeder, team: Team | None) -> None:
         # Its layout stays the user's: channels-last would break code that calls `view`.
-        super().__init__(native.model.to(feeder.device).train(), feeder)
+        super().__init__(native.model.to(feeder.device).train(), feeder, team)
         self._start_optimizer(native.optimizer)
         self._own_step = None
         if native.step:
-            self._plain = partial(native.step, self._module, self._optimizer)
+            model = self._module
+            if self.setup.seat.all_reduces:
+                model = Replicated(model, self.setup.tuning, may_skip_weights=True)
+            self._plain = partial(native.step, model, self._optimizer)
             self._own_step, self._compiled_parts = self._compiled(self._plain), "the user's step"
         else:
             assert native.loss
             self._plain = partial(native.loss, self._module)
-            self._forward = self._compiled(self._plain)
+            self._forward = self._replicated(self._compiled(self._plain), may_skip_weights=True)
 
     def step(self, batch: Any) -> torch.Tensor:
         if not self._own_step:

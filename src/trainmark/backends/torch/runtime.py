@@ -1,22 +1,31 @@
 """PyTorch's process-wide settings and devices."""
 
+import contextlib
 import os
 import shutil
+from collections.abc import Iterator
+from pathlib import Path
 
 import torch
 
 from trainmark.backends.base import Runtime, Trainer, TreeTrainer
 from trainmark.backends.feeder import Feeder, Waiting
+from trainmark.backends.seat import Seat
 from trainmark.backends.setup import Setup, Tree
+from trainmark.backends.torch import servers
 from trainmark.backends.torch.feeder import TorchFeeder
 from trainmark.backends.torch.native import TorchNativeTrainer
+from trainmark.backends.torch.team import Team
 from trainmark.backends.torch.trainer import TorchTreeTrainer
+from trainmark.case import Device
 from trainmark.errors import CaseError
 from trainmark.models.own import Native
 from trainmark.models.weights import Array
 
 
 class TorchRuntime(Runtime):
+    _team: Team | None = None
+
     def versions(self) -> dict[str, str]:
         return {"torch": str(torch.__version__)}
 
@@ -24,11 +33,30 @@ class TorchRuntime(Runtime):
         count = torch.cuda.device_count() if torch.cuda.is_available() else 0
         return tuple(torch.cuda.get_device_name(index) for index in range(count))
 
+    def join(self, seat: Seat, device: Device, threads: int) -> None:
+        if device == "gpu":
+            self.require_gpus("torch", seat.device_ids)
+        self._team = Team(seat, device)
+
+    def barrier(self) -> None:
+        if self._team:
+            self._team.barrier()
+
+    def serve(self) -> None:
+        assert self._team
+        servers.serve(self._team)
+
+    @contextlib.contextmanager
+    def profile(self, folder: Path) -> Iterator[None]:
+        with torch.profiler.profile() as profiler:
+            yield
+        profiler.export_chrome_trace(str(folder / "trace.json"))
+
     def configure(self, setup: Setup, waiting: Waiting) -> Feeder:
         # Before any parallel work: threads inherit this setting only when they are created.
         torch.set_flush_denormal(setup.tuning)
         torch.set_num_threads(setup.threads)
-        torch.manual_seed(setup.seed)
+        torch.manual_seed(setup.own_seed)
         tf32 = setup.precision == "tf32"
         torch.set_float32_matmul_precision("high" if tf32 else "highest")
         torch.backends.cudnn.allow_tf32 = tf32
@@ -47,10 +75,10 @@ class TorchRuntime(Runtime):
         return TorchFeeder(setup, waiting, self._device)
 
     def build(self, tree: Tree, feeder: TorchFeeder) -> TreeTrainer:
-        return TorchTreeTrainer(tree, feeder)
+        return TorchTreeTrainer(tree, feeder, self._team)
 
     def adopt(self, native: Native, feeder: TorchFeeder) -> Trainer:
-        return TorchNativeTrainer(native, feeder)
+        return TorchNativeTrainer(native, feeder, self._team)
 
     def multiply(self, left: Array, right: Array) -> Array:
         product: Array = (self._place(left) @ self._place(right)).cpu().numpy()

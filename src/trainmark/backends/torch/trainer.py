@@ -13,17 +13,23 @@ from trainmark.backends.base import Observed, Score, Trainer, TreeTrainer
 from trainmark.backends.setup import INITIAL_LOSS_SCALE, LOSS_SCALE_GROWTH_STEPS, Tree
 from trainmark.backends.torch.feeder import TorchFeeder
 from trainmark.backends.torch.network import Network
+from trainmark.backends.torch.optimizers import make_optimizer
+from trainmark.backends.torch.servers import ServedOptimizer
+from trainmark.backends.torch.team import Replicated, Team, WithLoss
 from trainmark.case import PADDING
-from trainmark.models.optimizers import SGD
 from trainmark.models.weights import Weights
 
 
 class TorchTrainer(Trainer):
     def __init__(
-        self, module: torch.nn.Module, feeder: TorchFeeder, loss_weight: float = 1
+        self,
+        module: torch.nn.Module,
+        feeder: TorchFeeder,
+        team: Team | None,
+        loss_weight: float = 1,
     ) -> None:
         super().__init__(feeder)
-        self._module, self._loss_weight = module, loss_weight
+        self._module, self._team, self._loss_weight = module, team, loss_weight
         self._device, self._dtype = feeder.device, feeder.dtype
         self._autocast: Any = contextlib.nullcontext
         if self.setup.mixed:
@@ -55,6 +61,9 @@ class TorchTrainer(Trainer):
     def skipped_updates(self) -> int:
         return int(self._skipped)
 
+    def consult_servers(self) -> list[int]:
+        return self._optimizer.pull() if isinstance(self._optimizer, ServedOptimizer) else []
+
     def _observed(self, compute_dtype: str | None) -> Observed:
         parameters = list(self._module.parameters())
         kernels = [parameter for parameter in parameters if parameter.ndim == 4]
@@ -75,6 +84,7 @@ class TorchTrainer(Trainer):
                 "cudnn_autotune": torch.backends.cudnn.benchmark,
                 "matmul_precision": torch.get_float32_matmul_precision(),
                 "cudnn_tf32": torch.backends.cudnn.allow_tf32,
+                **({"engine": self._team.engine} if self._team else {}),
             },
             warnings=("torch.compile left parts of the model, such as any LSTM, uncompiled",)
             if breaks
@@ -85,8 +95,19 @@ class TorchTrainer(Trainer):
         # Each bucket of lengths gets a graph of its own, as it does in the other compilers.
         return torch.compile(function, dynamic=False) if self.setup.compiled else function
 
+    def _replicated(self, loss: Callable[[Any], Any], may_skip_weights: bool = False) -> Any:
+        if not self.setup.seat.all_reduces:
+            return loss
+        return Replicated(WithLoss(self._module, loss), self.setup.tuning, may_skip_weights)
+
     def _start_optimizer(self, own: Any = None) -> None:
-        self._optimizer = own or self._make_optimizer()
+        parameters = [each for each in self._module.parameters() if each.requires_grad]
+        self._optimizer: Any
+        if self._team and self.setup.seat.servers:
+            self._optimizer = ServedOptimizer(self._team, self.setup, parameters)
+        else:
+            spec = self.setup.optimizer
+            self._optimizer = own or make_optimizer(spec, parameters, self.setup.tuning)
         if self.setup.precision == "fp16" and self._scaler is None:
             self._scaler = torch.amp.GradScaler(
                 self._device.type,
@@ -95,7 +116,8 @@ class TorchTrainer(Trainer):
             )
 
     def _clip(self) -> None:
-        if self.setup.optimizer.clip:
+        # Synchronous servers clip the mean of all gradients themselves.
+        if self.setup.optimizer.clip and self.setup.seat.strategy != "ps":
             if self._scaler:
                 self._scaler.unscale_(self._optimizer)
             torch.nn.utils.clip_grad_norm_(self._module.parameters(), self.setup.optimizer.clip)
@@ -111,29 +133,14 @@ class TorchTrainer(Trainer):
         if self.setup.loss_scale:
             scaler.update(self.setup.loss_scale)
 
-    def _make_optimizer(self) -> Any:
-        spec = self.setup.optimizer
-        parameters = [each for each in self._module.parameters() if each.requires_grad]
-        fused = True if self.setup.tuning else None
-        if not isinstance(spec, SGD):
-            kind = torch.optim.AdamW if spec.decay else torch.optim.Adam
-            betas = (spec.beta1, spec.beta2)
-            return kind(parameters, spec.lr, betas, spec.epsilon, spec.decay, fused=fused)
-        optimizer = torch.optim.SGD(parameters, spec.lr, spec.momentum, fused=fused)
-        if spec.momentum:
-            # Fused SGD leaves its buffers uninitialised if loss scaling skips its first update.
-            for parameter in parameters:
-                optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
-        return optimizer
-
 
 class TorchTreeTrainer(TorchTrainer, TreeTrainer):
-    def __init__(self, tree: Tree, feeder: TorchFeeder) -> None:
+    def __init__(self, tree: Tree, feeder: TorchFeeder, team: Team | None) -> None:
         self._network = Network(tree.network)
         layout = torch.channels_last if feeder.setup.tuning else torch.contiguous_format
         self._network.to(feeder.device, feeder.dtype, memory_format=layout)
-        super().__init__(self._network, feeder, tree.loss_weight)
-        self._forward = self._compiled(self._loss)
+        super().__init__(self._network, feeder, team, tree.loss_weight)
+        self._forward = self._replicated(self._compiled(self._loss))
 
     def reset(self, weights: Weights) -> None:
         self._network.load(weights)

@@ -1,0 +1,90 @@
+"""One process for each device, joined by `jax.distributed` into a mesh."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from trainmark.backends.seat import Seat
+from trainmark.case import Device
+
+REPLICAS = "replicas"
+_WHOLE, _ROWS = PartitionSpec(), PartitionSpec(REPLICAS)
+# The controller keeps the deadlines.
+_A_DAY = 86_400
+
+
+class Team:
+    def __init__(self, seat: Seat, device: Device) -> None:
+        jax.distributed.initialize(
+            seat.trainers[0],
+            seat.ranks,
+            seat.rank,
+            local_device_ids=list(seat.device_ids),
+            cluster_detection_method="deactivate",
+            initialization_timeout=_A_DAY,
+            coordinator_bind_address=seat.trainers[0],
+        )
+        if device == "cpu":
+            _bind_gloo(seat.address)
+        self.engine = f"shard_map on {'gloo' if device == 'cpu' else 'nccl'}"
+        devices = sorted(jax.devices(), key=lambda each: each.process_index)
+        self._mesh = Mesh(np.array(devices), (REPLICAS,))
+        self._shardings = {spec: NamedSharding(self._mesh, spec) for spec in (_WHOLE, _ROWS)}
+        self._one = self.spread(jax.device_put(np.ones(1, np.float32)))
+        self._total = jax.jit(lambda ones: ones.sum(), out_shardings=self._shardings[_WHOLE])
+
+    def barrier(self) -> None:
+        self._total(self._one).block_until_ready()
+
+    def from_first(self, values: Any) -> Any:
+        return multihost_utils.broadcast_one_to_all(values)
+
+    def replicate(self, values: Any) -> Any:
+        """This device's arrays, as its copies of arrays that all devices hold."""
+        return jax.tree.map(lambda leaf: self._as_global(leaf, _WHOLE), values)
+
+    def spread(self, batch: Any) -> Any:
+        """This device's arrays, as its rows of the global batch."""
+        return jax.tree.map(
+            lambda leaf: self._as_global(leaf, _spec(leaf)) if hasattr(leaf, "shape") else leaf,
+            batch,
+        )
+
+    def own(self, values: Any) -> Any:
+        return jax.tree.map(lambda leaf: leaf.addressable_data(0), values)
+
+    def on_each(self, step: Callable[[Any, Any], Any], state: Any, batch: Any) -> Any:
+        """Unchecked, so that each device keeps its own loss and running statistics."""
+        specs = (_WHOLE, jax.tree.map(_spec, batch))
+        mapped = jax.shard_map(
+            step, mesh=self._mesh, in_specs=specs, out_specs=_WHOLE, check_vma=False
+        )
+        return mapped(state, batch)
+
+    def as_one(self, step: Callable[[Any, Any], Any], state: Any, batch: Any) -> Any:
+        """For a step that knows of no replicas: XLA divides it, and adds the collectives."""
+        return jax.lax.with_sharding_constraint(step(state, batch), self._shardings[_WHOLE])
+
+    def _as_global(self, leaf: Any, spec: PartitionSpec) -> Any:
+        shape = (len(leaf) * self._mesh.size, *leaf.shape[1:]) if spec == _ROWS else leaf.shape
+        return jax.make_array_from_single_device_arrays(shape, self._shardings[spec], [leaf])
+
+
+def _spec(leaf: Any) -> PartitionSpec:
+    return _ROWS if getattr(leaf, "ndim", 0) else _WHOLE
+
+
+def _bind_gloo(address: str) -> None:
+    """JAX has no setting for this, and would listen wherever the host's name resolves."""
+    from jax._src import distributed, xla_bridge
+    from jax._src.lib import _jax
+
+    def make_client() -> Any:
+        collectives = _jax.make_gloo_tcp_collectives(distributed.global_state.client, address)
+        return xla_bridge.make_cpu_client(collectives)
+
+    xla_bridge.register_backend_factory("cpu", make_client, priority=0, fail_quietly=False)

@@ -1,0 +1,181 @@
+"""Parameter servers on Paddle's `send` and `recv`, since its wheels hold no server of their own."""
+
+import dataclasses
+import json
+import queue
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle import distributed
+
+from trainmark import wire
+from trainmark.backends.paddle.optimizers import make_optimizer
+from trainmark.backends.paddle.team import Team
+from trainmark.backends.setup import Setup
+from trainmark.backends.shard import Shard, shard_sizes
+from trainmark.models.optimizers import Optimizer
+
+# Each request starts with a header of this many bytes, as `recv` must know the size beforehand.
+_HEADER_BYTES = 512
+
+
+class _Line:
+    """Between one trainer and one server."""
+
+    def __init__(self, group: Any, peer: int) -> None:
+        self._group, self._peer = group, peer
+
+    def send(self, tensor: paddle.Tensor) -> None:
+        distributed.send(tensor, self._peer, self._group)
+
+    def receive(self, size: int, dtype: Any) -> paddle.Tensor:
+        tensor = paddle.to_tensor(np.empty(0), place="cpu").new_empty([size], dtype=dtype)
+        distributed.recv(tensor, self._peer, self._group)
+        return tensor
+
+    def say(self, *words: Any) -> None:
+        header = np.frombuffer(json.dumps(words).encode().ljust(_HEADER_BYTES), np.uint8)
+        self.send(paddle.to_tensor(header, place="cpu"))
+
+    def hear(self) -> Any:
+        return json.loads(self.receive(_HEADER_BYTES, "uint8").numpy().tobytes())
+
+
+class _PaddleShard(Shard):
+    def __init__(self, server: "Server", weights: paddle.Tensor, spec: Optimizer) -> None:
+        super().__init__(server.team.seat)
+        self._server, self._clip = server, spec.clip
+        self._flat = paddle.create_parameter(weights.shape, weights.dtype)
+        self._flat.set_value(weights)
+        self._optimizer = make_optimizer(dataclasses.replace(spec, clip=None), [self._flat])
+        self.size, self.dtype = weights.shape[0], weights.dtype
+
+    def _weights(self) -> paddle.Tensor:
+        return self._flat.detach()
+
+    def _apply(self, gradient: paddle.Tensor) -> None:
+        self._server.on_main_thread(lambda: self._update(gradient))
+
+    def _update(self, gradient: paddle.Tensor) -> None:
+        team = self._server.team
+        if self._clip and self.synchronous:
+            squares = gradient.square().sum().reshape([1])
+            if len(team.seat.servers) > 1:
+                distributed.all_reduce(squares, group=team.servers)
+            gradient = _clipped(gradient, squares, self._clip)
+        self._optimizer.apply_gradients([(self._flat, gradient)])
+
+
+class Server:
+    """A thread talks to each trainer. Updates run on the main one, which has Paddle's settings."""
+
+    def __init__(self, team: Team) -> None:
+        self.team = team
+        self._chores: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = queue.SimpleQueue()
+        self._shard: _PaddleShard
+
+    def serve(self) -> None:
+        for trainer in range(len(self.team.seat.trainers)):
+            threading.Thread(target=self._attend, args=(trainer,), daemon=True).start()
+        while True:
+            chore, outcome = self._chores.get()
+            with paddle.no_grad():
+                outcome.set_result(chore())
+
+    def on_main_thread(self, chore: Callable[[], Any]) -> Any:
+        outcome: Future[Any] = Future()
+        self._chores.put((chore, outcome))
+        return outcome.result()
+
+    def _attend(self, trainer: int) -> None:
+        line = _Line(self.team.pairs[trainer, self.team.seat.rank], trainer)
+        fault: Future[None] = Future()
+        try:
+            while True:
+                self._answer(trainer, line, *line.hear())
+        except Exception as error:
+            fault.set_exception(error)
+            self.on_main_thread(fault.result)
+
+    def _answer(self, trainer: int, line: _Line, request: str, *details: Any) -> None:
+        if request == "push":
+            line.send(self._shard.push(trainer, line.receive(self._shard.size, self._shard.dtype)))
+        elif request == "pull":
+            weights, applied = self._shard.pull()
+            line.say(applied)
+            line.send(weights)
+        else:
+            size, dtype, spec = details
+            weights, spec = line.receive(size, dtype), wire.unpack(spec, Optimizer)
+            self._shard = self.on_main_thread(lambda: _PaddleShard(self, weights, spec))
+            line.say("loaded")
+
+
+class ServedOptimizer:
+    """Sends the gradients to the servers, and takes back the weights. Rank 0's come first."""
+
+    def __init__(self, team: Team, setup: Setup, parameters: list[Any]) -> None:
+        seat, self._parameters, self._dtype = team.seat, parameters, setup.weight_dtype
+        # Synchronous servers clip the mean of all gradients themselves.
+        self._clip = None if seat.strategy == "ps" else setup.optimizer.clip
+        self._lines = [_Line(team.pairs[seat.rank, server], server) for server in seat.server_ranks]
+        self._lengths = [int(parameter.size) for parameter in parameters]
+        self._sizes = shard_sizes(sum(self._lengths), len(self._lines))
+        team.barrier()
+        if seat.rank == 0:
+            for line, piece in self._split(_flattened(parameters)):
+                line.say("load", len(piece), self._dtype, wire.pack(setup.optimizer))
+                line.send(piece)
+                line.hear()
+        team.barrier()
+        self.pull()
+        # Otherwise a quick trainer's first update could be in another's starting weights.
+        team.barrier()
+
+    def clear_grad(self, set_to_zero: bool) -> None:
+        for parameter in self._parameters:
+            parameter.clear_gradient(set_to_zero)
+
+    def step(self) -> None:
+        gradient = _flattened(
+            [
+                paddle.zeros_like(each) if each.grad is None else each.grad
+                for each in self._parameters
+            ]
+        )
+        if self._clip:
+            gradient = _clipped(gradient, gradient.square().sum(), self._clip)
+        for line, piece in self._split(gradient):
+            line.say("push")
+            line.send(piece)
+        self._take_weights()
+
+    def pull(self) -> list[int]:
+        for line in self._lines:
+            line.say("pull")
+        applied = [line.hear()[0] for line in self._lines]
+        self._take_weights()
+        return applied
+
+    def _split(self, flat: paddle.Tensor) -> list[tuple[_Line, paddle.Tensor]]:
+        return list(zip(self._lines, paddle.split(flat.cpu(), self._sizes), strict=True))
+
+    def _take_weights(self) -> None:
+        expected = zip(self._lines, self._sizes, strict=True)
+        flat = paddle.concat([line.receive(size, self._dtype) for line, size in expected])
+        pieces = paddle.split(flat.to(self._parameters[0].place), self._lengths)
+        with paddle.no_grad():
+            for parameter, values in zip(self._parameters, pieces, strict=True):
+                paddle.assign(values.reshape(parameter.shape), parameter)
+
+
+def _flattened(tensors: list[Any]) -> paddle.Tensor:
+    return paddle.concat([tensor.detach().flatten() for tensor in tensors])
+
+
+def _clipped(gradient: paddle.Tensor, squares: paddle.Tensor, longest: float) -> paddle.Tensor:
+    return gradient * (longest / squares.sqrt()).clip(max=1)

@@ -1,0 +1,82 @@
+"""Replicas that all-reduce: `MirroredStrategy` in one process, or its multi-worker form."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from typing import Any
+
+import tensorflow as tf
+
+from trainmark.backends.feeder import Batches, Waiting
+from trainmark.backends.seat import Seat
+from trainmark.backends.setup import Setup
+from trainmark.backends.tensorflow.feeder import Pipeline, TensorFlowFeeder
+from trainmark.case import Device
+from trainmark.data.feeds import Feed, count_samples
+
+
+class MirroredTeam:
+    def __init__(self, seat: Seat, device: Device) -> None:
+        self.devices = [f"{device.upper()}:{index}" for index in range(len(seat.device_ids))]
+        self._meet: Any = None
+        if seat.ranks == 1:
+            self.strategy = tf.distribute.MirroredStrategy(self.devices)
+            return
+        resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
+            tf.train.ClusterSpec({"worker": list(seat.trainers)}),
+            task_type="worker",
+            task_id=seat.rank,
+            num_accelerators={"GPU": int(device == "gpu")},
+            rpc_layer="grpc",
+        )
+        self.strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver)
+        self._meet = tf.function(lambda: self.strategy.run(_count_replicas))
+
+    def barrier(self) -> None:
+        if self._meet:
+            self.strategy.experimental_local_results(self._meet())[0].numpy()
+
+
+def _count_replicas() -> Any:
+    return tf.distribute.get_replica_context().all_reduce("SUM", tf.constant(1.0))
+
+
+class MirroredFeeder(TensorFlowFeeder):
+    """A step takes a tuple of batches, each on its replica's device."""
+
+    def __init__(self, setup: Setup, waiting: Waiting, team: MirroredTeam) -> None:
+        super().__init__(setup, waiting, team.devices[0])
+        self.strategy = team.strategy
+        self._feeders = [TensorFlowFeeder(setup, waiting, device) for device in team.devices]
+
+    def open_all(self, feeds: Sequence[Feed]) -> Batches:
+        with ExitStack() as stack:
+            pairs = zip(self._feeders, feeds, strict=True)
+            opened = [stack.enter_context(closing(feeder.open(feed))) for feeder, feed in pairs]
+            yield from zip(*opened, strict=True)
+
+    def count(self, batch: Any) -> int:
+        return sum(map(count_samples, batch))
+
+    def for_fit(self, feeds: Sequence[Feed]) -> Pipeline:
+        pairs = zip(self._feeders, feeds, strict=True)
+        datasets, finishes = zip(*(feeder.for_fit([feed]) for feeder, feed in pairs), strict=True)
+        # The strategy deals consecutive elements to consecutive replicas.
+        turns = tf.data.Dataset.range(len(datasets)).repeat()
+        dealt = tf.data.Dataset.choose_from_datasets(list(datasets), turns)
+
+        def finish(element: Any) -> tuple[Any, ...]:
+            parts = self.strategy.experimental_local_results(element)
+            return tuple(each(part) for each, part in zip(finishes, parts, strict=True))
+
+        return self.strategy.distribute_datasets_from_function(lambda _context: dealt), finish
+
+
+def own_batch(batches: tuple[Any, ...]) -> Any:
+    replica = tf.distribute.get_replica_context().replica_id_in_sync_group
+    return batches[int(tf.get_static_value(replica)) % len(batches)]
+
+
+def summed_over_replicas(gradients: list[Any]) -> list[Any]:
+    present = [gradient for gradient in gradients if gradient is not None]
+    sums = iter(tf.distribute.get_replica_context().all_reduce("SUM", present))
+    return [None if gradient is None else next(sums) for gradient in gradients]

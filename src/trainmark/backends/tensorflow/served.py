@@ -1,0 +1,140 @@
+"""Training with the variables on parameter servers."""
+
+import itertools
+import queue
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from trainmark.backends.base import Observed, Score, TreeTrainer
+from trainmark.backends.feeder import Batches, Feeder
+from trainmark.backends.tensorflow.cluster import Cluster, call
+from trainmark.data.feeds import Feed, Loader, Resident
+from trainmark.models.weights import Weights
+
+
+class ServedTrainer(TreeTrainer):
+    """Each worker feeds itself, and gets a window's steps from the coordinator as one closure.
+
+    Only rank 0 has `inner`, the trainer whose model and step the closures run.
+    """
+
+    def __init__(self, cluster: Cluster, feeder: Feeder, inner: Any) -> None:
+        super().__init__(feeder)
+        self._cluster, self._inner, self.holds_model = cluster, inner, inner is not None
+        self._inputs: queue.Queue[list[Any]] = queue.Queue(1)
+        self._reports: queue.SimpleQueue[float] = queue.SimpleQueue()
+        self._windows = self._claimed = 0
+        self._closure: Any = None
+        self._threads = ThreadPoolExecutor(2)
+        cluster.offer("claim", self._claim)
+        cluster.offer("batch", self._inputs.get)
+        cluster.offer("report", self._report)
+
+    def feed(self, *feeds: Feed) -> None:
+        super().feed(*feeds)
+        if self._inner and not self._closure:
+            assert self._batches
+            (feed,) = feeds
+            count = len(feed.batches) if isinstance(feed, Resident) else 1
+            first = list(itertools.islice(self._batches, count))
+            self._batches = _resumed(first, self._batches)
+            self._form, self._shapes = first[0], _shapes(first, isinstance(feed, Resident | Loader))
+            self._closure = tf.function(self._traced_closure, autograph=False)
+
+    def step(self, batch: Any) -> None:
+        self._inputs.put([np.asarray(leaf) for leaf in tf.nest.flatten(batch)])
+
+    def train(self, steps: int) -> None:
+        duties = [self._threads.submit(self._supply, steps)]
+        if self._inner:
+            duties.append(self._threads.submit(self._coordinate, steps))
+        for duty in wait(duties, return_when=FIRST_EXCEPTION).done:
+            duty.result()
+
+    def reset(self, weights: Weights) -> None:
+        if self._inner:
+            self._inner.reset(weights)
+
+    def score(self, batch: Any) -> Score:
+        score: Score = self._inner.score(batch)
+        return score
+
+    def weights(self) -> Weights:
+        weights: Weights = self._inner.weights()
+        return weights
+
+    def observe(self) -> Observed:
+        observed: Observed = self._inner.observe()
+        (device,) = self._cluster.strategy.extended.worker_devices
+        kind = tf.DeviceSpec.from_string(device).device_type.lower()
+        return replace(observed, devices=frozenset([kind]))
+
+    def consult_servers(self) -> list[int]:
+        return list(self._inner.consult_servers()) if self._inner else []
+
+    def compilations(self) -> int:
+        return int(self._inner.compilations()) if self._inner else 0
+
+    def skipped_updates(self) -> int:
+        return 0
+
+    def _supply(self, steps: int) -> None:
+        super().train(steps)
+        self._losses[-steps:] = [self._reports.get() for _ in range(steps)]
+
+    def _coordinate(self, steps: int) -> None:
+        self._windows += 1
+        arguments = (tf.constant(self._windows, tf.int64), tf.constant(steps, tf.int64))
+        unclaimed = len(self.setup.seat.trainers)
+        while unclaimed:
+            schedule = self._cluster.coordinator.schedule
+            outcomes = [schedule(self._closure, arguments) for _ in range(unclaimed)]
+            self._cluster.coordinator.join()
+            unclaimed -= sum(int(outcome.fetch()) for outcome in outcomes)
+
+    def _claim(self, window: Any) -> Any:
+        """A worker that has done its share declines a second, which then goes to another."""
+        is_new, self._claimed = window > self._claimed, int(window)
+        return np.int64(is_new)
+
+    def _report(self, loss: Any) -> Any:
+        self._reports.put(float(loss))
+        return np.int64(1)
+
+    def _traced_closure(self, window: Any, steps: Any) -> Any:
+        claimed = tf.reshape(call("claim", [window], [tf.int64])[0], ())
+        tf.while_loop(
+            lambda done: done < steps * claimed,
+            self._traced_turn,
+            [tf.constant(0, tf.int64)],
+            parallel_iterations=1,
+        )
+        return claimed
+
+    def _traced_turn(self, done: Any) -> list[Any]:
+        dtypes = [leaf.dtype for leaf in tf.nest.flatten(self._form)]
+        with tf.control_dependencies([done]):
+            leaves = map(tf.ensure_shape, call("batch", [], dtypes), self._shapes)
+            batch = tf.nest.pack_sequence_as(self._form, list(leaves))
+        strategy = self._cluster.strategy
+        (loss,) = strategy.experimental_local_results(strategy.run(self._inner.one_step, (batch,)))
+        return [done + tf.reshape(call("report", [loss], [tf.int64])[0], ())]
+
+
+def _shapes(batches: list[Any], has_fixed_rows: bool) -> list[Any]:
+    """Of each array, open wherever batches may differ."""
+    shapes = []
+    for alike in zip(*map(tf.nest.flatten, batches), strict=True):
+        sides = zip(*(leaf.shape for leaf in alike), strict=True)
+        shape = [side[0] if len(set(side)) == 1 else None for side in sides]
+        shapes.append(shape if has_fixed_rows or not shape else [None, *shape[1:]])
+    return shapes
+
+
+def _resumed(taken: list[Any], rest: Batches) -> Batches:
+    yield from taken
+    yield from rest

@@ -1,0 +1,80 @@
+"""PyTorch's process groups: DDP on gloo or NCCL, and RPC for parameter servers."""
+
+from typing import Any
+
+import torch
+from torch import distributed
+from torch.distributed import rpc
+
+from trainmark.backends.seat import Seat
+from trainmark.case import Device
+
+_SPARE_RPC_THREADS = 4
+# The controller keeps the deadlines.
+_A_DAY = 86_400.0
+
+
+class Team:
+    def __init__(self, seat: Seat, device: Device) -> None:
+        self.seat = seat
+        uses_nccl = device == "gpu" and not seat.servers
+        if uses_nccl:
+            torch.cuda.set_device(seat.device_ids[0])
+        self.engine = "rpc" if seat.servers else f"DDP on {'nccl' if uses_nccl else 'gloo'}"
+        distributed.init_process_group(
+            "cpu:gloo,cuda:nccl" if uses_nccl else "gloo",
+            self._meeting("groups"),
+            rank=seat.rank,
+            world_size=seat.ranks,
+        )
+        self._trainers: Any = None
+        if seat.servers:
+            self._trainers = distributed.new_group(list(range(len(seat.trainers))))
+            self.servers = distributed.new_group(list(seat.server_ranks))
+            options = rpc.TensorPipeRpcBackendOptions(
+                init_method=self._meeting("rpc"),
+                # A synchronous push holds a thread until every trainer has pushed.
+                num_worker_threads=len(seat.trainers) + _SPARE_RPC_THREADS,
+                rpc_timeout=_A_DAY,
+            )
+            rpc.init_rpc(str(seat.rank), None, seat.rank, seat.ranks, options)
+
+    def barrier(self) -> None:
+        # On gloo even with GPUs, so that it puts no work on them.
+        distributed.all_reduce(torch.zeros(1), group=self._trainers)
+
+    def _meeting(self, purpose: str) -> str:
+        # The TCP store listens on every interface, and asks DNS about its peers.
+        if self.seat.meeting_file:
+            return f"file://{self.seat.meeting_file}-{purpose}"
+        return f"tcp://{self.seat.trainers[0]}"
+
+
+class Replicated(torch.nn.parallel.DistributedDataParallel):
+    """Passes unknown attributes on, since a user's step expects the user's own model."""
+
+    def __init__(self, module: torch.nn.Module, tuning: bool, may_skip_weights: bool) -> None:
+        super().__init__(
+            module,
+            # Normalisation keeps each replica's own statistics.
+            broadcast_buffers=False,
+            gradient_as_bucket_view=tuning,
+            find_unused_parameters=may_skip_weights,
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return super().__getattr__(name)
+        except AttributeError:
+            return getattr(super().__getattr__("module"), name)
+
+
+class WithLoss(torch.nn.Module):
+    """DDP must enclose the whole forward pass, and that is a function of the batch."""
+
+    def __init__(self, model: torch.nn.Module, loss: Any) -> None:
+        super().__init__()
+        self.model, self._loss = model, loss
+
+    def forward(self, batch: Any) -> Any:
+        return self._loss(batch)

@@ -1,0 +1,108 @@
+"""The hosts that a run may use, with an agent reachable on each."""
+
+import contextlib
+import socket
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+from trainmark.case import Strategy
+from trainmark.errors import CaseError, InputError
+from trainmark.launch.hostfile import HostEntry
+from trainmark.launch.launchers import Launch
+from trainmark.launch.links import Link, LocalLink
+from trainmark.launch.ssh import SshLink
+
+# sshd drops connections beyond ten that have not yet logged in, which a shared jump host meets.
+_CONNECTIONS_AT_ONCE = 8
+
+
+@dataclass(frozen=True)
+class Node:
+    """One host. Under a launcher it has an agent for each task, with that task's cores."""
+
+    links: tuple[Link, ...]
+    slots: int | None = None
+
+    @property
+    def name(self) -> str:
+        return self.links[0].name
+
+    def devices(self, visible: int) -> int:
+        """All of them, if each agent sees this many. Each task has one at least."""
+        return max(len(self.links), visible * len({link.survey.gpu_view for link in self.links}))
+
+
+@dataclass(frozen=True)
+class Fleet:
+    nodes: tuple[Node, ...]
+    # Hosts that only hold parameter servers.
+    servers: tuple[Node, ...] = ()
+    # What a launcher's roles imply.
+    strategy: Strategy = "allreduce"
+
+    @property
+    def links(self) -> list[Link]:
+        return [link for node in (*self.nodes, *self.servers) for link in node.links]
+
+
+def local_fleet() -> Fleet:
+    return Fleet((Node((LocalLink(),)),))
+
+
+def imagined_fleet(hosts: Sequence[HostEntry], servers: Sequence[HostEntry]) -> Fleet:
+    """For planning alone: each host is taken to be like this one."""
+
+    def node(entry: HostEntry) -> Node:
+        link = LocalLink(entry.name)
+        if not _is_local(entry.name):
+            link.survey = replace(link.survey, kernel=entry.name, cgroup=entry.name)
+        return Node((link,), entry.slots)
+
+    return Fleet(tuple(map(node, hosts)), tuple(map(node, servers)))
+
+
+@contextlib.contextmanager
+def listed_fleet(
+    hosts: Sequence[HostEntry],
+    servers: Sequence[HostEntry],
+    ssh: Sequence[str],
+    pythons: Sequence[str],
+) -> Iterator[Fleet]:
+    names = dict.fromkeys(entry.name for entry in (*hosts, *servers))
+    remote = {name: SshLink(name, ssh, pythons) for name in names if not _is_local(name)}
+    links = {name: remote.get(name) or LocalLink(name, resolve_name=bool(remote)) for name in names}
+
+    def nodes(entries: Sequence[HostEntry]) -> tuple[Node, ...]:
+        return tuple(Node((links[entry.name],), entry.slots) for entry in entries)
+
+    pool = ThreadPoolExecutor(_CONNECTIONS_AT_ONCE)
+    try:
+        attempts = [pool.submit(link.connect) for link in remote.values()]
+        faults = [fault for attempt in attempts if (fault := attempt.exception())]
+        for fault in faults:
+            if not isinstance(fault, CaseError):
+                raise fault
+        if faults:
+            raise InputError("\n".join(f"{fault}." for fault in faults))
+        yield Fleet(nodes(hosts), nodes(servers))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+        for link in remote.values():
+            link.close()
+
+
+def launched_fleet(launch: Launch, links: Sequence[Link]) -> Fleet:
+    trainers = links[not launch.leader_trains : launch.tasks - launch.servers]
+    servers = tuple(Node((link,)) for link in links[launch.tasks - launch.servers :])
+    if launch.task_is_node:
+        return Fleet(tuple(Node((link,)) for link in trainers), servers, launch.strategy)
+    by_host: dict[tuple[str, str], list[Link]] = {}
+    for link in trainers:
+        by_host.setdefault((link.survey.kernel, link.survey.name), []).append(link)
+    return Fleet(tuple(Node(tuple(each)) for each in by_host.values()), servers, launch.strategy)
+
+
+def _is_local(name: str) -> bool:
+    own = socket.gethostname().lower()
+    return name.lower() in ("localhost", "127.0.0.1", own, own.partition(".")[0])

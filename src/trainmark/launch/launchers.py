@@ -1,0 +1,247 @@
+"""Reading this process's place from the variables that a launcher has set."""
+
+import json
+import re
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from trainmark.case import Strategy
+from trainmark.errors import InputError
+
+Variables = Mapping[str, str]
+Endpoint = tuple[str, int]
+
+LAUNCHER_VARIABLE = re.compile(
+    r"(OMPI|PMIX?|TORCHELASTIC)_.*|(LOCAL_|GROUP_|ROLE_)?(RANK|WORLD_SIZE)|MASTER_(ADDR|PORT)"
+    r"|TF_CONFIG|PADDLE_(.*TRAIN.*|PSERVER.*|CURRENT_.*|MASTER|PORT|RANK_.*|LOCAL_.*|GLOBAL_.*)"
+    r"|PADDLE_(DISTRI_BACKEND|WITH_GLOO|NNODES)|FLAGS_selected_.*|TRAINMARK_TOKEN"
+)
+_DERIVED_PORTS = range(20_000, 30_000)
+_FLUID_PORT = "6174"
+_TF_ROLES = ("chief", "worker", "ps")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    """Tasks are numbered from the one that prints and stores, with the servers last."""
+
+    launcher: str
+    task: int
+    tasks: int
+    servers: int = 0
+    # Tells this job from others on the same hosts.
+    job: str
+    # Where task `greeter` listens. None if all tasks are on one host.
+    meeting: Endpoint | None
+    greeter: int = 0
+    # Otherwise the tasks on a host are that host's devices.
+    task_is_node: bool = False
+    # A chief that only coordinates.
+    leader_trains: bool = True
+    strategy: Strategy = "allreduce"
+    # A secret that the launcher gives to every task.
+    token: str | None = None
+
+
+def find_launch(variables: Variables) -> Launch | None:
+    """The innermost launcher counts, as when srun starts torchrun."""
+    if variables.get("TRAINMARK_LAUNCHER") == "none":
+        return None
+    readers = (_torchrun, _paddle_servers, _paddle, _tf_config, _open_mpi, _mpich, _slurm)
+    launch = next(filter(None, (read(variables) for read in readers)), None)
+    if launch is None:
+        return None
+    if not 0 <= launch.task < launch.tasks:
+        raise InputError(f"{launch.launcher} gives rank {launch.task} of {launch.tasks}.")
+    if "TRAINMARK_SERVERS" in variables and (servers := _count(variables, "TRAINMARK_SERVERS")):
+        launch = replace(launch, servers=servers, strategy="ps")
+    if launch.tasks - launch.servers - (not launch.leader_trains) < 1:
+        raise InputError(f"{launch.launcher} leaves no task to train.")
+    if leader := variables.get("TRAINMARK_LEADER"):
+        launch = replace(launch, meeting=_endpoint(leader, "TRAINMARK_LEADER"), greeter=0)
+    return launch if launch.tasks > 1 else None
+
+
+def _torchrun(variables: Variables) -> Launch | None:
+    if not {"RANK", "WORLD_SIZE", "MASTER_ADDR"} <= variables.keys():
+        return None
+    tasks, port = _count(variables, "WORLD_SIZE"), variables.get("MASTER_PORT", "29500")
+    host, taken = _endpoint(f"{variables['MASTER_ADDR']}:{port}", "MASTER_ADDR and MASTER_PORT")
+    return Launch(
+        launcher="torchrun",
+        task=_count(variables, "RANK"),
+        tasks=tasks,
+        job=f"{host}:{port}",
+        # torchrun's own store has the port itself.
+        meeting=None if variables.get("LOCAL_WORLD_SIZE") == str(tasks) else (host, taken + 1),
+    )
+
+
+def _open_mpi(variables: Variables) -> Launch | None:
+    if "OMPI_COMM_WORLD_SIZE" not in variables:
+        return None
+    tasks = _count(variables, "OMPI_COMM_WORLD_SIZE")
+    token = variables.get("OMPI_MCA_orte_precondition_transports")
+    job = variables.get("PMIX_NAMESPACE") or variables.get("OMPI_MCA_ess_base_jobid", "")
+    # mpiexec's own host, which is rank 0's unless the host list starts elsewhere.
+    origins = re.findall(r"\d+\.\d+\.\d+\.\d+", variables.get("OMPI_MCA_orte_hnp_uri", ""))
+    origin = next((address for address in origins if not address.startswith("127.")), None)
+    together = variables.get("OMPI_COMM_WORLD_LOCAL_SIZE") == str(tasks)
+    return Launch(
+        launcher="mpiexec",
+        task=_count(variables, "OMPI_COMM_WORLD_RANK"),
+        tasks=tasks,
+        job=job,
+        meeting=None if together else _mpi_meeting(variables, job, origin),
+        token=token,
+    )
+
+
+def _mpich(variables: Variables) -> Launch | None:
+    if not {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"} <= variables.keys():
+        return None
+    tasks, job = _count(variables, "PMI_SIZE"), variables.get("SLURM_JOB_ID", "mpich")
+    together = variables["MPI_LOCALNRANKS"] == str(tasks)
+    return Launch(
+        launcher="mpiexec",
+        task=_count(variables, "PMI_RANK"),
+        tasks=tasks,
+        job=job,
+        meeting=None if together else _mpi_meeting(variables, job, None),
+    )
+
+
+def _mpi_meeting(variables: Variables, job: str, origin: str | None) -> Endpoint | None:
+    """MPI tells no rank where rank 0 is."""
+    allocated = variables.get("SLURM_JOB_NODELIST")
+    host = variables.get("MASTER_ADDR") or (allocated and first_slurm_host(allocated)) or origin
+    if not host and "TRAINMARK_LEADER" not in variables:
+        raise InputError(
+            "this mpiexec does not say where rank 0 runs. "
+            "Give every rank TRAINMARK_LEADER=HOST:PORT, with rank 0's host."
+        )
+    return (host, _derived_port(job)) if host else None
+
+
+def _slurm(variables: Variables) -> Launch | None:
+    # A batch script has SLURM_PROCID too, but only srun makes a step.
+    if not {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_STEP_NODELIST"} <= variables.keys():
+        return None
+    job = f"{variables.get('SLURM_JOB_ID')}.{variables.get('SLURM_STEP_ID')}"
+    host = variables.get("MASTER_ADDR") or first_slurm_host(variables["SLURM_STEP_NODELIST"])
+    return Launch(
+        launcher="srun",
+        task=_count(variables, "SLURM_PROCID"),
+        tasks=_count(variables, "SLURM_STEP_NUM_TASKS"),
+        job=job,
+        meeting=None
+        if variables.get("SLURM_STEP_NUM_NODES") == "1"
+        else (host, _derived_port(job)),
+    )
+
+
+def first_slurm_host(hosts: str) -> str:
+    """node[07-09,12],big1 starts with node07."""
+    return re.sub(r"\[(\d+)[^\]]*\]", r"\1", hosts).partition(",")[0]
+
+
+def _tf_config(variables: Variables) -> Launch | None:
+    try:
+        config = json.loads(variables.get("TF_CONFIG") or "{}")
+        cluster = config.get("cluster")
+        if not cluster:
+            return None
+        chief, workers, servers = (list(cluster.get(role, ())) for role in _TF_ROLES)
+        places = [(role, n) for role in _TF_ROLES for n in range(len(cluster.get(role, ())))]
+        task = places.index((config["task"]["type"], int(config["task"]["index"])))
+        first = _endpoint([*chief, *workers][0], "TF_CONFIG")
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise InputError(
+            'TF_CONFIG must be like {"cluster": {"worker": ["a:2222", "b:2222"]}, "task": '
+            '{"type": "worker", "index": 0}}, with this task among its chief, worker or ps.'
+        ) from None
+    return Launch(
+        launcher="TF_CONFIG",
+        task=task,
+        tasks=len(places),
+        servers=len(servers),
+        job=f"{first[0]}:{first[1]}",
+        meeting=first,
+        task_is_node=True,
+        leader_trains=not (chief and servers),
+        strategy="ps-async" if servers else "allreduce",
+    )
+
+
+def _paddle(variables: Variables) -> Launch | None:
+    endpoints = _paddle_endpoints(variables, "PADDLE_TRAINER_ENDPOINTS", "PADDLE_TRAINER_IPS")
+    if not endpoints:
+        return None
+    return Launch(
+        launcher="PADDLE_TRAINER_ID",
+        task=_count(variables, "PADDLE_TRAINER_ID"),
+        tasks=len(endpoints),
+        job=f"{endpoints[0][0]}:{endpoints[0][1]}",
+        meeting=endpoints[0],
+        task_is_node="PADDLE_TRAINER_ENDPOINTS" not in variables,
+    )
+
+
+def _paddle_servers(variables: Variables) -> Launch | None:
+    servers = _paddle_endpoints(variables, "PADDLE_PSERVERS_IP_PORT_LIST", "PADDLE_PSERVER_IPS")
+    if not servers:
+        return None
+    newer = "PADDLE_TRAINERS_NUM" in variables
+    trainers = _count(variables, "PADDLE_TRAINERS_NUM" if newer else "PADDLE_TRAINERS")
+    role = variables.get("PADDLE_TRAINING_ROLE") or variables.get("TRAINING_ROLE")
+    if role == "TRAINER":
+        task = _count({"PADDLE_TRAINER_ID": "0", **variables}, "PADDLE_TRAINER_ID")
+        if task >= trainers:
+            raise InputError(f"PADDLE_TRAINER_ID is {task}, and there are {trainers} trainers.")
+    elif role == "PSERVER":
+        host = variables.get("PADDLE_CURRENT_IP") or variables.get("POD_IP")
+        port = variables.get("PADDLE_PORT") or variables.get("PADDLE_PSERVER_PORT", _FLUID_PORT)
+        own = _endpoint(f"{host}:{port}", "PADDLE_CURRENT_IP") if servers[1:] else servers[0]
+        if own not in servers:
+            raise InputError(f"this server, {host}:{port}, is not in Paddle's list of servers.")
+        task = trainers + servers.index(own)
+    else:
+        raise InputError(f"PADDLE_TRAINING_ROLE must be PSERVER or TRAINER, not {role!r}.")
+    return Launch(
+        launcher="PADDLE_TRAINING_ROLE",
+        task=task,
+        tasks=trainers + len(servers),
+        servers=len(servers),
+        job=f"{servers[0][0]}:{servers[0][1]}",
+        # Trainers know only the servers' addresses.
+        meeting=servers[0],
+        greeter=trainers,
+        task_is_node=True,
+        strategy="ps",
+    )
+
+
+def _paddle_endpoints(variables: Variables, with_ports: str, without: str) -> list[Endpoint]:
+    name = with_ports if variables.get(with_ports) else without
+    suffix = "" if name == with_ports else f":{variables.get('PADDLE_PSERVER_PORT', _FLUID_PORT)}"
+    entries = filter(None, map(str.strip, variables.get(name, "").split(",")))
+    return [_endpoint(entry + suffix, name) for entry in entries]
+
+
+def _count(variables: Variables, name: str) -> int:
+    text = variables.get(name, "").strip()
+    if not re.fullmatch(r"[0-9]{1,9}", text):
+        raise InputError(f"{name} must be a whole number from 0, not {text!r}.")
+    return int(text)
+
+
+def _endpoint(text: str, where: str) -> Endpoint:
+    match = re.fullmatch(r"([\w.-]+):([0-9]{1,5})", text.strip(), re.ASCII)
+    if not match or not 0 < int(match[2]) < 65_535:
+        raise InputError(f"{where} must give HOST:PORT, not {text!r}.")
+    return match[1], int(match[2])
+
+
+def _derived_port(job: str) -> int:
+    return _DERIVED_PORTS[zlib.crc32(job.encode(errors="replace")) % len(_DERIVED_PORTS)]

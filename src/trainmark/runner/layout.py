@@ -1,0 +1,87 @@
+"""Which process of a case runs where, on which devices and with how many threads."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from trainmark.backends.catalog import FRAMEWORKS
+from trainmark.case import Case
+from trainmark.errors import InputError
+from trainmark.launch.addresses import choose_addresses
+from trainmark.launch.fleet import Fleet, Node
+from trainmark.launch.links import Link
+
+
+@dataclass(frozen=True)
+class Spot:
+    """One process. A server has no devices."""
+
+    link: Link
+    address: str
+    device_ids: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Layout:
+    # By rank, with the servers last.
+    spots: tuple[Spot, ...]
+    interface: str | None = None
+    ports: tuple[int, ...] | None = None
+
+    @property
+    def links(self) -> list[Link]:
+        return [spot.link for spot in self.spots]
+
+
+def lay_out(
+    case: Case, fleet: Fleet, interface: str | None, ports: tuple[int, ...] | None
+) -> Layout:
+    nodes = fleet.nodes[: case.nodes]
+    trainers = _replica_links(nodes, case.devices)
+    devices: list[tuple[int, ...]] = [(number,) for number in _device_numbers(case, trainers)]
+    shares = FRAMEWORKS[case.framework].shares_process and not case.servers
+    if shares and case.nodes == 1 and len(set(trainers)) == 1:
+        trainers, devices = trainers[:1], [sum(devices, ())]
+    holders = fleet.servers or nodes
+    servers = [holders[number % len(holders)].links[0] for number in range(case.servers)]
+    links = [*trainers, *servers]
+    places = (links, choose_addresses(links, interface), [*devices, *[()] * case.servers])
+    return Layout(tuple(Spot(*each) for each in zip(*places, strict=True)), interface, ports)
+
+
+def threads_per_replica(nodes: Sequence[Node], devices: int) -> int:
+    return max(1, int(cores_per_replica(nodes, devices)))
+
+
+def cores_per_replica(nodes: Sequence[Node], devices: int) -> float:
+    """The least that any replica has, since all get the same number of threads."""
+    surveys = [link.survey for link in _replica_links(nodes, devices)]
+    on_cores = Counter((survey.kernel, survey.cores) for survey in surveys)
+    in_group = Counter(survey.cgroup for survey in surveys)
+    shares = [len(survey.cores) / on_cores[survey.kernel, survey.cores] for survey in surveys]
+    shares += [survey.quota / in_group[survey.cgroup] for survey in surveys if survey.quota]
+    return min(shares)
+
+
+def _replica_links(nodes: Sequence[Node], devices: int) -> list[Link]:
+    return [
+        node.links[replica * len(node.links) // max(devices, len(node.links))]
+        for node in nodes
+        for replica in range(devices)
+    ]
+
+
+def _device_numbers(case: Case, links: Sequence[Link]) -> list[int]:
+    """Agents that see the same cards count on from each other, so that none is taken twice."""
+    taken: Counter[tuple[str, str]] = Counter()
+    numbers = []
+    for link in links:
+        view = (link.survey.kernel, link.survey.gpu_view)
+        numbers.append(taken[view])
+        taken[view] += 1
+    if case.device_ids and max(numbers) >= len(case.device_ids):
+        raise InputError(
+            "two of the hosts are one machine, so --device-ids would give them the same GPUs. "
+            "Choose the GPUs with CUDA_VISIBLE_DEVICES."
+        )
+    return [case.device_ids[number] for number in numbers] if case.device_ids else numbers

@@ -1,0 +1,153 @@
+"""Starts the processes of a case, and has them meet."""
+
+import contextlib
+import itertools
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from trainmark.backends.catalog import default_variables, required_variables
+from trainmark.backends.seat import Seat
+from trainmark.errors import CaseError
+from trainmark.launch.addresses import are_together, is_loopback
+from trainmark.launch.group import Placement, WorkerGroup
+from trainmark.launch.launchers import LAUNCHER_VARIABLE
+from trainmark.launch.messages import Program
+from trainmark.record import Environment
+from trainmark.runner.layout import Spot
+from trainmark.runner.plan import Planned
+from trainmark.runner.session import Session
+from trainmark.sensors.gpus import VISIBILITY_VARIABLES
+from trainmark.sensors.machine import relevant_variables
+from trainmark.worker import protocol
+
+_BIND_ATTEMPTS = 3
+_LOST_BIND = re.compile(
+    r"address already in use|EADDRINUSE|could not start gRPC server|failed to add port",
+    re.IGNORECASE,
+)
+# These describe the host that they are set on.
+_NOT_FORWARDED = re.compile(rf"{'|'.join(VISIBILITY_VARIABLES)}|LD_PRELOAD|.*_(HOME|PATH|VERSION)")
+
+
+@contextlib.contextmanager
+def start_case(
+    planned: Planned,
+    log: Path | None,
+    timeout: float | None,
+    on_tick: Callable[[], None] = lambda: None,
+) -> Iterator[Session]:
+    """With the framework loaded everywhere. Later ranks write their logs beside `log`."""
+    for attempt in itertools.count(1):
+        with contextlib.ExitStack() as stack:
+            group = stack.enter_context(_start_processes(planned, log))
+            session = Session(group, timeout)
+            session.on_tick = on_tick
+            try:
+                _load(session, planned)
+            except CaseError as error:
+                # Another program can take a port between its choice and the engine's use of it.
+                if attempt == _BIND_ATTEMPTS or not group.has_said(_LOST_BIND, error.reason):
+                    raise
+                group.kill()
+            else:
+                yield session
+                return
+
+
+def check_versions(hosts: Sequence[str], versions: Sequence[Mapping[str, str]]) -> None:
+    for host, found in zip(hosts, versions, strict=True):
+        for package, version in found.items():
+            if version != versions[0][package]:
+                raise CaseError(
+                    "failed",
+                    f"versions differ: {hosts[0]} has {package} {versions[0][package]}, and {host} "
+                    f"has {version}. Name matching environments with --python",
+                )
+
+
+@contextlib.contextmanager
+def _start_processes(planned: Planned, log: Path | None) -> Iterator[WorkerGroup]:
+    spots = planned.layout.spots
+    trainers = len(spots) - planned.case.servers
+    with contextlib.ExitStack() as stack:
+        links = dict.fromkeys(planned.layout.links)
+        hosts = {link: stack.enter_context(link.open()) for link in links}
+        placements = [
+            Placement(
+                hosts[spot.link],
+                _program(planned, spot),
+                log.with_stem(f"{log.stem}-rank{rank}") if log and rank else log,
+                server=None if spot.device_ids else rank - trainers,
+            )
+            for rank, spot in enumerate(spots)
+        ]
+        yield stack.enter_context(WorkerGroup(placements))
+
+
+def _program(planned: Planned, spot: Spot) -> Program:
+    case, layout = planned.case, planned.layout
+    variables = required_variables(case, len(spot.device_ids))
+    defaults = default_variables(case.framework, case.tuning)
+    interface = spot.link.survey.interfaces.get(spot.address)
+    if interface and layout.spots[1:]:
+        # Left alone, gloo listens wherever the host's name resolves. NCCL's own choice is sound.
+        engines = ["GLOO", "TP"] + ["NCCL"] * bool(layout.interface or is_loopback(spot.address))
+        chosen = variables if layout.interface else defaults
+        chosen |= {f"{engine}_SOCKET_IFNAME": interface for engine in engines}
+    if spot.link.starts_afresh:
+        defaults |= {
+            name: value
+            for name, value in relevant_variables(os.environ).items()
+            if not (_NOT_FORWARDED.fullmatch(name) or LAUNCHER_VARIABLE.fullmatch(name))
+        }
+    return Program(spot.link.interpreter(planned.python), variables, defaults, str(Path.cwd()))
+
+
+def _load(session: Session, planned: Planned) -> None:
+    case, spots = planned.case, planned.layout.spots
+    load = protocol.Load(case.framework, case.tuning)
+    if case.replicas > 1 or case.servers:
+        _meet(session, planned, load)
+    by_host: dict[str, Environment] = {}
+    for environment in session.ask_each([load] * len(spots), Environment):
+        by_host.setdefault(environment.host, environment)
+    session.environments = list(by_host.values())
+    session.tell({rank: protocol.Serve() for rank, spot in enumerate(spots) if not spot.device_ids})
+
+
+def _meet(session: Session, planned: Planned, load: protocol.Load) -> None:
+    case, layout = planned.case, planned.layout
+    orders = [
+        protocol.Reserve(
+            load=load,
+            address=spot.address,
+            ports=2 if case.servers and not rank else 1,
+            allowed=layout.ports,
+        )
+        for rank, spot in enumerate(layout.spots)
+    ]
+    reserved = session.ask_each(orders, protocol.Reserved)
+    check_versions([link.name for link in layout.links], [each.versions for each in reserved])
+    pairs = zip(layout.spots, reserved, strict=True)
+    endpoints = [[f"{spot.address}:{port}" for port in each.ports] for spot, each in pairs]
+    own = tuple(each[0] for each in endpoints)
+    trainers = len(own) - case.servers
+    joins = [
+        protocol.Join(
+            Seat(
+                strategy=case.strategy,
+                rank=rank,
+                trainers=own[:trainers],
+                servers=own[trainers:],
+                spare=endpoints[0][1] if case.servers else None,
+                device_ids=spot.device_ids or (0,),
+                meeting_file=reserved[0].meeting_file if are_together(layout.links) else None,
+            ),
+            case.device if spot.device_ids else "cpu",
+            case.threads * max(1, len(spot.device_ids)),
+        )
+        for rank, spot in enumerate(layout.spots)
+    ]
+    session.ask_each(joins, protocol.Done)

@@ -1,0 +1,46 @@
+"""What a worker does to its surroundings before it meets the others."""
+
+import contextlib
+import os
+import socket
+from collections.abc import Sequence
+from pathlib import Path
+
+from trainmark.backends.seat import Seat
+from trainmark.errors import CaseError
+
+_NO_PROXY = ("no_proxy", "NO_PROXY", "no_grpc_proxy")
+_held: set[int] = set()
+
+
+def reserve_port(address: str, allowed: Sequence[int] | None) -> socket.socket:
+    """Bound and not listening: nobody else is given the port, and the engine can still take it."""
+    candidates = range(allowed[0], allowed[1] + 1) if allowed else [0]
+    # The second pass accepts ports that only the last repeat's closed connections still hold.
+    for shared in (False, True):
+        for port in candidates:
+            holder = socket.socket()
+            holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, shared)
+            with contextlib.suppress(OSError):
+                if not (shared and port in _held):
+                    # Some engines listen on every interface, so it must be free on all.
+                    holder.bind(("", port))
+                    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, True)
+                    _held.add(holder.getsockname()[1])
+                    return holder
+            holder.close()
+    raise CaseError("failed", f"no port is free on {address}; widen --ports")
+
+
+def bypass_proxies(seat: Seat) -> None:
+    """gRPC would send its traffic to a proxy, even on one host. A user's downloads still may."""
+    peers = {endpoint.rpartition(":")[0] for endpoint in (*seat.trainers, *seat.servers)}
+    for name in _NO_PROXY:
+        listed = [os.environ.get(name), "localhost", *sorted(peers)]
+        os.environ[name] = ",".join(filter(None, listed))
+
+
+def scratch_folder() -> Path:
+    folder = Path(os.environ["TRAINMARK_SCRATCH"])
+    folder.mkdir(mode=0o700, exist_ok=True)
+    return folder
