@@ -22,7 +22,7 @@ class Cluster:
         spec = tf.train.ClusterSpec(jobs)
         config = tf.compat.v1.ConfigProto(
             intra_op_parallelism_threads=threads,
-            inter_op_parallelism_threads=threads,
+            inter_op_parallelism_threads=tf.config.threading.get_inter_op_parallelism_threads(),
             device_count={"GPU": int(device == "gpu")},
         )
         if device == "gpu":

@@ -113,7 +113,9 @@ def _initialise(seat: Seat, device: Device, threads: int) -> str:
     """Settings that TensorFlow takes only once, before its first operation."""
     tf.config.threading.set_intra_op_parallelism_threads(threads)
     # Left alone, this second pool takes every core of the machine, whatever the limit.
-    tf.config.threading.set_inter_op_parallelism_threads(threads)
+    # A served worker's loop over its steps holds one of its threads, and only waits.
+    waiting = bool(seat.servers) and not seat.is_server
+    tf.config.threading.set_inter_op_parallelism_threads(threads + waiting)
     if device == "cpu":
         tf.config.set_visible_devices([], "GPU")
         if seat.device_ids[1:]:

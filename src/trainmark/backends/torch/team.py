@@ -36,6 +36,8 @@ class Team:
                 # A synchronous push holds a thread until every trainer has pushed.
                 num_worker_threads=len(seat.trainers) + _SPARE_RPC_THREADS,
                 rpc_timeout=_A_DAY,
+                # The shared-memory transport polls without rest, and takes a core from training.
+                _transports=["ibv", "uv"],
             )
             rpc.init_rpc(str(seat.rank), None, seat.rank, seat.ranks, options)
 
