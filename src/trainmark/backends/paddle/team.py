@@ -1,10 +1,14 @@
 """Paddle's process groups, on gloo or NCCL."""
 
 import os
+import socket
+from collections.abc import Sequence
 from typing import Any
 
 import paddle
 from paddle import distributed
+from paddle.base import core
+from paddle.distributed.collective import _set_default_store
 
 from trainmark.backends.seat import Seat
 from trainmark.case import Device
@@ -27,12 +31,12 @@ class Team:
         distributed.init_parallel_env()
         self._trainers: Any = None
         if seat.servers:
-            trainers = list(range(len(seat.trainers)))
-            self._trainers = distributed.new_group(trainers)
-            self.servers = distributed.new_group(list(seat.server_ranks))
+            trainers = range(len(seat.trainers))
+            self._trainers = self._group(trainers)
+            self.servers = self._group(seat.server_ranks)
             # `send` and `recv` hang on a group of more than two.
             self.pairs = {
-                (trainer, server): distributed.new_group([trainer, server])
+                (trainer, server): self._group([trainer, server])
                 for trainer in trainers
                 for server in seat.server_ranks
             }
@@ -43,6 +47,23 @@ class Team:
             token = token if self._uses_nccl else token.cpu()
             distributed.all_reduce(token, group=self._trainers)
             token.item()
+
+    def _group(self, ranks: Sequence[int]) -> Any:
+        """With a store of its own: in a shared one, gloo would read an earlier group's addresses."""
+        common = core.create_or_get_global_tcp_store()
+        if self.seat.rank in ranks and len(ranks) > 1:
+            is_first, key = self.seat.rank == ranks[0], f"store of {list(ranks)}"
+            if is_first:
+                with socket.socket() as free:
+                    free.bind(("", 0))
+                    port = free.getsockname()[1]
+                common.set(key, f"{self.seat.address}:{port}")
+            common.wait(key)
+            address, _, port = common.get(key).decode().partition(":")
+            _set_default_store(core.TCPStore(address, int(port), is_first, len(ranks)))
+        group = distributed.new_group(list(ranks))
+        _set_default_store(common)
+        return group
 
 
 class Replicated(paddle.DataParallel):
