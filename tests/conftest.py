@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 from support import commands
+from support.hosts import SSHD, Hosts, require
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -22,10 +23,21 @@ def background():
     """Starts the command, and ends it and its descendants if the test did not."""
     started = []
 
-    def start(*arguments):
-        started.append(commands.Background(*arguments))
+    def start(*arguments, **options):
+        started.append(commands.Background(*arguments, **options))
         return started[-1]
 
     yield start
     for command in started:
         command.clean_up()
+
+
+@pytest.fixture
+def hosts(tmp_path_factory):
+    require(SSHD, "ssh", "ip", "unshare", "nsenter", root=True)
+    pair = Hosts(tmp_path_factory.mktemp("hosts"))
+    try:
+        pair.start()
+        yield pair
+    finally:
+        pair.stop()

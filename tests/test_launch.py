@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from support.commands import sabotaged_python, wait_until
 from support.records import CASE
 from trainmark import wire
+from trainmark.backends.catalog import required_variables
 from trainmark.data.dataset import synthetic_dataset
 from trainmark.errors import CaseError
 from trainmark.launch.group import Placement, WorkerGroup
@@ -20,10 +21,12 @@ from trainmark.launch.messages import BOOT_SCRIPT, Program
 from trainmark.record import Environment
 from trainmark.runner.options import Options, parse_options
 from trainmark.runner.plan import make_plan
-from trainmark.runner.session import Session, open_session, program_for
+from trainmark.runner.session import Session, open_session
 from trainmark.runner.subjects import find_card
 from trainmark.runner.turns import alternate
 from trainmark.worker import protocol
+
+PROGRAM = Program(sys.executable, required_variables(CASE))
 
 
 def build(session, framework):
@@ -45,8 +48,7 @@ def test_messages_survive_the_wire(text, numbers):
 
 
 def test_two_live_workers_take_turns_at_the_same_training():
-    program = program_for(CASE, sys.executable)
-    with open_session(program, None, None) as first, open_session(program, None, None) as second:
+    with open_session(PROGRAM, None) as first, open_session(PROGRAM, None) as second:
         build(first, "paddle")
         build(second, "torch")
         ours, theirs = alternate(first, second, steps=2, rounds=1)
@@ -62,7 +64,7 @@ def test_an_agent_serves_over_tcp_and_ends_when_the_connection_drops():
         agent = subprocess.Popen([sys.executable, BOOT_SCRIPT, "agent"], stdin=far, stdout=far)
     with agent, near, near.makefile("wb", buffering=0) as outgoing:
         host = Host("node-b", near.makefile("rb"), outgoing)
-        with WorkerGroup([Placement(host, program_for(CASE, sys.executable))]) as group:
+        with WorkerGroup([Placement(host, PROGRAM)]) as group:
             try:
                 session = Session(group, None)
                 build(session, "paddle")
@@ -72,7 +74,7 @@ def test_an_agent_serves_over_tcp_and_ends_when_the_connection_drops():
                 wait_until(lambda: worker.status() == psutil.STATUS_STOPPED)
             finally:
                 near.shutdown(socket.SHUT_WR)
-            assert agent.wait(10) == 0
+            assert agent.wait(10) == 1
             assert not worker.is_running()
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import socket
 import subprocess
 import sys
 import textwrap
@@ -42,6 +43,25 @@ def sabotaged_python(code):
     return str(path)
 
 
+def on_rank(rank, statement, method="train"):
+    """Code for `sabotaged_python`: that rank's job does this whenever the method is called."""
+    return f"""
+    import os, signal, time
+    from trainmark.worker.job import Job
+    original = Job.{method}
+    def faulty(self, *arguments):
+        if self._setup.seat.rank == {rank}:
+            {statement}
+        return original(self, *arguments)
+    Job.{method} = faulty
+    """
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
 def wait_until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
@@ -58,18 +78,25 @@ def is_alive(process):
 
 
 class Background:
-    def __init__(self, *arguments):
+    def __init__(self, *arguments, prefix=(), as_json=True, **variables):
         self._seen = set()
-        with Path("stdout").open("w") as stdout, Path("stderr").open("w") as stderr:
+        name = f"command-{len(list(Path().glob('command-*.out')))}"
+        self.stdout, self.stderr = Path(f"{name}.out"), Path(f"{name}.err")
+        with self.stdout.open("w") as stdout, self.stderr.open("w") as stderr:
             self.process = subprocess.Popen(
-                [TRAINMARK, *map(str, arguments), "--json"],
+                [*prefix, TRAINMARK, *map(str, arguments), *(["--json"] if as_json else [])],
+                env={**os.environ, **variables},
                 stdout=stdout,
                 stderr=stderr,
                 start_new_session=True,
             )
 
     def await_text(self, text):
-        wait_until(lambda: text in Path("stderr").read_text())
+        wait_until(lambda: text in self.stderr.read_text())
+
+    def await_file(self, name):
+        wait_until(lambda: Path(name).exists() or self.process.poll() is not None)
+        assert Path(name).exists(), self.stdout.read_text() + self.stderr.read_text()
 
     def descendants(self):
         found = psutil.Process(self.process.pid).children(recursive=True)
@@ -81,7 +108,7 @@ class Background:
 
     def finish(self):
         status = self.process.wait(300)
-        return status, json.loads(Path("stdout").read_text())["results"]
+        return status, json.loads(self.stdout.read_text())["results"]
 
     def clean_up(self):
         self.process.kill()

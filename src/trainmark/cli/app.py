@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from importlib import import_module
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -93,7 +94,7 @@ def run(
     MODELS and each LIST take commas, and the run is their product:
     trainmark run lenet,resnet20 --framework torch,jax --batch-size 32,64
     """
-    _perform("run", locals())
+    _perform("commands.run", locals())
 
 
 @app.command()
@@ -132,7 +133,7 @@ def verify(
     Trains each model (default: all) for a few steps at batch 4, and compares losses and weights
     with a float64 reference.
     """
-    _perform("verify", locals())
+    _perform("commands.verify", locals())
 
 
 @app.command()
@@ -146,13 +147,13 @@ def show(
     json: flags.Json = False,
 ) -> None:
     """Print stored results; --label and --framework filter them."""
-    _perform("show", locals())
+    _perform("commands.show", locals())
 
 
 @app.command("list")
 def list_models(json: flags.Json = False) -> None:
     """List the built-in models."""
-    _perform("list_models", locals())
+    _perform("commands.list_models", locals())
 
 
 @app.command()
@@ -163,7 +164,33 @@ def doctor(
     json: flags.Json = False,
 ) -> None:
     """Show the frameworks and devices found, and what to fix."""
-    _perform("doctor", locals())
+    _perform("commands.doctor", locals())
+
+
+@app.command(context_settings={"ignore_unknown_options": True})
+def manifest(
+    scheduler: Annotated[str, typer.Argument(metavar="slurm|kubernetes")],
+    command: flags.Command = None,
+    nodes: flags.JobNodes = None,
+    devices: flags.JobDevices = None,
+    servers: flags.Servers = None,
+    gpus: flags.Gpus = None,
+    cpus: flags.Cpus = None,
+    memory: flags.Memory = None,
+    time: flags.Time = None,
+    partition: flags.Partition = None,
+    account: flags.Account = None,
+    image: flags.Image = None,
+    volume: flags.Volume = None,
+    setup: flags.Setup = None,
+    name: flags.Name = None,
+    output: flags.Output = None,
+) -> None:
+    """Write an sbatch script or a Kubernetes Job that runs a trainmark command.
+
+    trainmark manifest slurm --partition gpu -- run resnet50 --nodes 1,2,4 --devices 8
+    """
+    _perform("manifest.manifest", locals())
 
 
 data_app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Prepare data sets.")
@@ -179,19 +206,38 @@ def pack(
     json: flags.Json = False,
 ) -> None:
     """Write an image data set as shuffled TFRecord shards."""
-    _perform("pack", locals())
+    _perform("commands.pack", locals())
+
+
+def command_names() -> list[str]:
+    return list(_commands())
+
+
+def read_flags(words: list[str]) -> dict[str, Any]:
+    """Every flag of the command that these words make, with its value. Nothing is run."""
+    command = _commands()[words[0]]
+    try:
+        return dict(command.make_context(words[0], words[1:]).params)
+    except Exception as error:
+        if not hasattr(error, "format_message"):  # typer does not export its parser's errors.
+            raise
+        raise InputError(f"in `{words[0]}`: {error.format_message()}") from None
+
+
+def _commands() -> dict[str, Any]:
+    root: Any = typer.main.get_command(app)
+    return dict(root.commands)
 
 
 def _perform(command: str, arguments: dict[str, Any]) -> NoReturn:
     given = {name: value for name, value in arguments.items() if value not in (None, [])}
-    as_json = given.pop("json")
+    as_json = given.pop("json", False)
     # Also where the shell started this process with SIGINT ignored, as it does for `&`.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     try:
-        from trainmark.cli import commands
-
-        status = getattr(commands, command)(given, as_json)
+        module, _, function = command.partition(".")
+        status = getattr(import_module(f"trainmark.cli.{module}"), function)(given, as_json)
         sys.stdout.flush()
     except InputError as error:
         print(f"trainmark: {error}", file=sys.stderr)

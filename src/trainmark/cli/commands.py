@@ -1,8 +1,6 @@
 """What each command does with its options. Each returns the exit status."""
 
 import dataclasses
-import json
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +9,7 @@ from trainmark.analysis.results import Result, assemble
 from trainmark.cli import tables
 from trainmark.cli.app import INTERRUPTED
 from trainmark.cli.display import counting_display, progress_display
+from trainmark.cli.output import print_json, tell
 from trainmark.data.check import check_dataset
 from trainmark.data.pack import pack as pack_dataset
 from trainmark.errors import InputError
@@ -25,9 +24,6 @@ from trainmark.runner.sweep import run_sweep
 from trainmark.runner.verify import verify_models
 from trainmark.store import Store
 
-# Of the printed documents, which only ever gain fields. Stored records have a version of their own.
-_JSON_FORMAT = 1
-
 
 def run(given: dict[str, Any], as_json: bool) -> int:
     options = parse_options(given)
@@ -36,13 +32,13 @@ def run(given: dict[str, Any], as_json: bool) -> int:
     if outcome is None:
         return 0
     if not options.dry_run and not as_json:
-        _tell("")
+        tell("")
     _print_results(outcome.results, as_json)
     if outcome.interrupted:
-        _tell(f"Interrupted. Finished repeats are in {options.results}; --resume runs the rest.")
+        tell(f"Interrupted. Finished repeats are in {options.results}; --resume runs the rest.")
         return INTERRUPTED
     if not options.dry_run and outcome.all_saved:
-        _tell(f"\nSaved in {options.results}")
+        tell(f"\nSaved in {options.results}")
     statuses = {result.status for result in outcome.results} - {"unsupported"}
     return 0 if statuses in ({"ok"}, {"planned"}) and outcome.all_saved else 1
 
@@ -54,7 +50,7 @@ def verify(given: dict[str, Any], as_json: bool) -> int:
     if verifications is None:
         return 0
     if as_json:
-        _print_json(results=[verification.to_dict() for verification in verifications])
+        print_json(results=[verification.to_dict() for verification in verifications])
     else:
         tables.print_verifications(stdout_console(), verifications)
     return 0 if all(verification.passed for verification in verifications) else 1
@@ -66,7 +62,7 @@ def show(given: dict[str, Any], as_json: bool) -> int:
             raise InputError("name the folder once: as DIR or with --results.")
         given["results"] = given.pop("folder")
     options = parse_options(given)
-    records = Store(options.results).read(lambda message: _tell(f"warning: {message}"))
+    records = Store(options.results).read(lambda message: tell(f"warning: {message}"))
     results = [
         result
         for result in assemble(records)
@@ -74,7 +70,7 @@ def show(given: dict[str, Any], as_json: bool) -> int:
         and (not options.framework or result.case.framework in options.framework)
     ]
     if not results:
-        _tell(f"No {'matching ' if records else ''}results in {options.results}.")
+        tell(f"No {'matching ' if records else ''}results in {options.results}.")
     _print_results(results, as_json)
     return 0
 
@@ -96,7 +92,7 @@ def list_models(given: dict[str, Any], as_json: bool) -> int:
         for model in MODELS.values()
     ]
     if as_json:
-        _print_json(models=[dataclasses.asdict(model) for model in models])
+        print_json(models=[dataclasses.asdict(model) for model in models])
     else:
         tables.print_models(stdout_console(), models)
     return 0
@@ -106,7 +102,7 @@ def doctor(given: dict[str, Any], as_json: bool) -> int:
     options = parse_options(given)
     diagnosis = diagnose(options)
     if as_json:
-        _print_json(**dataclasses.asdict(diagnosis))
+        print_json(**dataclasses.asdict(diagnosis))
     else:
         tables.print_diagnosis(stdout_console(), diagnosis)
     working = {state.name for state in diagnosis.frameworks if state.version}
@@ -123,7 +119,7 @@ def pack(given: dict[str, Any], as_json: bool) -> int:
             dataset, Path(given["destination"]).expanduser(), shards, seed, advance
         )
     if as_json:
-        _print_json(**dataclasses.asdict(packed))
+        print_json(**dataclasses.asdict(packed))
     else:
         print(
             f"{given['destination']}: {packed.train_samples:,} training samples in "
@@ -135,14 +131,6 @@ def pack(given: dict[str, Any], as_json: bool) -> int:
 
 def _print_results(results: Sequence[Result], as_json: bool) -> None:
     if as_json:
-        _print_json(results=[result.to_dict() for result in results])
+        print_json(results=[result.to_dict() for result in results])
     else:
         print_results(stdout_console(), results)
-
-
-def _print_json(**content: Any) -> None:
-    print(json.dumps({"format": _JSON_FORMAT, **content}, indent=2, allow_nan=False))
-
-
-def _tell(message: str) -> None:
-    print(message, file=sys.stderr)

@@ -49,7 +49,7 @@ class Team:
             token.item()
 
     def _group(self, ranks: Sequence[int]) -> Any:
-        """With a store of its own: in a shared one, gloo would read an earlier group's addresses."""
+        """With its own store: in a shared one, gloo reads an earlier group's addresses."""
         common = core.create_or_get_global_tcp_store()
         if self.seat.rank in ranks and len(ranks) > 1:
             is_first, key = self.seat.rank == ranks[0], f"store of {list(ranks)}"

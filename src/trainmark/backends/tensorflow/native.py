@@ -1,5 +1,6 @@
 """A user's own Keras model."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -31,9 +32,15 @@ class TensorFlowNativeTrainer(TensorFlowTrainer):
         native = self._native
         if native.step and self.setup.compiled:
             raise CaseError("unsupported", "XLA cannot compile an own 'step' over several replicas")
-        if native.loss and not native.model.built:
-            first = native.batch if native.loader is None else next(iter(native.loader))
-            tf.function(self._own_loss).get_concrete_function(feeder.place(first))
+        if not native.model.built:
+            first = feeder.place(
+                native.batch if native.loader is None else next(iter(native.loader))
+            )
+            if native.loss:
+                self._own_loss(first)
+            else:
+                with contextlib.suppress(Exception):  # Only a guess at what the model takes.
+                    native.model(tf.nest.flatten(first)[0])
         if not native.model.built:
             raise CaseError("unsupported", "with an own 'step', replicas need a built model")
         self._optimizer.build(self._model.trainable_variables)

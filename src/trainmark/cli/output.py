@@ -1,0 +1,42 @@
+"""Where a command's product goes: stdout or a file. Messages go to stderr."""
+
+import json
+import secrets
+import sys
+from pathlib import Path
+from typing import Any
+
+from trainmark.errors import InputError
+
+# Of the printed documents, which only ever gain fields. Stored records have a version of their own.
+_JSON_FORMAT = 1
+
+
+def print_json(**content: Any) -> None:
+    print(json.dumps({"format": _JSON_FORMAT, **content}, indent=2, allow_nan=False))
+
+
+def tell(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def write_text(text: str, file: str | None) -> None:
+    """An older file stays whole until the new one is."""
+    if file in (None, "-"):
+        sys.stdout.write(text)
+        return
+    path, content = Path(str(file)).expanduser(), text.encode(errors="replace")
+    try:
+        if path.exists() and not path.is_file():  # Such as /dev/stdout.
+            path.write_bytes(content)
+            return
+        path = path.resolve()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f".{secrets.token_hex(8)}.partial")
+        try:
+            draft.write_bytes(content)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write {file}: {error.strerror}.") from None
