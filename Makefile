@@ -25,6 +25,7 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/controller_cost.py
 	$(BIN)/python benchmarks/against_plain_scripts.py
 	$(BIN)/python benchmarks/input_pipelines.py
+	$(BIN)/python benchmarks/scaling.py
 
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "trainmark needs Python 3.11 or newer: make PYTHON=python3.11")'

@@ -23,8 +23,10 @@ from trainmark.sensors.machine import relevant_variables
 from trainmark.worker import protocol
 
 _BIND_ATTEMPTS = 3
+# Paddle's store gives no message of its own, but aborts inside libuv.
 _LOST_BIND = re.compile(
-    r"address already in use|EADDRINUSE|could not start gRPC server|failed to add port",
+    r"address already in use|EADDRINUSE|could not start gRPC server|failed to add port"
+    r"|uv__finish_close",
     re.IGNORECASE,
 )
 # These describe the host that they are set on.

@@ -136,7 +136,9 @@ class _Comparison:
     def _advance_reference(self, steps: int) -> None:
         while len(self._expected_losses) < steps:
             losses = self._reference.step(next(self._reference_batches), self._own[0])
-            self._expected_losses.append(float(np.mean([losses[each] for each in self._own])))
+            # `fit` reports the mean over every replica, and a loop over the process's own.
+            seen = losses if self._setup.mode == "fit" else [losses[each] for each in self._own]
+            self._expected_losses.append(float(np.mean(seen)))
             self._heartbeat()
 
     def _train(self, setup: Setup, steps: int) -> tuple[list[float], Weights, int]:
