@@ -10,14 +10,12 @@ from hypothesis import strategies as st
 
 import trainmark
 from support.commands import BRIEF_FLAGS, cli, cli_json, free_port
-from support.hosts import require
+from support.hosts import CONFINED, require
 from trainmark.errors import InputError
 from trainmark.launch.launchers import find_launch, first_slurm_host
 
 RUN = ["run", "lenet", *BRIEF_FLAGS]
 TOKEN = {"TRAINMARK_TOKEN": "shared"}
-# The launchers listen on every interface, so they get a network that has only loopback.
-CONFINED = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
 @pytest.mark.hosts

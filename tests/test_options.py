@@ -1,6 +1,4 @@
 import contextlib
-import dataclasses
-import inspect
 from pathlib import Path
 
 import pytest
@@ -12,9 +10,9 @@ from support.commands import cli, cli_json
 from support.datasets import write_idx
 from trainmark import api
 from trainmark.cli import app
-from trainmark.runner.options import Options, parse_options
+from trainmark.runner.options import PARSERS, Options, parse_options
 
-OPTIONS = {option.name for option in dataclasses.fields(Options)}
+OPTIONS = set(PARSERS)
 
 
 def plan(models="lenet", **options):
@@ -22,9 +20,9 @@ def plan(models="lenet", **options):
 
 
 def test_every_front_end_offers_every_option():
-    assert set(inspect.signature(app.run).parameters) - {"json"} == OPTIONS
+    assert set(app.read_flags(["run"])) - {"json"} == OPTIONS
     assert api._RunOptions.__optional_keys__ | {"models"} == OPTIONS
-    verify_flags = set(inspect.signature(app.verify).parameters) - {"json", "models"}
+    verify_flags = set(app.read_flags(["verify"])) - {"json", "models"}
     assert api._VerifyOptions.__optional_keys__ == verify_flags
 
 

@@ -214,14 +214,15 @@ def test_two_runs_at_once_share_a_range_of_ports_of_which_the_first_is_taken(bac
 def test_a_port_that_is_lost_before_its_use_is_replaced():
     steal = """
     import pathlib, socket
-    from trainmark.backends.paddle.runtime import PaddleRuntime
-    join = PaddleRuntime.join
-    def robbed(self, seat, *rest):
-        if seat.rank == 0 and not pathlib.Path("stolen").exists():
+    from trainmark.worker.main import Worker
+    reserve = Worker._reserve
+    def robbed(self, order):
+        reserved = reserve(self, order)
+        if not pathlib.Path("stolen").exists():
             pathlib.Path("stolen").touch()
-            self.thief = socket.create_server(("127.0.0.1", int(seat.endpoint.split(":")[1])))
-        join(self, seat, *rest)
-    PaddleRuntime.join = robbed
+            self.thief = socket.create_server(("127.0.0.1", reserved.ports[0]))
+        return reserved
+    Worker._reserve = robbed
     """
     python = {"paddle": sabotaged_python(steal)}
     (result,) = trainmark.run("lenet", framework="paddle", devices=2, python=python, **BRIEFLY)

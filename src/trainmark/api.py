@@ -9,9 +9,10 @@ from trainmark.analysis.results import Result, assemble
 from trainmark.errors import unknown_name
 from trainmark.runner.options import parse_options
 from trainmark.runner.progress import Observer
-from trainmark.runner.sweep import run_sweep
+from trainmark.runner.sweep import run_suite
 from trainmark.runner.verify import Verification, verify_models
 from trainmark.store import DEFAULT_FOLDER, Store
+from trainmark.suites.catalog import find_suite
 
 __all__ = ["Result", "Verification", "load", "run", "verify"]
 
@@ -65,6 +66,7 @@ class _RunOptions(_VerifyOptions, total=False):
     loss_scale: float | str
     results: _Path
     label: str
+    post: str
     resume: bool
     dry_run: bool
 
@@ -74,14 +76,14 @@ class _Warner(Observer):
         warnings.warn(message, stacklevel=2)
 
 
-def run(models: _Names | None = None, **options: Unpack[_RunOptions]) -> list[Result]:
-    """Measure and store every case. Options are the command's flags, with underscores.
+def run(models: _Names | _Path | None = None, **options: Unpack[_RunOptions]) -> list[Result]:
+    """Measure and store models, or a suite. Options are the command's flags, with underscores.
 
     A case that fails is returned with its status and reason. Bad input raises `InputError`.
     On Ctrl-C, finished repeats are already stored, and `KeyboardInterrupt` is raised.
     Under a launcher, ranks other than 0 return an empty list.
     """
-    outcome = run_sweep(parse_options({"models": models, **options}), _Warner())
+    outcome = run_suite(find_suite({"models": models, **options}), _Warner())
     if outcome and outcome.interrupted:
         raise KeyboardInterrupt
     return outcome.results if outcome else []

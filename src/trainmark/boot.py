@@ -1,4 +1,4 @@
-"""Starts an agent or a worker anywhere: `python boot.py agent [bound] | worker DESCRIPTOR`.
+"""Starts a process anywhere: `python boot.py agent [CONSOLE] | worker|sampler SOCKET`.
 
 It loads this package alone. Putting its parent folder on the path would expose every package
 installed beside it. The syntax here is old on purpose, so that an old Python can say it is too old.
@@ -28,12 +28,16 @@ def _boot(role: str, *arguments: str) -> None:
         sys.exit(f"trainmark needs Python 3.11 or newer, and {sys.executable} is older")
     _load_package()
     if role == "agent":
-        if "bound" in arguments:  # Its stream would stay open without the process that started it.
+        # It serves a launcher's task, and its stream would stay open without that process.
+        if arguments:
             ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
-        importlib.import_module("trainmark.launch.agent").main()
+        importlib.import_module("trainmark.launch.agent").main(*map(int, arguments))
         return
     # If the agent is killed outright, the kernel ends this worker too.
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if role == "sampler":
+        importlib.import_module("trainmark.sensors.sampler").main(int(arguments[0]))
+        return
     if not importlib.util.find_spec("numpy"):
         sys.exit(f"NumPy is not installed for {sys.executable}; a worker needs it and a framework")
     importlib.import_module("trainmark.worker.main").main(int(arguments[0]))

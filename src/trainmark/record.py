@@ -1,13 +1,17 @@
 """The outcome of one repeat. These classes are the stored format: see docs/results.md."""
 
-import math
+import re
 from dataclasses import dataclass, field
-from typing import Literal
+from datetime import datetime
+from typing import ClassVar, Literal
 
 from trainmark.case import Case
 from trainmark.errors import Status
+from trainmark.readings import HostReading
 
 FORMAT = 1
+_ID = re.compile(r"\w[\w.-]{0,199}", re.ASCII)
+_YEARS = (1970, 9000)
 
 Setting = bool | int | float | str | None
 
@@ -19,7 +23,7 @@ class Window:
     steps: int
     samples: int
     seconds: float
-    cpu_seconds: float
+    cpu_seconds: float | None
     # None where only the input pipeline ran.
     first_loss: float | None = None
     mean_loss: float | None = None
@@ -32,7 +36,7 @@ class Window:
     compilations: int = 0
 
     def __post_init__(self) -> None:
-        if not (self.steps > 0 and self.samples > 0 and 0 < self.seconds < math.inf):
+        if not (0 < self.steps < 1e18 and 0 < self.samples < 1e18 and 1e-9 < self.seconds < 1e9):
             raise ValueError("a window needs steps, samples and seconds above 0")
 
     @property
@@ -89,6 +93,8 @@ class Environment:
     cpus: int
     memory_bytes: int
     gpus: tuple[str, ...]
+    # Whether the first of them has that format.
+    tf32: bool = False
     python: str
     versions: dict[str, str]
     variables: dict[str, str]
@@ -126,6 +132,8 @@ class Record:
     created: str
     label: str | None
     case: Case
+    # The fields of the case that the machine decided, and not the user.
+    automatic: tuple[str, ...] = ()
     workload: Workload | None
     status: Status
     reason: str | None = None
@@ -141,10 +149,20 @@ class Record:
     environment: Environment | None = None
     other_environments: tuple[Environment, ...] = ()
     ranks: tuple[Rank, ...] = ()
+    sensors: tuple[HostReading, ...] = ()
     warnings: tuple[str, ...] = ()
     log: str | None = None
     profile: str | None = None
 
+    # Tells the store's reader to refuse what JSON cannot hold.
+    __pydantic_config__: ClassVar[dict[str, bool]] = {"allow_inf_nan": False}
+
     def __post_init__(self) -> None:
-        if self.status == "ok" and not (self.warmup and self.windows):
-            raise ValueError("an ok record needs its first step and its timed windows")
+        if not _ID.fullmatch(self.id):
+            raise ValueError("its id must be fit for a file's name")
+        if not _YEARS[0] < datetime.fromisoformat(self.created).year < _YEARS[1]:
+            raise ValueError("its date is out of range")
+        if min(self.case.devices, self.case.nodes, self.case.batch_size) < 1:
+            raise ValueError("its case needs devices, nodes and a batch")
+        if self.status == "ok" and not self.windows:
+            raise ValueError("an ok record needs its timed windows")

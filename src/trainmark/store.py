@@ -1,11 +1,13 @@
 """A folder of immutable JSON files, one per finished repeat."""
 
+import contextlib
 import dataclasses
 import json
 import math
 import os
+import secrets
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pydantic
@@ -40,43 +42,75 @@ class Store:
         return self.folder / "logs" / f"{name}.log"
 
     def save(self, record: Record) -> None:
-        final = self.folder / f"{record.id}.json"
+        self.add(record.id, json.dumps(dataclasses.asdict(record), indent=1, allow_nan=False))
+
+    def add(self, record_id: str, text: str) -> bool:
+        """False if a record of that id is here already. It then stays as it is."""
+        final = self.path_of(record_id)
+        partial = self.folder / f".{secrets.token_hex(8)}.partial"
         if final.exists():
-            return
-        text = json.dumps(dataclasses.asdict(record), indent=1, allow_nan=False)
-        partial = self.folder / f".{record.id}.partial"
+            return False
         try:
             with partial.open("w", encoding="utf-8") as file:
                 file.write(text + "\n")
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(final)
+            try:
+                final.hardlink_to(partial)
+            except FileExistsError:
+                return False
+            except OSError:  # Some shared file systems have no links.
+                partial.replace(final)
         finally:
             partial.unlink(missing_ok=True)
+        return True
+
+    def path_of(self, record_id: str) -> Path:
+        return self.folder / f"{record_id}.json"
 
     def read(self, on_damage: Callable[[str], None]) -> list[Record]:
+        return [record for record, _ in self.documents(on_damage)]
+
+    def documents(self, on_damage: Callable[[str], None]) -> Iterator[tuple[Record, bytes]]:
         """Every record here and in subfolders, once each however often it was copied."""
         if not self.folder.is_dir():
             raise InputError(f"no results folder at {self.folder}. `trainmark run` makes one.")
-        records: dict[str, Record] = {}
-        for path in sorted(self.folder.rglob("[!.]*.json")):
+        seen: set[str] = set()
+        for path in self._files():
             try:
-                record = _parse(path.read_bytes())
-            except (OSError, ValueError, RecursionError) as error:
-                on_damage(f"skipped {path}: {_damage(error)}")
-            else:
-                records[record.id] = record
-        return list(records.values())
+                with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+                    record = parse_record(content := file.read())
+            except (OSError, ValueError) as error:
+                on_damage(f"skipped {path}: {error}")
+                continue
+            if record.id not in seen:
+                seen.add(record.id)
+                yield record, content
+
+    def _files(self) -> Iterator[str]:
+        for folder, subfolders, names in os.walk(self.folder):
+            subfolders[:] = sorted(set(subfolders) - {"logs", "profiles", "packed"})
+            records = (name for name in names if name.endswith(".json") and name[0] != ".")
+            yield from (f"{folder}/{name}" for name in sorted(records))
 
 
-def _parse(content: bytes) -> Record:
-    document = json.loads(content, parse_float=_finite, parse_constant=_finite)
-    version = document.get("format") if isinstance(document, dict) else None
-    if not isinstance(version, int) or "id" not in document:
-        raise ValueError("it is not a trainmark record")
-    if version != FORMAT:
-        raise ValueError(f"it has format {version}, and this trainmark reads format {FORMAT}")
-    return _RECORD.validate_python(document)
+def parse_record(content: bytes) -> Record:
+    """Raises `ValueError`, saying what is wrong."""
+    with contextlib.suppress(ValueError):
+        record = _RECORD.validate_json(content)
+        if record.format == FORMAT and b'"format"' in content:
+            return record
+    # The slow way, which also takes a BOM and the escapes of a file name that is not UTF-8.
+    try:
+        document = json.loads(content, parse_float=_finite, parse_constant=_finite)
+        version = document.get("format") if isinstance(document, dict) else None
+        if not isinstance(version, int) or "id" not in document:
+            raise ValueError("it is not a trainmark record")
+        if version != FORMAT:
+            raise ValueError(f"it has format {version}, and this trainmark reads format {FORMAT}")
+        return _RECORD.validate_python(document)
+    except (ValueError, RecursionError, OverflowError) as error:
+        raise ValueError(_damage(error)) from None
 
 
 def _finite(text: str) -> float:

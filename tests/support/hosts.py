@@ -12,6 +12,8 @@ import pytest
 from support.commands import ROOT, is_alive, wait_until
 
 ADDRESSES = {"alpha": "10.77.0.1", "beta": "10.77.0.2"}
+# For what listens on every interface: a network that has only loopback.
+CONFINED = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 SSHD = "/usr/sbin/sshd"
 
 _BOOT = """

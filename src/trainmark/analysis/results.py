@@ -1,6 +1,5 @@
 """A case's result, assembled from the records of its repeats."""
 
-import dataclasses
 import itertools
 import statistics
 from collections import defaultdict
@@ -8,9 +7,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from trainmark.analysis.power import Power, power
 from trainmark.analysis.statistics import Estimate, estimate_rate, estimate_ratio, estimate_scale
 from trainmark.case import Case
 from trainmark.errors import Status
+from trainmark.readings import HostReading
 from trainmark.record import Environment, Rank, Record, Setting, Window, Workload
 
 _BOTTLENECK_SHARE = 0.2
@@ -66,7 +67,12 @@ class Result:
     step_seconds: float | None = None
     seconds_to_first_step: float | None = None
     peak_resident_bytes: int | None = None
+    # The framework's allocator at its peak, and then all that the fullest device held.
     peak_device_bytes: int | None = None
+    peak_device_used_bytes: int | None = None
+    power: Power = field(default_factory=Power)
+    # Of the first repeat.
+    sensors: tuple[HostReading, ...] = ()
     warnings: tuple[str, ...] = ()
     run_id: str | None = None
     label: str | None = None
@@ -81,9 +87,17 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """As `--json` prints it: everything but the raw records."""
-        document = dataclasses.asdict(replace(self, records=()))
-        del document["records"]
-        return document
+        return {name: _plain(value) for name, value in vars(self).items() if name != "records"}
+
+
+def _plain(value: Any) -> Any:
+    """As `dataclasses.asdict` does, several times faster."""
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, tuple):
+        return tuple(map(_plain, value))
+    items = value if isinstance(value, dict) else vars(value)
+    return {name: _plain(item) for name, item in items.items()}
 
 
 def planned_result(case: Case, workload: Workload | None, refusal: str | None) -> Result:
@@ -112,11 +126,11 @@ def with_scaling(sweep: Sequence[Result]) -> list[Result]:
     measured = [result for result in sweep if result.throughput]
     baselines: dict[Case, Result] = {}
     for result in sorted(measured, key=lambda result: result.case.replicas):
-        baselines.setdefault(_at_any_scale(result.case), result)
-    return [_scaled(result, baselines.get(_at_any_scale(result.case))) for result in sweep]
+        baselines.setdefault(at_any_scale(result.case), result)
+    return [_scaled(result, baselines.get(at_any_scale(result.case))) for result in sweep]
 
 
-def _at_any_scale(case: Case) -> Case:
+def at_any_scale(case: Case) -> Case:
     batch = case.batch_size if case.scaling == "weak" else case.global_batch_size
     return replace(
         case, devices=1, nodes=1, device_ids=None, batch_size=batch, global_batch_size=batch
@@ -135,7 +149,11 @@ def _scaled(result: Result, baseline: Result | None) -> Result:
 
 def measured_windows(result: Result) -> list[tuple[Window, ...]]:
     """Of each repeat."""
-    return [record.windows for record in _standing(result.records) if record.status == "ok"]
+    return [record.windows for record in measured_records(result)]
+
+
+def measured_records(result: Result) -> list[Record]:
+    return [record for record in _standing(result.records) if record.status == "ok"]
 
 
 def _standing(records: Sequence[Record]) -> list[Record]:
@@ -182,6 +200,7 @@ def _with_figures(result: Result, measured: list[Record]) -> Result:
     tested = [record.evaluations for record in measured if record.evaluations]
     first_steps = _present(record.phases.to_first_step for record in measured)
     device_peaks = [m.peak_device_bytes for m in memories if m.peak_device_bytes is not None]
+    gpus = [gpu for record in measured for host in record.sensors for gpu in host.gpus]
     first, seconds = measured[0], sum(window.seconds for window in windows)
 
     def per_second(amounts: Iterable[float | None]) -> float | None:
@@ -193,7 +212,7 @@ def _with_figures(result: Result, measured: list[Record]) -> Result:
         samples=sum(window.samples for window in windows),
         throughput=Throughput(estimate.value, estimate.low, estimate.high),
         ranks=tuple(map(_over_repeats, zip(*(r.ranks for r in measured), strict=False))),
-        loss=Loss(first.warmup[0].first_loss, first.windows[-1].last_loss, first.epoch_losses),
+        loss=Loss(result.loss.first, first.windows[-1].last_loss, first.epoch_losses),
         accuracy=_mean(evaluations[-1].accuracy for evaluations in tested),
         perplexity=_mean(evaluations[-1].perplexity for evaluations in tested),
         evaluation_seconds=_mean(sum(each.seconds for each in every) for every in tested),
@@ -209,6 +228,9 @@ def _with_figures(result: Result, measured: list[Record]) -> Result:
         seconds_to_first_step=statistics.median(first_steps) if first_steps else None,
         peak_resident_bytes=max((m.peak_resident_bytes for m in memories), default=None),
         peak_device_bytes=max(device_peaks, default=None),
+        peak_device_used_bytes=max(filter(None, (g.peak_used_bytes for g in gpus)), default=None),
+        power=power(measured),
+        sensors=first.sensors,
     )
 
 

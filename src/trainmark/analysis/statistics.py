@@ -1,5 +1,6 @@
 """Rates, and their intervals over fresh processes."""
 
+import functools
 import math
 import statistics
 from collections.abc import Iterable, Sequence
@@ -21,18 +22,18 @@ class Estimate:
 
 def rate(windows: Sequence[Window]) -> float:
     """Total samples over total time; a mean of rates would overstate it."""
-    return sum(window.samples for window in windows) / math.fsum(w.seconds for w in windows)
+    return sum([window.samples for window in windows]) / math.fsum([w.seconds for w in windows])
 
 
 def estimate_rate(repeats: Sequence[Sequence[Window]]) -> Estimate:
     """Each repeat counts once for the interval: the steps of a process are not independent."""
     pooled = rate([window for windows in repeats for window in windows])
-    return _around(pooled, map(rate, repeats))
+    return _around(pooled, map(rate, repeats), CONFIDENCE)
 
 
-def estimate_scale(values: Sequence[float]) -> Estimate:
+def estimate_scale(values: Sequence[float], confidence: float = CONFIDENCE) -> Estimate:
     """The geometric mean of one duration for each process, or one ratio for each fresh pair."""
-    return _around(statistics.geometric_mean(values), values)
+    return _around(statistics.geometric_mean(values), values, confidence)
 
 
 def estimate_ratio(
@@ -40,30 +41,38 @@ def estimate_ratio(
 ) -> Estimate:
     """Of two cases' rates, from separate repeats of each: Welch's interval on logarithms."""
     value = estimate_rate(above).value / estimate_rate(below).value
-    sides = [[math.log(rate(windows)) for windows in side] for side in (above, below)]
-    if min(map(len, sides)) < 2:
+    if min(len(above), len(below)) < 2:
         return Estimate(value, None, None)
-    errors = [(statistics.variance(logs) / len(logs), len(logs) - 1) for logs in sides]
+    errors = [(_squared_error(list(map(rate, side))), len(side) - 1) for side in (above, below)]
     total = sum(error for error, _ in errors)
     if not total:
         return Estimate(value, value, value)
     freedom = 1 / sum((error / total) ** 2 / degrees for error, degrees in errors)
-    factor = math.exp(_t_quantile(freedom) * math.sqrt(total))
-    return Estimate(value, value / factor, value * factor)
+    return _widened(value, t_quantile(freedom, CONFIDENCE) * math.sqrt(total))
 
 
-def _around(value: float, observations: Iterable[float]) -> Estimate:
-    """Student's interval on logarithms: noise scales a rate, and the bounds stay positive."""
-    logs = [math.log(observation) for observation in observations]
-    if len(logs) < 2:
-        return Estimate(value, None, None)
-    mean = math.fsum(logs) / len(logs)
-    variance = math.fsum((log - mean) ** 2 for log in logs) / (len(logs) - 1)
-    factor = math.exp(_t_quantile(len(logs) - 1) * math.sqrt(variance / len(logs)))
-    return Estimate(value, value / factor, value * factor)
-
-
-def _t_quantile(degrees_of_freedom: float) -> float:
+@functools.lru_cache(1024)
+def t_quantile(degrees_of_freedom: float, confidence: float) -> float:
     from scipy.special import stdtrit
 
-    return float(stdtrit(degrees_of_freedom, (1 + CONFIDENCE) / 2))
+    return float(stdtrit(degrees_of_freedom, (1 + confidence) / 2))
+
+
+def _around(value: float, observations: Iterable[float], confidence: float) -> Estimate:
+    """Student's interval on logarithms: noise scales a rate, and the bounds stay positive."""
+    seen = list(observations)
+    if len(seen) < 2:
+        return Estimate(value, None, None)
+    return _widened(value, t_quantile(len(seen) - 1, confidence) * math.sqrt(_squared_error(seen)))
+
+
+def _squared_error(observations: Sequence[float]) -> float:
+    """Of the mean of their logarithms."""
+    logs = [math.log(observation) for observation in observations]
+    mean = math.fsum(logs) / len(logs)
+    return math.fsum((log - mean) ** 2 for log in logs) / (len(logs) - 1) / len(logs)
+
+
+def _widened(value: float, log_margin: float) -> Estimate:
+    factor = math.exp(min(log_margin, 100))
+    return Estimate(value, value / factor, value * factor)

@@ -2,6 +2,7 @@
 
 import itertools
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -124,6 +125,10 @@ class Runtime(ABC):
     def versions(self) -> dict[str, str]: ...
 
     @abstractmethod
+    def toolkit(self) -> dict[str, object]:
+        """The versions of CUDA, cuDNN or ROCm that it uses. Any may be None."""
+
+    @abstractmethod
     def gpus(self) -> tuple[str, ...]:
         """The name of each GPU that it can use."""
 
@@ -145,6 +150,10 @@ class Runtime(ABC):
     @abstractmethod
     def barrier(self) -> None:
         """Return once every trainer has come here, and at once in a process that is alone."""
+
+    @abstractmethod
+    def all_reducer(self, floats: int) -> Callable[[], object]:
+        """Each call sums that many over the replicas' devices, and waits. Follows `configure`."""
 
     def serve(self) -> None:
         """Be a parameter server. It need not return: servers are ended from outside."""

@@ -1,5 +1,6 @@
 """The commands and their flags. Their work is imported late, so that help appears at once."""
 
+import inspect
 import os
 import signal
 import sys
@@ -41,172 +42,151 @@ def _root(
     """
 
 
-@app.command()
-def run(
-    models: flags.Models = None,
-    framework: flags.Framework = None,
-    device: flags.Device = None,
-    batch_size: flags.BatchSize = None,
-    global_batch_size: flags.GlobalBatchSize = None,
-    precision: flags.Precision = None,
-    compile: flags.Compile = None,
-    mode: flags.Mode = None,
-    data: flags.Data = None,
-    steps: flags.Steps = None,
-    warmup: flags.Warmup = None,
-    repeats: flags.Repeats = None,
-    epochs: flags.Epochs = None,
-    epoch_size: flags.EpochSize = None,
-    shuffle_buffer: flags.ShuffleBuffer = None,
-    target_accuracy: flags.TargetAccuracy = None,
-    input_only: flags.InputOnly = False,
-    lr: flags.Lr = None,
-    optimizer: flags.Optimizer = None,
-    classes: flags.Classes = None,
-    image_size: flags.ImageSize = None,
-    seq_len: flags.SeqLen = None,
-    loss_scale: flags.LossScale = None,
-    seed: flags.Seed = None,
-    threads: flags.Threads = None,
-    timeout: flags.Timeout = None,
-    no_tuning: flags.NoTuning = False,
-    profile: flags.Profile = False,
-    devices: flags.Devices = None,
-    device_ids: flags.DeviceIds = None,
-    strategy: flags.Strategy = None,
-    servers: flags.Servers = None,
-    nodes: flags.Nodes = None,
-    hosts: flags.Hosts = None,
-    hostfile: flags.Hostfile = None,
-    server_hosts: flags.ServerHosts = None,
-    ssh: flags.Ssh = None,
-    interface: flags.Interface = None,
-    ports: flags.Ports = None,
-    python: flags.Python = None,
-    results: flags.Results = None,
-    label: flags.Label = None,
-    resume: flags.Resume = False,
-    dry_run: flags.DryRun = False,
-    json: flags.Json = False,
+def _command(
+    parent: typer.Typer, name: str, work: str, text: str, taken: dict[str, Any], **settings: bool
 ) -> None:
-    """Measure training speed. With no models, take a quick tour.
+    """`work` names the function that does it, as MODULE.FUNCTION of this package."""
+
+    def perform(**arguments: Any) -> None:
+        _perform(work, arguments)
+
+    kind = inspect.Parameter.KEYWORD_ONLY
+    parameters = [
+        inspect.Parameter(key, kind, default=flags.default_of(flag), annotation=flag)
+        for key, flag in taken.items()
+    ]
+    vars(perform)["__signature__"] = inspect.Signature(parameters)
+    perform.__annotations__ = taken
+    parent.command(name, help=inspect.cleandoc(text), context_settings=settings)(perform)
+
+
+_command(
+    app,
+    "run",
+    "run.run",
+    """Measure training speed: of models, a suite, or with neither a quick tour.
 
     MODELS and each LIST take commas, and the run is their product:
     trainmark run lenet,resnet20 --framework torch,jax --batch-size 32,64
-    """
-    _perform("commands.run", locals())
-
-
-@app.command()
-def verify(
-    models: flags.Models = None,
-    framework: flags.Framework = None,
-    device: flags.Device = None,
-    batch_size: flags.BatchSize = None,
-    compile: flags.Compile = None,
-    mode: flags.Mode = None,
-    optimizer: flags.Optimizer = None,
-    classes: flags.Classes = None,
-    image_size: flags.ImageSize = None,
-    seq_len: flags.SeqLen = None,
-    lr: flags.Lr = None,
-    seed: flags.Seed = None,
-    threads: flags.Threads = None,
-    timeout: flags.Timeout = None,
-    no_tuning: flags.NoTuning = False,
-    devices: flags.Devices = None,
-    device_ids: flags.DeviceIds = None,
-    strategy: flags.Strategy = None,
-    servers: flags.Servers = None,
-    nodes: flags.Nodes = None,
-    hosts: flags.Hosts = None,
-    hostfile: flags.Hostfile = None,
-    server_hosts: flags.ServerHosts = None,
-    ssh: flags.Ssh = None,
-    interface: flags.Interface = None,
-    ports: flags.Ports = None,
-    python: flags.Python = None,
-    json: flags.Json = False,
-) -> None:
+    """,
+    flags.named("models") | flags.RUN,
+)
+_command(
+    app,
+    "verify",
+    "run.verify",
     """Prove that every framework does the same work.
 
     Trains each model (default: all) for a few steps at batch 4, and compares losses and weights
     with a float64 reference.
-    """
-    _perform("commands.verify", locals())
+    """,
+    flags.named("models") | flags.VERIFY,
+)
+_command(
+    app,
+    "ab",
+    "comparisons.ab",
+    """Race A against B in alternating turns.
 
-
-@app.command()
-def show(
-    folder: Annotated[
-        str | None, typer.Argument(metavar="[DIR]", help="The same as --results.")
-    ] = None,
-    results: flags.Results = None,
-    label: flags.Label = None,
-    framework: flags.Framework = None,
-    json: flags.Json = False,
-) -> None:
-    """Print stored results; --label and --framework filter them."""
-    _perform("commands.show", locals())
-
-
-@app.command("list")
-def list_models(json: flags.Json = False) -> None:
-    """List the built-in models."""
-    _perform("commands.list_models", locals())
-
-
-@app.command()
-def doctor(
-    framework: flags.Framework = None,
-    python: flags.Python = None,
-    timeout: flags.Timeout = None,
-    json: flags.Json = False,
-) -> None:
-    """Show the frameworks and devices found, and what to fix."""
-    _perform("commands.doctor", locals())
-
-
-@app.command(context_settings={"ignore_unknown_options": True})
-def manifest(
-    scheduler: Annotated[str, typer.Argument(metavar="slurm|kubernetes")],
-    command: flags.Command = None,
-    nodes: flags.JobNodes = None,
-    devices: flags.JobDevices = None,
-    servers: flags.Servers = None,
-    gpus: flags.Gpus = None,
-    cpus: flags.Cpus = None,
-    memory: flags.Memory = None,
-    time: flags.Time = None,
-    partition: flags.Partition = None,
-    account: flags.Account = None,
-    image: flags.Image = None,
-    volume: flags.Volume = None,
-    setup: flags.Setup = None,
-    name: flags.Name = None,
-    output: flags.Output = None,
-) -> None:
+    trainmark ab resnet20 --framework torch --a "--precision fp32" --b "--precision bf16"
+    """,
+    flags.named("models a b threshold budget markdown")
+    | flags.without(flags.RUN, "repeats resume profile dry_run post"),
+)
+_command(
+    app,
+    "compare",
+    "comparisons.compare",
+    "Gate new results against a base. Exits with 1 on a regression, and 3 if inconclusive.",
+    flags.named("base new threshold label base_label new_label last any_hardware markdown json"),
+)
+_command(
+    app,
+    "health",
+    "health.health",
+    "Find the slow device or host. Exits with 1 if there is one.",
+    flags.named("models baseline duration")
+    | {"threshold": flags.Shortfall}
+    | flags.named(
+        "framework device devices device_ids batch_size precision compile image_size seq_len "
+        "threads repeats timeout no_tuning python hosts hostfile ssh interface ports results "
+        "label json"
+    ),
+)
+_command(app, "show", "stored.show", "Print stored results.", flags.STORED | flags.named("json"))
+_command(
+    app,
+    "report",
+    "stored.report",
+    "Write stored results as one HTML file that works offline.",
+    flags.STORED | {"output": flags.ReportFile},
+)
+_command(
+    app,
+    "export",
+    "stored.export",
+    "Write stored results for other tools.",
+    flags.STORED | flags.named("format metric output"),
+)
+_command(
+    app,
+    "serve",
+    "server.serve",
+    "Serve a results folder to a team, and accept pushes.",
+    flags.named("folder results host port token"),
+)
+_command(
+    app,
+    "push",
+    "server.push",
+    "Send stored records to a server. Sending one again does no harm.",
+    flags.named("url folder results token json"),
+)
+_command(
+    app, "list", "commands.list_models", "List the built-in models and suites.", flags.named("json")
+)
+_command(
+    app,
+    "doctor",
+    "commands.doctor",
+    "Show the frameworks, devices and sensors found, and what to fix.",
+    flags.named("framework python timeout json"),
+)
+_command(
+    app,
+    "manifest",
+    "manifest.manifest",
     """Write an sbatch script or a Kubernetes Job that runs a trainmark command.
 
     trainmark manifest slurm --partition gpu -- run resnet50 --nodes 1,2,4 --devices 8
-    """
-    _perform("manifest.manifest", locals())
+    """,
+    flags.named("scheduler command")
+    | {"nodes": flags.JobNodes, "devices": flags.JobDevices}
+    | flags.named("servers gpus cpus memory time partition account image volume setup name output"),
+    ignore_unknown_options=True,
+)
+_command(
+    app,
+    "compat",
+    "compat.compat",
+    """Run with the flags and output of a tool that trainmark replaces.
 
+    TOOL is tensorflow-benchmark, nvidia, nvidia-perf, dlbench or fluid. trainmark's own options go
+    before it, and win: trainmark compat --device cpu --steps 5 fluid --model mnist
+    """,
+    flags.named("tool arguments") | flags.RUN,
+    allow_interspersed_args=False,
+)
 
 data_app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Prepare data sets.")
 app.add_typer(data_app, name="data")
-
-
-@data_app.command()
-def pack(
-    source: Annotated[str, typer.Argument(metavar="SRC", help="Any image data set.")],
-    destination: Annotated[str, typer.Argument(metavar="DST", help="A new or empty folder.")],
-    shards: flags.Shards = None,
-    seed: flags.Seed = None,
-    json: flags.Json = False,
-) -> None:
-    """Write an image data set as shuffled TFRecord shards."""
-    _perform("commands.pack", locals())
+_command(
+    data_app,
+    "pack",
+    "commands.pack",
+    "Write an image data set as shuffled TFRecord shards.",
+    flags.named("source destination shards seed json"),
+)
 
 
 def command_names() -> list[str]:
@@ -230,7 +210,7 @@ def _commands() -> dict[str, Any]:
 
 
 def _perform(command: str, arguments: dict[str, Any]) -> NoReturn:
-    given = {name: value for name, value in arguments.items() if value not in (None, [])}
+    given = {name: value for name, value in arguments.items() if value not in (None, [], False)}
     as_json = given.pop("json", False)
     # Also where the shell started this process with SIGINT ignored, as it does for `&`.
     for number in (signal.SIGINT, signal.SIGTERM):

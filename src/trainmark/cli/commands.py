@@ -1,78 +1,22 @@
-"""What each command does with its options. Each returns the exit status."""
+"""The commands that measure nothing and read no results: `list`, `doctor` and `data pack`."""
 
 import dataclasses
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from trainmark.analysis.results import Result, assemble
 from trainmark.cli import tables
-from trainmark.cli.app import INTERRUPTED
-from trainmark.cli.display import counting_display, progress_display
-from trainmark.cli.output import print_json, tell
+from trainmark.cli.display import counting_display
+from trainmark.cli.output import print_json
 from trainmark.data.check import check_dataset
 from trainmark.data.pack import pack as pack_dataset
-from trainmark.errors import InputError
 from trainmark.models.catalog import MODELS
 from trainmark.models.weights import parameter_count
 from trainmark.report.console import stdout_console
 from trainmark.report.formatting import plural
-from trainmark.report.results import print_results
 from trainmark.runner.doctor import diagnose
-from trainmark.runner.options import parse_count, parse_options
-from trainmark.runner.sweep import run_sweep
-from trainmark.runner.verify import verify_models
-from trainmark.store import Store
-
-
-def run(given: dict[str, Any], as_json: bool) -> int:
-    options = parse_options(given)
-    with progress_display() as display:
-        outcome = run_sweep(options, display)
-    if outcome is None:
-        return 0
-    if not options.dry_run and not as_json:
-        tell("")
-    _print_results(outcome.results, as_json)
-    if outcome.interrupted:
-        tell(f"Interrupted. Finished repeats are in {options.results}; --resume runs the rest.")
-        return INTERRUPTED
-    if not options.dry_run and outcome.all_saved:
-        tell(f"\nSaved in {options.results}")
-    statuses = {result.status for result in outcome.results} - {"unsupported"}
-    return 0 if statuses in ({"ok"}, {"planned"}) and outcome.all_saved else 1
-
-
-def verify(given: dict[str, Any], as_json: bool) -> int:
-    options = parse_options(given)
-    with progress_display() as display:
-        verifications = verify_models(options, display)
-    if verifications is None:
-        return 0
-    if as_json:
-        print_json(results=[verification.to_dict() for verification in verifications])
-    else:
-        tables.print_verifications(stdout_console(), verifications)
-    return 0 if all(verification.passed for verification in verifications) else 1
-
-
-def show(given: dict[str, Any], as_json: bool) -> int:
-    if "folder" in given:
-        if "results" in given:
-            raise InputError("name the folder once: as DIR or with --results.")
-        given["results"] = given.pop("folder")
-    options = parse_options(given)
-    records = Store(options.results).read(lambda message: tell(f"warning: {message}"))
-    results = [
-        result
-        for result in assemble(records)
-        if options.label in (None, result.label)
-        and (not options.framework or result.case.framework in options.framework)
-    ]
-    if not results:
-        tell(f"No {'matching ' if records else ''}results in {options.results}.")
-    _print_results(results, as_json)
-    return 0
+from trainmark.runner.options import parse_options
+from trainmark.suites.catalog import built_in_suites
+from trainmark.values import parse_count
 
 
 def list_models(given: dict[str, Any], as_json: bool) -> int:
@@ -92,9 +36,11 @@ def list_models(given: dict[str, Any], as_json: bool) -> int:
         for model in MODELS.values()
     ]
     if as_json:
-        print_json(models=[dataclasses.asdict(model) for model in models])
+        suites = [{"name": name, "summary": text} for name, text in built_in_suites().items()]
+        print_json(models=[dataclasses.asdict(model) for model in models], suites=suites)
     else:
         tables.print_models(stdout_console(), models)
+        tables.print_suites(stdout_console(), built_in_suites())
     return 0
 
 
@@ -127,10 +73,3 @@ def pack(given: dict[str, Any], as_json: bool) -> int:
             f"samples in {plural(packed.validation_shards, 'shard')}"
         )
     return 0
-
-
-def _print_results(results: Sequence[Result], as_json: bool) -> None:
-    if as_json:
-        print_json(results=[result.to_dict() for result in results])
-    else:
-        print_results(stdout_console(), results)

@@ -108,6 +108,10 @@ class _LiveDisplay(_Display):
         self._live.update(view, refresh=True)
 
 
+def plain_display() -> Observer:
+    return _PlainDisplay(make_console(sys.stderr))
+
+
 @contextlib.contextmanager
 def progress_display() -> Iterator[Observer]:
     console = make_console(sys.stderr)

@@ -1,6 +1,7 @@
 """Each flag's name and help. Values stay text here; the runner checks them for every front end."""
 
-from typing import Annotated, Any
+import inspect
+from typing import Annotated, Any, get_args
 
 import typer
 
@@ -13,17 +14,29 @@ def _switch(name: str, text: str) -> Any:
     return typer.Option(name, help=text)
 
 
+def _argument(metavar: str, text: str | None = None) -> Any:
+    return typer.Argument(metavar=metavar, help=text, show_default=False)
+
+
+def named(names: str) -> dict[str, Any]:
+    """The flags below, by the names of their parameters."""
+    return {name: globals()[name.title().replace("_", "")] for name in names.split()}
+
+
+def without(taken: dict[str, Any], names: str) -> dict[str, Any]:
+    return {name: flag for name, flag in taken.items() if name not in names.split()}
+
+
+def default_of(flag: Any) -> Any:
+    return {bool: False, str: inspect.Parameter.empty}.get(get_args(flag)[0])
+
+
 _Text = str | None
 # A list flag may also be given more than once.
 _Texts = list[str] | None
 
 Models = Annotated[
-    _Texts,
-    typer.Argument(
-        metavar="[MODELS]",
-        help="Names from `trainmark list`, or your own as FILE.py:FUNCTION.",
-        show_default=False,
-    ),
+    _Texts, _argument("[MODELS]", "Names from `trainmark list`, FILE.py:FUNCTION, or a suite file.")
 ]
 Framework = Annotated[_Texts, _flag("LIST", "torch, tensorflow, jax, paddle. Default: all found.")]
 Device = Annotated[_Text, _flag("KIND", "auto (default), cpu or gpu.")]
@@ -74,7 +87,46 @@ DryRun = Annotated[bool, _switch("--dry-run", "List the cases, and run nothing."
 Json = Annotated[bool, _switch("--json", "Print one JSON document, and nothing else, to stdout.")]
 Output = Annotated[_Text, _flag("FILE", "Default: stdout.")]
 
-Command = Annotated[_Texts, typer.Argument(metavar="-- COMMAND...", show_default=False)]
+Post = Annotated[_Text, _flag("URL", "Also send the results to this server.")]
+
+Source = Annotated[str, _argument("SRC", "Any image data set.")]
+Destination = Annotated[str, _argument("DST", "A new or empty folder.")]
+Tool = Annotated[str, _argument("TOOL")]
+Arguments = Annotated[_Texts, _argument("[ITS FLAGS]")]
+
+A = Annotated[_Text, typer.Option("--a", metavar="OPTIONS", help="The options of A alone, quoted.")]
+B = Annotated[_Text, typer.Option("--b", metavar="OPTIONS", help="The options of B alone, quoted.")]
+Threshold = Annotated[_Text, _flag("PERCENT", "The least difference that matters. Default: 5.")]
+Budget = Annotated[_Text, _flag("SECONDS", "The most time for each case. Default: 110.")]
+Markdown = Annotated[bool, _switch("--markdown", "Print Markdown, for a pull request.")]
+Base = Annotated[str, _argument("BASE_DIR")]
+New = Annotated[str, _argument("NEW_DIR")]
+BaseLabel = Annotated[_Text, _flag("TEXT", "Take the base from runs with this label.")]
+NewLabel = Annotated[_Text, _flag("TEXT", "Take the new side from runs with this label.")]
+Last = Annotated[_Text, _flag("N", "Only the last N runs.")]
+AnyHardware = Annotated[bool, _switch("--any-hardware", "Give verdicts across other hardware too.")]
+Baseline = Annotated[_Text, _flag("DIR", "The results of `health` on a sound machine.")]
+Duration = Annotated[_Text, _flag("SECONDS", "Keep all devices busy for this long, as a soak.")]
+Shortfall = Annotated[_Text, _flag("PERCENT", "How much slower is sick. Default: 10.")]
+
+Folder = Annotated[_Text, _argument("[DIR]", "The same as --results.")]
+ReportFile = Annotated[_Text, _flag("FILE", "Default: trainmark-report.html.")]
+Format = Annotated[
+    _Text,
+    _flag(
+        "NAME", "csv (default), json, markdown, bencher, github-action-benchmark, dllogger, mlperf."
+    ),
+]
+Metric = Annotated[
+    _Text, _flag("KIND", "For github-action-benchmark: throughput (default), or costs.")
+]
+Url = Annotated[str, _argument("URL")]
+Host = Annotated[_Text, _flag("ADDRESS", "Where to listen. Default: 127.0.0.1.")]
+Port = Annotated[_Text, _flag("N", "Default: 8765; 0 picks a free one.")]
+Token = Annotated[_Text, _flag("TEXT", "Better given as TRAINMARK_SERVER_TOKEN.")]
+
+Scheduler = Annotated[str, _argument("slurm|kubernetes")]
+Command = Annotated[_Texts, _argument("-- COMMAND...")]
 JobNodes = Annotated[_Text, _flag("LIST", "Hosts. Default: the command's --nodes.")]
 JobDevices = Annotated[_Text, _flag("LIST", "Replicas per host. Default: the command's.")]
 Gpus = Annotated[_Text, _flag("N", "GPUs per host. Default: one per replica.")]
@@ -87,3 +139,13 @@ Image = Annotated[_Text, _flag("NAME", "A container image. Slurm needs Pyxis for
 Volume = Annotated[_Text, _flag("CLAIM", "Kubernetes: a volume claim to keep the results in.")]
 Setup = Annotated[_Texts, _flag("LINE", "A shell line to run first; repeatable.")]
 Name = Annotated[_Text, _flag("NAME", "The job's name. Default: trainmark.")]
+
+_MODEL = "optimizer lr classes image_size seq_len seed threads timeout no_tuning"
+_PLACE = "devices device_ids strategy servers nodes hosts hostfile server_hosts ssh interface ports"
+VERIFY = named(f"framework device batch_size compile mode {_MODEL} {_PLACE} python json")
+RUN = named(
+    "framework device batch_size global_batch_size precision loss_scale compile mode data steps "
+    "warmup repeats epochs epoch_size shuffle_buffer target_accuracy input_only "
+    f"{_MODEL} profile {_PLACE} python results label post resume dry_run json"
+)
+STORED = named("folder results label framework last")

@@ -1,6 +1,5 @@
 """`trainmark manifest`: the job's size comes from the command that it will run."""
 
-from dataclasses import fields
 from typing import Any
 
 from trainmark.cli.app import command_names, read_flags
@@ -9,7 +8,9 @@ from trainmark.errors import InputError, unknown_name
 from trainmark.manifests.job import Job, parse_memory, parse_time
 from trainmark.manifests.kubernetes import kubernetes_manifest
 from trainmark.manifests.slurm import sbatch_script
-from trainmark.runner.options import Options, parse_count, parse_options
+from trainmark.runner.options import PARSERS, Options
+from trainmark.suites.catalog import find_suite
+from trainmark.values import parse_count
 
 _WRITERS = {"slurm": sbatch_script, "kubernetes": kubernetes_manifest}
 _SIZES = ("nodes", "devices", "servers")
@@ -49,9 +50,17 @@ def _read_command(given: dict[str, Any]) -> tuple[tuple[str, ...], Options]:
     found = read_flags(words)
     unsaid = {name: value for name, value in sizes.items() if name in found and not found[name]}
     words += [f"--{name}={value}" for name, value in unsaid.items()]
-    known = {option.name for option in fields(Options)}
-    said = {name: value for name, value in found.items() if name in known and value}
-    options = parse_options(sizes | said)
+    said = {
+        name: value
+        for name, value in found.items()
+        if name in PARSERS and name != "models" and value
+    }
+    # A suite file may exist only on the cluster.
+    subject = [
+        name for name in found.get("models") or () if not name.endswith((".toml", ".config"))
+    ]
+    suite = find_suite(sizes | said | {"models": subject or "lenet"})
+    options = suite.options
     if options.hosts or options.hostfile or options.server_hosts:
         raise InputError("the scheduler chooses the hosts, so the command cannot name any.")
     if "nodes" in sizes and "nodes" in said:

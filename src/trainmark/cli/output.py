@@ -10,10 +10,17 @@ from trainmark.errors import InputError
 
 # Of the printed documents, which only ever gain fields. Stored records have a version of their own.
 _JSON_FORMAT = 1
+_MOST_INDENTED = 100
+
+
+def json_text(**content: Any) -> str:
+    # Indenting is ten times slower, and only helps where a person could read it all.
+    indent = 2 if len(content.get("results", ())) <= _MOST_INDENTED else None
+    return json.dumps({"format": _JSON_FORMAT, **content}, indent=indent, allow_nan=False)
 
 
 def print_json(**content: Any) -> None:
-    print(json.dumps({"format": _JSON_FORMAT, **content}, indent=2, allow_nan=False))
+    print(json_text(**content))
 
 
 def tell(message: str) -> None:
@@ -23,7 +30,7 @@ def tell(message: str) -> None:
 def write_text(text: str, file: str | None) -> None:
     """An older file stays whole until the new one is."""
     if file in (None, "-"):
-        sys.stdout.write(text)
+        sys.stdout.buffer.write(text.encode(errors="replace"))
         return
     path, content = Path(str(file)).expanduser(), text.encode(errors="replace")
     try:

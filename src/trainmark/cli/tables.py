@@ -87,6 +87,14 @@ def print_models(console: Console, models: Sequence[ListedModel]) -> None:
     print_table(console, table)
 
 
+def print_suites(console: Console, suites: dict[str, str]) -> None:
+    table = make_table(["Suite", "Description"], [])
+    for name, description in suites.items():
+        table.add_row(name, description)
+    console.print()
+    print_table(console, table)
+
+
 def print_diagnosis(console: Console, diagnosis: Diagnosis) -> None:
     cores = formatting.plural(diagnosis.cpus, "usable core")
     console.print(f"CPU: {diagnosis.cpu}, {cores}, {formatting.size(diagnosis.memory_bytes)}")

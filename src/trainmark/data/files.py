@@ -19,6 +19,8 @@ from trainmark.errors import InputError
 _SEARCH_DEPTH = 2
 _AS_WINDOWS_TEXT = "trainmark-cp1252"
 LONGEST_LINE = 2**20
+LARGEST_SETTINGS = 2**22
+_UNSEEN = {0xA0: " ", 0x200B: None, 0xFEFF: None, 0x1A: None}
 # What test data is called, in order of preference.
 TEST_NAMES = ("val", "valid", "validation", "dev", "test")
 
@@ -90,6 +92,18 @@ def text_lines(path: Path) -> Iterator[str]:
         if not ends_line:
             raise InputError(f"{path} has a line of over {LONGEST_LINE:,} characters.")
         yield piece.strip()
+
+
+def settings_lines(path: Path) -> list[str]:
+    """Of a file that a person has written, with odd spaces made plain and unseen marks removed."""
+    lines, size = [], 0
+    for line in text_lines(path):
+        if (size := size + len(line) + 1) > LARGEST_SETTINGS:
+            raise InputError(
+                f"{path} has over {LARGEST_SETTINGS:,} characters, which is the limit."
+            )
+        lines.append(line.translate(_UNSEEN).strip())
+    return lines
 
 
 def _as_windows_text(error: UnicodeError) -> tuple[str, int]:

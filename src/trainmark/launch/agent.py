@@ -41,9 +41,9 @@ class _LineReader:
 
 
 class Agent:
-    def __init__(self, incoming: int, outgoing: int) -> None:
+    def __init__(self, incoming: int, outgoing: int, console: int | None) -> None:
         self._orders = _LineReader(incoming, self._obey)
-        self._outgoing = outgoing
+        self._outgoing, self._console = outgoing, console
         self._scratch = Path(tempfile.gettempdir(), f"trainmark-{secrets.token_hex(8)}")
         self.dismissed = False
         self._selector = selectors.DefaultSelector()
@@ -78,6 +78,10 @@ class Agent:
                 self._tell(order)
             case messages.Dismiss():
                 self.dismissed = True
+            case messages.Show():
+                if self._console is not None:
+                    with contextlib.suppress(OSError):
+                        _write_all(self._console, order.text.encode())
             case messages.Start():
                 self._start(order)
             case _:
@@ -141,13 +145,17 @@ class Agent:
         self._tell(messages.Printed(worker, line.decode(errors="replace")))
 
     def _tell(self, answer: Answer) -> None:
-        # Unbuffered: a buffer would be flushed at exit, and a dead link would block that.
-        unsent = memoryview(wire.to_line(wire.pack(answer)))
-        while unsent:
-            unsent = unsent[os.write(self._outgoing, unsent) :]
+        _write_all(self._outgoing, wire.to_line(wire.pack(answer)))
 
     def _watch(self, reader: _LineReader) -> None:
         self._selector.register(reader.descriptor, selectors.EVENT_READ, reader)
+
+
+def _write_all(descriptor: int, content: bytes) -> None:
+    """Unbuffered: a buffer would be flushed at exit, and a dead link would block that."""
+    unsent = memoryview(content)
+    while unsent:
+        unsent = unsent[os.write(descriptor, unsent) :]
 
 
 def _wake_on_child_exit() -> _LineReader:
@@ -157,10 +165,10 @@ def _wake_on_child_exit() -> _LineReader:
     return _LineReader(readable, lambda _: None)
 
 
-def main() -> None:
+def main(console: int | None = None) -> None:
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGALRM):
         signal.signal(number, lambda *_: sys.exit(1))
-    agent = Agent(sys.stdin.fileno(), sys.stdout.fileno())
+    agent = Agent(sys.stdin.fileno(), sys.stdout.fileno(), console)
     with contextlib.suppress(ConnectionError):  # The controller is gone.
         agent.serve()
     sys.exit(0 if agent.dismissed else 1)

@@ -5,6 +5,7 @@ import socket
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 
 from trainmark.case import Strategy
 from trainmark.errors import CaseError, InputError
@@ -23,6 +24,7 @@ class Node:
 
     links: tuple[Link, ...]
     slots: int | None = None
+    port: int | None = None
 
     @property
     def name(self) -> str:
@@ -74,7 +76,7 @@ def listed_fleet(
     links = {name: remote.get(name) or LocalLink(name, resolve_name=bool(remote)) for name in names}
 
     def nodes(entries: Sequence[HostEntry]) -> tuple[Node, ...]:
-        return tuple(Node((links[entry.name],), entry.slots) for entry in entries)
+        return tuple(Node((links[entry.name],), entry.slots, entry.port) for entry in entries)
 
     pool = ThreadPoolExecutor(_CONNECTIONS_AT_ONCE)
     try:
@@ -96,7 +98,8 @@ def launched_fleet(launch: Launch, links: Sequence[Link]) -> Fleet:
     trainers = links[not launch.leader_trains : launch.tasks - launch.servers]
     servers = tuple(Node((link,)) for link in links[launch.tasks - launch.servers :])
     if launch.task_is_node:
-        return Fleet(tuple(Node((link,)) for link in trainers), servers, launch.strategy)
+        nodes = (Node((link,), port=port) for link, port in zip_longest(trainers, launch.ports))
+        return Fleet(tuple(nodes), servers, launch.strategy)
     by_host: dict[tuple[str, str], list[Link]] = {}
     for link in trainers:
         by_host.setdefault((link.survey.kernel, link.survey.name), []).append(link)

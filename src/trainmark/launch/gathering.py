@@ -17,6 +17,7 @@ from trainmark.launch.launchers import Endpoint, Launch
 from trainmark.launch.links import Link, LocalLink, StandingLink
 from trainmark.version import VERSION
 
+_STDOUT = 1
 _RETRY_SECONDS = 0.2
 _CONNECT_SECONDS = 5
 _DISMISSAL_SECONDS = 5
@@ -50,8 +51,10 @@ class Gathering:
         """Serve rank 0 until it has finished."""
         with self._find_leader() as connection:
             connection.settimeout(None)
-            stream = connection.fileno()
-            agent = subprocess.Popen([*AGENT_COMMAND, "bound"], stdin=stream, stdout=stream)
+            stream, console = connection.fileno(), os.dup(_STDOUT)
+            command = [*AGENT_COMMAND, str(console)]
+            agent = subprocess.Popen(command, stdin=stream, stdout=stream, pass_fds=[console])
+            os.close(console)
         try:
             status = agent.wait()
         finally:

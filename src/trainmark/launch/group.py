@@ -70,6 +70,7 @@ class WorkerGroup:
         self._inbox: queue.SimpleQueue[tuple[_Rank, Event]] = queue.SimpleQueue()
         self._ranks = [_Rank(n, placement, self._inbox) for n, placement in enumerate(placements)]
         self.trainers = sum(not rank.is_server for rank in self._ranks)
+        self.hosts = [placement.host for placement in placements]
         self._exited: list[_Rank] = []
         if len(self) == 1:
             host = self._ranks[0].host.name

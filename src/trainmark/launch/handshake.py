@@ -1,16 +1,15 @@
 """Two tasks prove to each other that they hold one token, which itself never travels."""
 
-import contextlib
 import hmac
 import json
 import os
 import secrets
 import socket
-import tempfile
 from pathlib import Path
 from typing import Any
 
 from trainmark.errors import InputError
+from trainmark.tokens import read_or_make_token
 
 _SECONDS = 5
 _LONGEST_LINE = 1024
@@ -25,20 +24,11 @@ def find_token(from_launcher: str | None) -> str:
     if token := os.environ.get("TRAINMARK_TOKEN") or from_launcher:
         return token
     try:
-        file = Path.home() / ".config/trainmark/token"
-        if not file.exists():
-            file.parent.mkdir(parents=True, exist_ok=True)
-            # Linked once it is whole, so that tasks which start together all read the same one.
-            with tempfile.NamedTemporaryFile("w", dir=file.parent) as draft:
-                print(secrets.token_hex(24), file=draft, flush=True)
-                with contextlib.suppress(FileExistsError):
-                    os.link(draft.name, file)
-        if token := file.read_text().strip():
-            return token
-        cause = f"{file} is empty"
-    except (OSError, RuntimeError, UnicodeError) as error:
-        cause = str(error)
-    raise InputError(f"the ranks need a shared token ({cause}). Give them all TRAINMARK_TOKEN.")
+        return read_or_make_token(Path.home() / ".config/trainmark/token")
+    except (OSError, RuntimeError, ValueError) as error:
+        raise InputError(
+            f"the ranks need a shared token ({error}). Give them all TRAINMARK_TOKEN."
+        ) from None
 
 
 def admit(connection: socket.socket, key: str) -> int:

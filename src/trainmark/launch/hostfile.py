@@ -21,6 +21,8 @@ class HostEntry:
     name: str
     # How many devices it may use, where that is stated.
     slots: int | None = None
+    # For its first rank. Only the old tools' flags name one.
+    port: int | None = None
 
 
 def parse_host(text: str, where: str) -> HostEntry:

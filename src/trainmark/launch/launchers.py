@@ -42,6 +42,8 @@ class Launch:
     strategy: Strategy = "allreduce"
     # A secret that the launcher gives to every task.
     token: str | None = None
+    # For each node's first rank, where the launcher names them.
+    ports: tuple[int, ...] = ()
 
 
 def find_launch(variables: Variables) -> Launch | None:
@@ -59,7 +61,7 @@ def find_launch(variables: Variables) -> Launch | None:
     if launch.tasks - launch.servers - (not launch.leader_trains) < 1:
         raise InputError(f"{launch.launcher} leaves no task to train.")
     if leader := variables.get("TRAINMARK_LEADER"):
-        launch = replace(launch, meeting=_endpoint(leader, "TRAINMARK_LEADER"), greeter=0)
+        launch = replace(launch, meeting=parse_endpoint(leader, "TRAINMARK_LEADER"), greeter=0)
     return launch if launch.tasks > 1 else None
 
 
@@ -67,7 +69,9 @@ def _torchrun(variables: Variables) -> Launch | None:
     if not {"RANK", "WORLD_SIZE", "MASTER_ADDR"} <= variables.keys():
         return None
     tasks, port = _count(variables, "WORLD_SIZE"), variables.get("MASTER_PORT", "29500")
-    host, taken = _endpoint(f"{variables['MASTER_ADDR']}:{port}", "MASTER_ADDR and MASTER_PORT")
+    host, taken = parse_endpoint(
+        f"{variables['MASTER_ADDR']}:{port}", "MASTER_ADDR and MASTER_PORT"
+    )
     return Launch(
         launcher="torchrun",
         task=_count(variables, "RANK"),
@@ -155,7 +159,7 @@ def _tf_config(variables: Variables) -> Launch | None:
         chief, workers, servers = (list(cluster.get(role, ())) for role in _TF_ROLES)
         places = [(role, n) for role in _TF_ROLES for n in range(len(cluster.get(role, ())))]
         task = places.index((config["task"]["type"], int(config["task"]["index"])))
-        first = _endpoint([*chief, *workers][0], "TF_CONFIG")
+        first = parse_endpoint([*chief, *workers][0], "TF_CONFIG")
     except (ValueError, LookupError, TypeError, AttributeError):
         raise InputError(
             'TF_CONFIG must be like {"cluster": {"worker": ["a:2222", "b:2222"]}, "task": '
@@ -202,7 +206,7 @@ def _paddle_servers(variables: Variables) -> Launch | None:
     elif role == "PSERVER":
         host = variables.get("PADDLE_CURRENT_IP") or variables.get("POD_IP")
         port = variables.get("PADDLE_PORT") or variables.get("PADDLE_PSERVER_PORT", _FLUID_PORT)
-        own = _endpoint(f"{host}:{port}", "PADDLE_CURRENT_IP") if servers[1:] else servers[0]
+        own = parse_endpoint(f"{host}:{port}", "PADDLE_CURRENT_IP") if servers[1:] else servers[0]
         if own not in servers:
             raise InputError(f"this server, {host}:{port}, is not in Paddle's list of servers.")
         task = trainers + servers.index(own)
@@ -226,7 +230,7 @@ def _paddle_endpoints(variables: Variables, with_ports: str, without: str) -> li
     name = with_ports if variables.get(with_ports) else without
     suffix = "" if name == with_ports else f":{variables.get('PADDLE_PSERVER_PORT', _FLUID_PORT)}"
     entries = filter(None, map(str.strip, variables.get(name, "").split(",")))
-    return [_endpoint(entry + suffix, name) for entry in entries]
+    return [parse_endpoint(entry + suffix, name) for entry in entries]
 
 
 def _count(variables: Variables, name: str) -> int:
@@ -236,7 +240,7 @@ def _count(variables: Variables, name: str) -> int:
     return int(text)
 
 
-def _endpoint(text: str, where: str) -> Endpoint:
+def parse_endpoint(text: str, where: str) -> Endpoint:
     match = re.fullmatch(r"([\w.-]+):([0-9]{1,5})", text.strip(), re.ASCII)
     if not match or not 0 < int(match[2]) < 65_535:
         raise InputError(f"{where} must give HOST:PORT, not {text!r}.")

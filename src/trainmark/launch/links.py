@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
 
 from trainmark.launch.host import Host, local_host
+from trainmark.launch.messages import Show
 from trainmark.launch.survey import Survey, take_survey
 
 
@@ -42,3 +43,7 @@ class StandingLink(Link):
 
     def open(self) -> AbstractContextManager[Host]:
         return contextlib.nullcontext(self._host)
+
+    def show(self, text: str) -> None:
+        """On its task's stdout."""
+        self._host.send(Show(text))

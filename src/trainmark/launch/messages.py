@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from trainmark.launch.survey import Survey
 from trainmark.wire import Payload
@@ -21,6 +22,7 @@ class Program:
     defaults: dict[str, str] = field(default_factory=dict)
     # The working folder, where the host has it.
     folder: str | None = None
+    role: Literal["worker", "sampler"] = "worker"
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,13 @@ class Ping:
 @dataclass(frozen=True)
 class Dismiss:
     """The run is over, as opposed to cut off."""
+
+
+@dataclass(frozen=True)
+class Show:
+    """For the stdout of the launcher's task that this agent serves."""
+
+    text: str
 
 
 @dataclass(frozen=True)
@@ -100,6 +109,6 @@ class Exited:
     killed_for_memory: bool = False
 
 
-Order = Introduce | Ping | Dismiss | Start | Deliver | Suspend | Examine | Stop
+Order = Introduce | Ping | Dismiss | Show | Start | Deliver | Suspend | Examine | Stop
 Event = Said | Printed | Examined | Exited
 Answer = Event | Survey | Ping

@@ -23,7 +23,7 @@ class WorkerProcess:
         self._memory_kills = _memory_kills()
         with far_end:
             self._process = subprocess.Popen(
-                [python, "-u", str(BOOT_SCRIPT), "worker", str(far_end.fileno())],
+                [python, "-u", str(BOOT_SCRIPT), program.role, str(far_end.fileno())],
                 env={**variables, SCRATCH_VARIABLE: str(scratch)},
                 cwd=program.folder if os.access(program.folder or "", os.X_OK) else None,
                 stdin=subprocess.DEVNULL,

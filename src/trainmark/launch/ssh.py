@@ -12,6 +12,7 @@ import threading
 import zipfile
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from importlib.util import find_spec
 from pathlib import Path
 
 from trainmark.errors import CaseError
@@ -56,12 +57,14 @@ class SshLink(Link):
         self._command = [*ssh, *_OPTIONS, name, remote]
         self._process: subprocess.Popen[bytes] | None = None
         self._host: Host | None = None
+        self._opening = threading.Lock()
 
     def open(self) -> AbstractContextManager[Host]:
-        if self._host is None or self._host.lost.is_set():
-            self.connect()
-        assert self._host
-        return contextlib.nullcontext(self._host)
+        with self._opening:
+            if self._host is None or self._host.lost.is_set():
+                self.connect()
+            assert self._host
+            return contextlib.nullcontext(self._host)
 
     def connect(self) -> None:
         self.close()
@@ -113,4 +116,6 @@ def _first_line() -> bytes:
     with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as files:
         for file in package.rglob("*.py"):
             files.write(file, Path("trainmark", file.relative_to(package)))
+        if (nvml := find_spec("pynvml")) and nvml.origin:
+            files.write(nvml.origin, "pynvml.py")
     return f"code = {base64.b64encode(archive.getvalue())!r}; exec({_UNPACK!r})\n".encode()

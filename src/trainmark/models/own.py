@@ -52,6 +52,10 @@ def is_own(name: str) -> bool:
     return ":" in name
 
 
+def is_file_model(name: str) -> bool:
+    return is_own(name) and _is_file(name.rpartition(":")[0])
+
+
 def read_source(name: str) -> str | None:
     """An own model's file, a character for each byte. None for a module, or what cannot be read."""
     location = name.rpartition(":")[0]

@@ -1,7 +1,9 @@
 """Numbers and cases as a person writes them."""
 
+import functools
 from collections.abc import Collection, Sequence
 
+from trainmark.analysis.statistics import Estimate
 from trainmark.backends.catalog import FRAMEWORKS
 from trainmark.case import SYNTHETIC, Case
 
@@ -10,6 +12,12 @@ MISSING = "-"
 
 def number(value: float) -> str:
     return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
+
+
+def interval(estimate: Estimate) -> str:
+    if estimate.low is None or estimate.high is None:
+        return "(1 repeat)"
+    return f"{number(estimate.low)}-{number(estimate.high)}"
 
 
 def duration(seconds: float | None) -> str:
@@ -44,6 +52,11 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+# Named only where they tell cases apart.
+MINOR_FACETS = ("optimizer", "lr", "seed", "steps")
+
+
+@functools.lru_cache(4096)
 def facets(case: Case) -> dict[str, str]:
     """A few words for each way in which the cases of a sweep can differ."""
     return {
@@ -59,6 +72,12 @@ def facets(case: Case) -> dict[str, str]:
         "mode": "fit" if case.mode == "fit" else "",
         "strategy": "" if case.strategy == "allreduce" else case.strategy,
         "servers": plural(case.servers, "server") if case.servers else "",
+        "optimizer": case.optimizer,
+        "lr": f"lr {case.lr:g}" if case.lr else "",
+        "seed": f"seed {case.seed}",
+        "classes": f"{case.classes} classes" if case.classes else "",
+        "ids": f"GPU {','.join(map(str, case.device_ids))}" if case.device_ids else "",
+        "steps": plural(case.steps, "step") if case.steps else "",
         "tuning": "" if case.tuning else "untuned",
         "epochs": plural(case.epochs, "epoch") if case.epochs and not case.target_accuracy else "",
         "target": f"target {case.target_accuracy:g}" if case.target_accuracy else "",
@@ -74,9 +93,26 @@ def _always_compiles(case: Case) -> bool:
 
 
 def varying_facets(cases: Sequence[Case]) -> list[str]:
+    if len(cases) < 2:
+        return []
     described = [facets(case) for case in cases]
     return [name for name in described[0] if len({each[name] for each in described}) > 1]
 
 
 def case_name(case: Case, shown: Collection[str]) -> str:
     return " ".join([case.framework, *(w for n, w in facets(case).items() if n in shown and w)])
+
+
+def full_names(cases: Sequence[Case]) -> list[str]:
+    """As short as still tells them apart."""
+    by_model: dict[str, list[Case]] = {}
+    for case in cases:
+        by_model.setdefault(case.model, []).append(case)
+    varying = {model: varying_facets(alike) for model, alike in by_model.items()}
+    return [f"{case.model} {case_name(case, varying[case.model])}" for case in cases]
+
+
+def lasting_name(case: Case) -> str:
+    """The same whatever stands beside it, for tools that keep a history by name."""
+    shown = set(facets(case)) - {"steps", "threads"}
+    return f"{case.model} {case_name(case, shown)}"

@@ -1,40 +1,58 @@
 """Results as tables, one for each model of each run."""
 
-import itertools
 from collections.abc import Callable, Mapping, Sequence
 
 from rich.console import Console
 from rich.text import Text
 
-from trainmark.analysis.results import Result, Throughput
+from trainmark.analysis.results import Result
 from trainmark.case import SYNTHETIC
 from trainmark.record import Workload
 from trainmark.report import formatting
-from trainmark.report.console import make_table, print_table
+from trainmark.report.console import print_grid, print_lines, styled
 from trainmark.report.formatting import MISSING
+from trainmark.report.text import printable
 
 _MOST_LISTED = 4
 _STATUS_STYLES = {"unsupported": "yellow", "interrupted": "yellow", "planned": "cyan"}
 
 
 def print_results(console: Console, results: Sequence[Result]) -> None:
-    groups = itertools.groupby(results, lambda result: (result.run_id, result.case.model))
-    for index, (_, group) in enumerate(groups):
+    groups: dict[object, list[Result]] = {}
+    for result in results:
+        groups.setdefault((result.run_id, result.case.model), []).append(result)
+    for index, group in enumerate(groups.values()):
         if index:
-            console.print()
-        _print_group(console, list(group))
+            print_lines(console, [""])
+        _print_group(console, group)
+
+
+def print_failures(console: Console, results: Sequence[Result]) -> None:
+    """After several tables, where the first has scrolled away."""
+    failed = [result for result in results if result.status not in ("ok", "planned", "unsupported")]
+    if not failed or len({result.case.model for result in results}) == 1:
+        return
+    varying = formatting.varying_facets([result.case for result in results])
+    console.print(f"\n{len(failed)} of {len(results)} cases have no number:", style="red")
+    for result in failed:
+        name = f"{result.case.model} {formatting.case_name(result.case, varying)}"
+        console.print(f"  {name}: {result.status}", soft_wrap=True)
 
 
 def _print_group(console: Console, results: list[Result]) -> None:
     varying = formatting.varying_facets([result.case for result in results])
     names = [formatting.case_name(result.case, varying) for result in results]
-    console.print(_heading(results, varying), soft_wrap=True)
+    title, *subtitles = map(printable, _heading(results, varying))
+    print_lines(
+        console,
+        [styled(console, title, "bold"), *(styled(console, each, "dim") for each in subtitles)],
+    )
 
     fastest = max((r.throughput.value for r in results if r.throughput), default=None)
     _print_rows(console, names, [_figures(result, fastest) for result in results])
     for describe in (_replicas, _details):
         if any(rows := [describe(result) for result in results]):
-            console.print()
+            print_lines(console, [""])
             _print_rows(console, names, rows)
 
     notes: dict[str, list[str]] = {}
@@ -45,34 +63,34 @@ def _print_group(console: Console, results: list[Result]) -> None:
             notes.setdefault(note, []).append(name)
     for note, concerned in notes.items():
         who = "all" if len(concerned) == len(names) > 1 else ", ".join(concerned)
-        console.print(Text.assemble((f"{who}: ", "yellow"), note), soft_wrap=True)
+        print_lines(console, [styled(console, printable(f"{who}: "), "yellow") + printable(note)])
 
 
 def _print_rows(
     console: Console, names: list[str], rows: Sequence[Mapping[str, str | Text]]
 ) -> None:
     headings = list(dict.fromkeys(heading for row in rows for heading in row))
-    table = make_table(["Case"], headings)
-    for name, row in zip(names, rows, strict=True):
-        if row:
-            table.add_row(name, *(row.get(heading, MISSING) for heading in headings))
-    print_table(console, table)
+    named = ((name, row) for name, row in zip(names, rows, strict=True) if row)
+    cells = [[name, *(row.get(each, MISSING) for each in headings)] for name, row in named]
+    print_grid(console, ["Case", *headings], cells)
 
 
-def _heading(results: list[Result], varying: list[str]) -> Text:
+def _heading(results: list[Result], varying: list[str]) -> list[str]:
     first = results[0]
     shared = [
         words
         for name, words in formatting.facets(first.case).items()
-        if words and name not in varying and words not in ("1 device", "1 host")
+        if words
+        and name not in (*varying, *formatting.MINOR_FACETS)
+        and words not in ("1 device", "1 host")
     ]
     shared += {
         r.workload.data_format + " data" for r in results if r.workload and r.case.data == SYNTHETIC
     }
-    heading = Text.assemble((first.case.model, "bold"), ": ", ", ".join(shared))
+    heading = [f"{first.case.model}: {', '.join(shared)}"]
     # Real data and size options change the model, which its name does not show.
     for work in {_work(result.workload) for result in results if result.workload}:
-        heading.append(f"\n{work}", "dim")
+        heading.append(work)
     if first.run_id:
         found = [each for r in results for each in (r.environment, *r.other_environments) if each]
         hosts = sorted({environment.host for environment in found})
@@ -83,7 +101,7 @@ def _heading(results: list[Result], varying: list[str]) -> Text:
             *more,
             *([first.label] if first.label else []),
         ]
-        heading.append("\n" + ", ".join(origin), "dim")
+        heading.append(", ".join(origin))
     return heading
 
 
@@ -104,7 +122,7 @@ def _figures(result: Result, fastest: float | None) -> dict[str, str | Text]:
     on_gpu = result.case.device == "gpu"
     figures: dict[str, str | Text] = {
         "Samples/s": Text(formatting.number(value), "bold green" if value == fastest else "bold"),
-        "95% interval": _interval(result.throughput),
+        "95% interval": formatting.interval(result.throughput),
         "Step": formatting.duration(result.step_seconds),
         "vs best": f"{value / fastest:.2f}x",
         "1st step": formatting.duration(result.seconds_to_first_step),
@@ -144,6 +162,9 @@ def _profile(result: Result) -> list[str]:
 def _details(result: Result) -> dict[str, str]:
     to_target = result.seconds_to_target.value if result.seconds_to_target else None
     figures: dict[str, tuple[float | None, Callable[[float], str]]] = {
+        "Watts": (result.power.mean_watts, formatting.number),
+        "J/sample": (result.power.joules_per_sample, "{:.3g}".format),
+        "Device memory": (result.peak_device_used_bytes, lambda size: formatting.size(int(size))),
         "Tokens/s": (result.tokens_per_second, formatting.number),
         "Input wait": (result.input_wait_share, "{:.1%}".format),
         "Accuracy": (result.accuracy, "{:.2%}".format),
@@ -153,9 +174,3 @@ def _details(result: Result) -> dict[str, str]:
         "Evaluation": (result.evaluation_seconds, formatting.duration),
     }
     return {name: show(value) for name, (value, show) in figures.items() if value is not None}
-
-
-def _interval(throughput: Throughput) -> str:
-    if throughput.low is None or throughput.high is None:
-        return "(1 repeat)"
-    return f"{formatting.number(throughput.low)}-{formatting.number(throughput.high)}"

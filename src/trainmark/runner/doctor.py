@@ -11,8 +11,13 @@ from trainmark.errors import CaseError
 from trainmark.runner.options import Options
 from trainmark.runner.session import probe
 from trainmark.sensors import machine
+from trainmark.sensors.amd import load_amdsmi
 from trainmark.sensors.cpus import usable_cpus
+from trainmark.sensors.gpu_watch import measured
 from trainmark.sensors.gpus import has_gpu_driver
+from trainmark.sensors.load import busy_seconds
+from trainmark.sensors.nvidia import load_nvml
+from trainmark.sensors.rapl import Rapl
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +42,12 @@ class Diagnosis:
 
 def diagnose(options: Options) -> Diagnosis:
     states = tuple(_examine(name, options) for name in options.framework or FRAMEWORKS)
+    _, absent = measured(rapl=Rapl, nvml=load_nvml, amd=load_amdsmi, load=lambda: busy_seconds({0}))
+    advice = _advice(states)
+    if "root" in absent.get("rapl", ""):
+        advice += (f"CPU energy is not measured: {absent['rapl']}.",)
+    if has_gpu_driver() and {"nvml", "amd"} <= absent.keys():
+        advice += (f"GPU power is not measured. {absent['nvml']}. {absent['amd']}.",)
     return Diagnosis(
         cpu=machine.cpu_name(),
         cpus=usable_cpus(),
@@ -45,9 +56,13 @@ def diagnose(options: Options) -> Diagnosis:
         frameworks=states,
         sensors={
             "process memory": machine.peak_resident_bytes() > 0,
+            "CPU load": "load" not in absent,
+            "CPU energy": "rapl" not in absent,
             "GPU allocator memory": any(state.gpus for state in states),
+            "NVML": "nvml" not in absent,
+            "AMD SMI": "amd" not in absent,
         },
-        advice=_advice(states),
+        advice=advice,
     )
 
 

@@ -1,17 +1,16 @@
 """The hosts that the options name, or that a launcher has started this command on."""
 
 import contextlib
-import os
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from trainmark.data.files import text_lines
+from trainmark.data.files import settings_lines
 from trainmark.errors import InputError
 from trainmark.launch.fleet import Fleet, imagined_fleet, launched_fleet, listed_fleet
 from trainmark.launch.gathering import Gathering
 from trainmark.launch.hostfile import HostEntry, parse_hostfile
-from trainmark.launch.launchers import find_launch
+from trainmark.launch.launchers import Launch
 from trainmark.runner.options import Options
 
 # How long a launcher's tasks wait for each other, unless --timeout says otherwise.
@@ -19,10 +18,9 @@ _GATHERING_PATIENCE = 600.0
 
 
 @contextlib.contextmanager
-def open_fleet(options: Options) -> Iterator[Fleet | None]:
+def open_fleet(options: Options, launch: Launch | None) -> Iterator[Fleet | None]:
     """None in a launcher's later tasks, once they have served the first to its end."""
     hosts = options.hosts or _read_hostfile(options.hostfile)
-    launch = find_launch(os.environ)
     if launch is None:
         hosts = hosts or (HostEntry("localhost"),)
         if options.dry_run:
@@ -79,4 +77,4 @@ def device_counts(options: Options, fleet: Fleet, visible: int) -> list[int]:
 
 
 def _read_hostfile(name: str | None) -> tuple[HostEntry, ...]:
-    return parse_hostfile(text_lines(Path(name)), name) if name else ()
+    return parse_hostfile(settings_lines(Path(name)), name) if name else ()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from trainmark.backends.catalog import FRAMEWORKS
 from trainmark.case import Case
 from trainmark.errors import InputError
-from trainmark.launch.addresses import choose_addresses
+from trainmark.launch.addresses import LOOPBACK, choose_addresses
 from trainmark.launch.fleet import Fleet, Node
 from trainmark.launch.links import Link
 
@@ -19,6 +19,7 @@ class Spot:
     link: Link
     address: str
     device_ids: tuple[int, ...]
+    port: int | None
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,21 @@ def lay_out(
     holders = fleet.servers or nodes
     servers = [holders[number % len(holders)].links[0] for number in range(case.servers)]
     links = [*trainers, *servers]
-    places = (links, choose_addresses(links, interface), [*devices, *[()] * case.servers])
+    wanted = {number * case.devices: node.port for number, node in enumerate(nodes)}
+    places = (
+        links,
+        choose_addresses(links, interface),
+        [*devices, *[()] * case.servers],
+        map(wanted.get, range(len(links))),
+    )
     return Layout(tuple(Spot(*each) for each in zip(*places, strict=True)), interface, ports)
+
+
+def spot_of_each_replica(case: Case, fleet: Fleet) -> list[Spot]:
+    """As if each trained by itself."""
+    links = _replica_links(fleet.nodes[: case.nodes], case.devices)
+    places = zip(links, _device_numbers(case, links), strict=True)
+    return [Spot(link, LOOPBACK, (number,), None) for link, number in places]
 
 
 def threads_per_replica(nodes: Sequence[Node], devices: int) -> int:

@@ -30,7 +30,7 @@ def preflight(
     findings: dict[tuple[str, Link], _Finding] = {}
     checked = []
     for planned in plan:
-        fault = None if planned.refusal else _fault(planned, findings, timeout)
+        fault = None if planned.refusal or planned.outside else _fault(planned, findings, timeout)
         checked.append(replace(planned, fault=fault))
         notices += [f"{fault.rstrip('.')}."] if fault else []
     for notice in dict.fromkeys(notices):

@@ -1,9 +1,13 @@
 """What a sweep tells whoever is watching."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from trainmark.analysis.results import Result
 from trainmark.case import Case
 from trainmark.record import Record
+from trainmark.runner.plan import Planned
+from trainmark.worker.protocol import Trained
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +27,15 @@ class Progress:
 class Observer:
     """Ignores everything; a display overrides what it shows."""
 
+    def on_plan(self, plan: Sequence[Planned]) -> None:
+        pass
+
+    def on_repeat(self, planned: Planned, blank: Record) -> None:
+        pass
+
+    def on_window(self, record: Record, parts: Sequence[Trained]) -> None:
+        """After each timed window: the record so far, and each trainer's part of that window."""
+
     def on_sweep(self, done: int, total: int, seconds_left: float | None) -> None:
         pass
 
@@ -31,6 +44,9 @@ class Observer:
 
     def on_record(self, record: Record) -> None:
         pass
+
+    def on_results(self, results: Sequence[Result]) -> None:
+        """While the other hosts can still be reached."""
 
     def on_notice(self, message: str) -> None:
         pass

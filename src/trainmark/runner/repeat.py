@@ -3,7 +3,7 @@
 import base64
 import contextlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,8 @@ from trainmark.errors import CaseError
 from trainmark.record import Evaluation, Record, Window
 from trainmark.runner import ranks
 from trainmark.runner.plan import Planned
-from trainmark.runner.progress import Progress
+from trainmark.runner.progress import Observer, Progress
+from trainmark.runner.sampling import Sampling, open_sampling
 from trainmark.runner.schedule import Schedule, has_settled
 from trainmark.runner.session import Session
 from trainmark.runner.startup import start_case
@@ -31,27 +32,35 @@ class Repeat:
         self,
         record: Record,
         planned: Planned,
-        on_progress: Callable[[Progress], None] = lambda progress: None,
+        observer: Observer | None = None,
     ) -> None:
         self.record = record
-        self._case, self._planned, self._on_progress = record.case, planned, on_progress
-        self._started = time.perf_counter()
+        self._case, self._planned, self._observer = record.case, planned, observer or Observer()
         self._phase = "start-up"
         self._session: Session
+        self._sampling: Sampling
         self._schedule: Schedule
 
     @contextlib.contextmanager
     def warmed_up(self, log: Path | None, timeout: float | None) -> Iterator[Session]:
         """Live workers, with everything before the timed windows done."""
+        if reason := self._planned.refusal or self._planned.fault:
+            self._note(log=None)
+            raise CaseError("unsupported" if self._planned.refusal else "failed", reason)
+        self._started = time.perf_counter()
         self._note(ranks=ranks.describe_ranks(self._case, self._planned.layout))
         self._report()
-        with start_case(self._planned, log, timeout, self._report) as self._session:
+        with (
+            start_case(self._planned, log, timeout, self._report) as self._session,
+            open_sampling(self._session, self._planned.layout) as self._sampling,
+        ):
             self._prepare(self._session)
             yield self._session
 
     def _prepare(self, session: Session) -> None:
         first, *others = session.environments
         self._note(environment=first, other_environments=tuple(others))
+        self._warn(*session.warnings)
         self._note_phases(startup=time.perf_counter() - self._started)
 
         self._enter("build")
@@ -73,6 +82,7 @@ class Repeat:
     def measure(self, steps: int | None, seconds: float) -> None:
         """Time the case's epochs, or this many steps, or else about this many seconds."""
         self._enter("timing")
+        self.start_sensors()
         if self._case.epochs or self._schedule.shapes > 1:
             # Warm-up's training is undone, so that the accuracy is that of exactly these epochs,
             # and every framework is timed on the same batches.
@@ -85,12 +95,45 @@ class Repeat:
             self._time_steps(total, total)
             if total % (shapes := self._schedule.shapes):
                 self._warn(f"steps differ in length; give --steps in multiples of {shapes}")
+        self.read_sensors()
         windows = self.record.windows
-        check_updates(windows)
         timed = sum(window.steps for window in windows)
         pace = sum(window.seconds for window in windows) / timed
         if not self._case.epochs and 2 * timed < self._schedule.steps_to_outlast_queue(pace):
             self._warn("batches decoded beforehand may flatter so few steps; give more --steps")
+        self.conclude()
+
+    def start_sensors(self) -> None:
+        self._sampling.begin()
+
+    def read_sensors(self) -> None:
+        self._note(sensors=self._sampling.readings())
+        for host in self.record.sensors:
+            place = f"on {host.host}, " if self.record.sensors[1:] else ""
+            self._warn(*(place + warning for warning in host.warnings))
+
+    def steps_lasting(self, seconds: float) -> int:
+        """In whole rounds of the batch shapes."""
+        return self._schedule.steps_lasting(self.record.warmup[-1].step_seconds, seconds)
+
+    def train(self, steps: int) -> Window:
+        """One timed window."""
+        self._session.phase = self._phase = "timing"
+        window = self._session.train(steps)
+        self._note(
+            windows=(*self.record.windows, window),
+            ranks=ranks.with_window(self.record.ranks, self._session.parts),
+        )
+        self._sampling.add(self._session.parts)
+        self._observer.on_window(self.record, self._session.parts)
+        return window
+
+    def suspend(self, suspended: bool) -> None:
+        self._session.suspend(suspended)
+
+    def conclude(self) -> None:
+        """Check that the timed windows were real training."""
+        check_updates(self.record.windows)
         finished = self._session.ask_trainers(protocol.Finish(), protocol.Finished)
         ranks.check_in_step(self._case, self.record.ranks, finished)
         self._note(ranks=ranks.with_memory(self.record.ranks, finished))
@@ -145,7 +188,8 @@ class Repeat:
                 continue
             loss = sum((window.mean_loss or 0) * window.steps for window in windows) / steps
             self._note(epoch_losses=(*self.record.epoch_losses, loss))
-            if dataset.samples("test") and (case.target_accuracy or epoch == epochs):
+            tests = "each" if case.target_accuracy else self._planned.tests
+            if dataset.samples("test") and (tests == "each" or (tests, epoch) == ("last", epochs)):
                 self._enter("evaluation")
                 (evaluation,) = self._session.ask_each([protocol.Evaluate(epoch)], Evaluation)
                 self._note(evaluations=(*self.record.evaluations, evaluation))
@@ -161,11 +205,7 @@ class Repeat:
         while done < end:
             latest = (self.record.windows or self.record.warmup)[-1]
             size = self._schedule.next_window_steps(latest.step_seconds, total, end - done)
-            window = self._session.train(size)
-            self._note(
-                windows=(*self.record.windows, window),
-                ranks=ranks.with_window(self.record.ranks, self._session.parts),
-            )
+            window = self.train(size)
             done += size
             recent = rate(self.record.windows[-20:])
             self._report(
@@ -182,7 +222,7 @@ class Repeat:
         self._report()
 
     def _report(self, **figures: Any) -> None:
-        self._on_progress(
+        self._observer.on_progress(
             Progress(
                 case=self._case,
                 phase=self._phase,

@@ -16,7 +16,7 @@ def adopt_stored(sweep: list[Series], stored: list[Record], timeout: float | Non
     measured: dict[tuple[Case, str | None], list[Record]] = defaultdict(list)
     for record in sorted(stored, key=lambda record: record.created):
         by_series[record.series].append(record)
-        if record.status == "ok":
+        if record.status in ("ok", "unsupported"):
             measured[record.case, record.label].append(record)
 
     present: dict[object, object] = {}
@@ -33,14 +33,19 @@ def adopt_stored(sweep: list[Series], stored: list[Record], timeout: float | Non
     for series in sweep:
         planned = series.planned
         for record in reversed(measured[planned.case, series.label]):
-            if (
-                record.workload
-                and record.workload.version == planned.recipe.version
-                and planned.workload in (None, record.workload)
-                and record.environment
-                and list(map(_identity, (record.environment, *record.other_environments)))
-                == present_identity(planned)
-            ):
+            if record.status == "unsupported" or planned.outside:
+                is_same = record.reason == planned.refusal
+            else:
+                is_same = bool(
+                    record.workload
+                    and record.workload.version == planned.recipe.version
+                    and planned.workload in (None, record.workload)
+                    and record.environment
+                    and list(map(_identity, (record.environment, *record.other_environments)))
+                    == present_identity(planned)
+                )
+            if is_same:
+                series.ended = record.status == "unsupported"
                 series.id, series.records = record.series, by_series[record.series]
                 adopted.append(record)
                 break

@@ -48,6 +48,9 @@ class Schedule:
         steps = max(_FEWEST_STEPS, _lasting(seconds, step_seconds))
         return self._whole(max(steps, self.steps_to_outlast_queue(step_seconds)))
 
+    def steps_lasting(self, step_seconds: float, seconds: float) -> int:
+        return self._whole(_lasting(seconds, step_seconds))
+
     def steps_to_outlast_queue(self, step_seconds: float) -> int:
         return min(_QUEUES_TIMED * self.prefetched, _lasting(_QUEUE_BUDGET_SECONDS, step_seconds))
 

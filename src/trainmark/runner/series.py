@@ -22,7 +22,6 @@ def now() -> str:
 class Series:
     planned: Planned
     position: int = 0
-    repeats: int = 1
     label: str | None = None
     run_id: str = field(default_factory=new_id)
     id: str = field(default_factory=new_id)
@@ -31,7 +30,7 @@ class Series:
 
     def missing(self) -> list[int]:
         measured = {record.repeat for record in self.records if record.status == "ok"}
-        return [] if self.ended else [n for n in range(self.repeats) if n not in measured]
+        return [] if self.ended else [n for n in range(self.planned.repeats) if n not in measured]
 
     def steps(self) -> int | None:
         """As asked, or else as the first repeat chose: every repeat does the same work."""
@@ -50,10 +49,11 @@ class Series:
             series=self.id,
             position=self.position,
             repeat=repeat,
-            repeats=self.repeats,
+            repeats=self.planned.repeats,
             created=now(),
             label=self.label,
             case=case,
+            automatic=self.planned.automatic,
             workload=self.planned.workload,
             status="interrupted",
             reason="interrupted before a repeat finished",

@@ -1,6 +1,7 @@
 """A live worker group, driven by typed commands."""
 
 import contextlib
+import itertools
 import statistics
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -22,6 +23,8 @@ R = TypeVar("R")
 SETUP_PATIENCE = 600.0
 WINDOW_PATIENCE = 120.0
 _WINDOW_PATIENCE_FACTOR = 10
+# Later on, rounding alone sends two runs apart.
+_EARLY_STEPS = 4
 
 
 class Session:
@@ -34,6 +37,11 @@ class Session:
         self.on_piece: Callable[[int, protocol.Piece], None] = lambda rank, piece: None
         # One for each host, once the framework is loaded.
         self.environments: list[Environment] = []
+        self.hosts = group.hosts
+        self.identities: list[protocol.Identity] = []
+        self.warnings: list[str] = []
+        # Of the very first steps, over all trainers.
+        self.early_losses: list[float] = []
         # Each trainer's part of the latest window.
         self.parts: list[protocol.Trained] = []
 
@@ -61,6 +69,9 @@ class Session:
             self.parts = self._exchange(commands, protocol.Trained, round(patience), lambda: None)
         window = common_window([part.window for part in self.parts])
         self._step_seconds = window.step_seconds
+        losses = zip(*(part.losses for part in self.parts), strict=True)
+        wanted = _EARLY_STEPS - len(self.early_losses)
+        self.early_losses += map(statistics.fmean, itertools.islice(losses, wanted))
         return window
 
     def suspend(self, suspended: bool) -> None:

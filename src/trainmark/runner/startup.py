@@ -61,7 +61,8 @@ def start_case(
 def check_versions(hosts: Sequence[str], versions: Sequence[Mapping[str, str]]) -> None:
     for host, found in zip(hosts, versions, strict=True):
         for package, version in found.items():
-            if version != versions[0][package]:
+            # A host without GPUs, which holds servers, may have the CPU build.
+            if version.partition("+")[0] != versions[0][package].partition("+")[0]:
                 raise CaseError(
                     "failed",
                     f"versions differ: {hosts[0]} has {package} {versions[0][package]}, and {host} "
@@ -91,7 +92,7 @@ def _start_processes(planned: Planned, log: Path | None) -> Iterator[WorkerGroup
 def _program(planned: Planned, spot: Spot) -> Program:
     case, layout = planned.case, planned.layout
     variables = required_variables(case, len(spot.device_ids))
-    defaults = default_variables(case.framework, case.tuning)
+    defaults = default_variables(case.framework, case.tuning) | dict(planned.variables)
     interface = spot.link.survey.interfaces.get(spot.address)
     if interface and layout.spots[1:]:
         # Left alone, gloo listens wherever the host's name resolves. NCCL's own choice is sound.
@@ -116,6 +117,9 @@ def _load(session: Session, planned: Planned) -> None:
     for environment in session.ask_each([load] * len(spots), Environment):
         by_host.setdefault(environment.host, environment)
     session.environments = list(by_host.values())
+    on_gpu = case.device == "gpu"
+    questions = [protocol.Identify(spot.device_ids if on_gpu else ()) for spot in spots]
+    session.identities = session.ask_each(questions, protocol.Identity)
     session.tell({rank: protocol.Serve() for rank, spot in enumerate(spots) if not spot.device_ids})
 
 
@@ -127,12 +131,18 @@ def _meet(session: Session, planned: Planned, load: protocol.Load) -> None:
             address=spot.address,
             ports=2 if case.servers and not rank else 1,
             allowed=layout.ports,
+            wanted=spot.port,
         )
         for rank, spot in enumerate(layout.spots)
     ]
     reserved = session.ask_each(orders, protocol.Reserved)
     check_versions([link.name for link in layout.links], [each.versions for each in reserved])
-    pairs = zip(layout.spots, reserved, strict=True)
+    pairs = list(zip(layout.spots, reserved, strict=True))
+    session.warnings += [
+        f"port {spot.port} cannot be bound on {spot.link.name}, so {each.ports[0]} was used"
+        for spot, each in pairs
+        if spot.port not in (None, each.ports[0])
+    ]
     endpoints = [[f"{spot.address}:{port}" for port in each.ports] for spot, each in pairs]
     own = tuple(each[0] for each in endpoints)
     trainers = len(own) - case.servers

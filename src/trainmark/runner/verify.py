@@ -3,12 +3,14 @@
 import dataclasses
 import functools
 import math
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from trainmark.errors import CaseError, InputError
 from trainmark.launch.fleet import Fleet
+from trainmark.launch.launchers import find_launch
 from trainmark.models.catalog import MODELS
 from trainmark.runner.hosts import open_fleet
 from trainmark.runner.options import Options
@@ -48,7 +50,7 @@ class Verification:
 
 def verify_models(options: Options, observer: Observer) -> list[Verification] | None:
     """None in a launcher's later tasks, which only serve the first."""
-    with open_fleet(options) as fleet:
+    with open_fleet(options, find_launch(os.environ)) as fleet:
         return _verify_on(fleet, options, observer) if fleet else None
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from trainmark.record import Environment
 from trainmark.sensors.cpus import usable_cpus
+from trainmark.sensors.driver import driver_version, has_tf32
 from trainmark.version import VERSION
 
 _RELEVANT = re.compile(
@@ -31,9 +32,11 @@ def describe_environment(versions: dict[str, str], gpus: tuple[str, ...]) -> Env
         cpus=usable_cpus(),
         memory_bytes=total_memory(),
         gpus=gpus,
+        tf32=bool(gpus) and has_tf32(0),
         python=sys.executable,
         versions={
             **versions,
+            **({"driver": driver} if (driver := driver_version()) else {}),
             "python": platform.python_version(),
             "numpy": np.__version__,
             "trainmark": VERSION,

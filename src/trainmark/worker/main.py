@@ -1,5 +1,6 @@
 """Serves commands on a socket of its own, since frameworks print to stdout."""
 
+import contextlib
 import faulthandler
 import os
 import secrets
@@ -16,14 +17,17 @@ from trainmark.backends.base import Runtime
 from trainmark.backends.catalog import load_runtime
 from trainmark.backends.seat import Seat
 from trainmark.models.own import is_own, located
+from trainmark.record import Environment
+from trainmark.sensors.driver import identify
 from trainmark.sensors.machine import describe_environment
 from trainmark.worker import protocol
 from trainmark.worker.failures import as_failure
 from trainmark.worker.job import Job
 from trainmark.worker.native_job import NativeJob, describe
-from trainmark.worker.network import bypass_proxies, reserve_port, scratch_folder
+from trainmark.worker.network import bypass_proxies, check_still_free, reserve_port, scratch_folder
 from trainmark.worker.profiling import profile
 from trainmark.worker.protocol import Command, Reply
+from trainmark.worker.timing import median_seconds
 from trainmark.worker.tree_job import TreeJob
 from trainmark.worker.verification import verify
 
@@ -37,6 +41,7 @@ class Worker:
         self._runs_own_code = False
         self._seat: Seat | None = None
         self._job: Job | None = None
+        self._holders: list[socket.socket] = []
 
     def obey(self, command: Command) -> None:
         try:
@@ -55,7 +60,10 @@ class Worker:
         match command:
             case protocol.Load():
                 self._runtime = load_runtime(command.framework, command.tuning)
-                return describe_environment(self._runtime.versions(), self._runtime.gpus())
+                return _environment(self._runtime)
+            case protocol.Identify():
+                gpus = filter(None, map(identify, command.device_ids))
+                return protocol.Identity(os.getpid(), tuple(gpus))
             case protocol.Reserve():
                 return self._reserve(command)
             case protocol.Describe():
@@ -65,6 +73,8 @@ class Worker:
         match command:
             case protocol.Join():
                 self._seat = command.seat
+                for holder in self._holders:
+                    check_still_free(holder)
                 bypass_proxies(command.seat)
                 self._runtime.join(command.seat, command.device, command.threads)
                 return protocol.Done()
@@ -91,6 +101,9 @@ class Worker:
                 return protocol.Done()
             case protocol.Finish():
                 return job.finish()
+            case protocol.AllReduce():
+                reduce = self._runtime.all_reducer(command.size_bytes // 4)
+                return protocol.Reduced(median_seconds(reduce, command.times))
             case protocol.Profile():
                 for piece in profile(self._runtime, lambda: job.train(command.steps)):
                     self._send(piece)
@@ -103,7 +116,9 @@ class Worker:
 
     def _reserve(self, order: protocol.Reserve) -> protocol.Reserved:
         self._runtime = load_runtime(order.load.framework, order.load.tuning)
-        self._holders = [reserve_port(order.address, order.allowed) for _ in range(order.ports)]
+        self._holders = [
+            reserve_port(order.address, order.allowed, order.wanted) for _ in range(order.ports)
+        ]
         ports = tuple(holder.getsockname()[1] for holder in self._holders)
         meeting_file = scratch_folder() / f"meeting-{secrets.token_hex(4)}"
         return protocol.Reserved(self._runtime.versions(), ports, str(meeting_file))
@@ -114,6 +129,14 @@ class Worker:
 
     def _heartbeat(self) -> None:
         self._send(protocol.Heartbeat())
+
+
+def _environment(runtime: Runtime) -> Environment:
+    versions = runtime.versions()
+    # A description is not worth a case, and only a GPU build can raise here.
+    with contextlib.suppress(Exception):
+        versions |= {name: str(version) for name, version in runtime.toolkit().items() if version}
+    return describe_environment(versions, runtime.gpus())
 
 
 def main(descriptor: int) -> None:

@@ -13,11 +13,11 @@ _NO_PROXY = ("no_proxy", "NO_PROXY", "no_grpc_proxy")
 _held: set[int] = set()
 
 
-def reserve_port(address: str, allowed: Sequence[int] | None) -> socket.socket:
+def reserve_port(address: str, allowed: Sequence[int] | None, wanted: int | None) -> socket.socket:
     """Bound and not listening: nobody else is given the port, and the engine can still take it."""
-    candidates = range(allowed[0], allowed[1] + 1) if allowed else [0]
-    # The second pass accepts ports that only the last repeat's closed connections still hold.
-    for shared in (False, True):
+    ports = range(allowed[0], allowed[1] + 1) if allowed else [0]
+    # A shared pass accepts ports that only the last repeat's closed connections still hold.
+    for shared, candidates in ((True, [wanted] if wanted else []), (False, ports), (True, ports)):
         for port in candidates:
             holder = socket.socket()
             holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, shared)
@@ -30,6 +30,13 @@ def reserve_port(address: str, allowed: Sequence[int] | None) -> socket.socket:
                     return holder
             holder.close()
     raise CaseError("failed", f"no port is free on {address}; widen --ports")
+
+
+def check_still_free(holder: socket.socket) -> None:
+    """Raises `OSError` if another program now listens there. Some engines would only hang."""
+    with socket.socket() as second:
+        second.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, True)
+        second.bind(holder.getsockname())
 
 
 def bypass_proxies(seat: Seat) -> None:

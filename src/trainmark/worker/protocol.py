@@ -8,6 +8,7 @@ from trainmark.data.dataset import Dataset
 from trainmark.errors import Status
 from trainmark.models.model import Recipe
 from trainmark.record import Environment, Evaluation, Memory, Setting, Window, Workload
+from trainmark.sensors.meter import GpuIdentity
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Reserve:
     ports: int
     # The first and last that may be taken. None for any.
     allowed: tuple[int, ...] | None
+    # To take first, if it can be bound.
+    wanted: int | None = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,19 @@ class Join:
     seat: Seat
     device: Device
     threads: int
+
+
+@dataclass(frozen=True)
+class Identify:
+    """Answered by the `Identity` of the process, and of these GPUs."""
+
+    device_ids: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Identity:
+    pid: int
+    gpus: tuple[GpuIdentity, ...]
 
 
 @dataclass(frozen=True)
@@ -105,6 +121,9 @@ class Trained:
     window: Window
     # Until it had done its own steps.
     own_seconds: float
+    # On the host's monotonic clock, which its sampler shares.
+    started: float
+    losses: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -141,6 +160,20 @@ class Finished:
     # The same few trainable weights, before and after, to compare with the other replicas'.
     earlier: tuple[float, ...] = ()
     later: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class AllReduce:
+    """Time the engine alone. Answered by `Reduced`."""
+
+    size_bytes: int
+    times: int
+
+
+@dataclass(frozen=True)
+class Reduced:
+    # Of one.
+    seconds: float
 
 
 @dataclass(frozen=True)
@@ -205,6 +238,7 @@ Command = (
     Load
     | Reserve
     | Join
+    | Identify
     | Serve
     | Describe
     | Build
@@ -212,6 +246,7 @@ Command = (
     | Inspect
     | Restart
     | Finish
+    | AllReduce
     | Profile
     | Evaluate
     | Verify
@@ -220,10 +255,12 @@ Reply = (
     Environment
     | Built
     | Reserved
+    | Identity
     | Trained
     | Inspected
     | Done
     | Finished
+    | Reduced
     | Piece
     | Evaluation
     | Card

@@ -1,7 +1,9 @@
 """The one timing loop."""
 
 import math
+import statistics
 import time
+import timeit
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -53,9 +55,16 @@ def time_window(
         skipped_updates=trainer.skipped_updates() - skipped,
         compilations=trainer.compilations() - compilations,
     )
-    if trainer.trains:
-        window = _with_losses(window, trainer.take_losses())
-    return Trained(window, own_seconds)
+    if not trainer.trains:
+        return Trained(window, own_seconds, start)
+    losses = trainer.take_losses()
+    return Trained(_with_losses(window, losses), own_seconds, start, tuple(losses))
+
+
+def median_seconds(work: Callable[[], object], times: int) -> float:
+    """After one call that is not timed."""
+    work()
+    return statistics.median(timeit.repeat(work, repeat=times, number=1))
 
 
 def _with_losses(window: Window, losses: list[float]) -> Window:

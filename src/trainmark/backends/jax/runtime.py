@@ -1,5 +1,6 @@
 """JAX's process-wide settings and devices."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,15 @@ class JaxRuntime(Runtime):
     def versions(self) -> dict[str, str]:
         return {"jax": jax.__version__, "jaxlib": jaxlib.__version__}
 
+    def toolkit(self) -> dict[str, object]:
+        libraries = getattr(jax._src.lib, "cuda_versions", None)
+        if not (libraries and self.gpus()):
+            return {}
+        return {
+            "cuda": libraries.cuda_runtime_get_version(),
+            "cudnn": libraries.cudnn_get_version(),
+        }
+
     def gpus(self) -> tuple[str, ...]:
         return tuple(each.device_kind for each in jax.local_devices() if each.platform == "gpu")
 
@@ -42,6 +52,10 @@ class JaxRuntime(Runtime):
         if self._team:
             self._team.barrier()
 
+    def all_reducer(self, floats: int) -> Callable[[], object]:
+        assert self._team
+        return self._team.summer(self._place(np.zeros((1, floats), np.float32)))
+
     def profile(self, folder: Path) -> AbstractContextManager[Any]:
         tracing: AbstractContextManager[Any] = jax.profiler.trace(folder)
         return tracing
@@ -51,7 +65,8 @@ class JaxRuntime(Runtime):
         # "default" means TF32 for float32 operands on a GPU, and is native for 16-bit ones.
         true_floats = setup.precision in ("fp32", "fp64")
         jax.config.update("jax_default_matmul_precision", "highest" if true_floats else "default")
-        self._device = jax.local_devices(backend=setup.device)[0 if self._team else setup.device_id]
+        number = setup.device_id if setup.device == "gpu" and not self._team else 0
+        self._device = jax.local_devices(backend=setup.device)[number]
         # NVIDIA's cards give "8.0" and the like; AMD's give a name.
         major = str(getattr(self._device, "compute_capability", "")).partition(".")[0]
         if major.isdigit():

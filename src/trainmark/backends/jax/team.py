@@ -34,11 +34,13 @@ class Team:
         devices = sorted(jax.devices(), key=lambda each: each.process_index)
         self._mesh = Mesh(np.array(devices), (REPLICAS,))
         self._shardings = {spec: NamedSharding(self._mesh, spec) for spec in (_WHOLE, _ROWS)}
-        self._one = self.spread(jax.device_put(np.ones(1, np.float32)))
-        self._total = jax.jit(lambda ones: ones.sum(), out_shardings=self._shardings[_WHOLE])
+        self.barrier = self.summer(jax.device_put(np.ones(1, np.float32)))
 
-    def barrier(self) -> None:
-        self._total(self._one).block_until_ready()
+    def summer(self, row: Any) -> Callable[[], Any]:
+        """Each call adds up the devices' rows, and waits."""
+        rows = self.spread(row)
+        total = jax.jit(lambda each: each.sum(0), out_shardings=self._shardings[_WHOLE])
+        return lambda: total(rows).block_until_ready()
 
     def from_first(self, values: Any) -> Any:
         return multihost_utils.broadcast_one_to_all(values)

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +29,11 @@ class PaddleRuntime(Runtime):
     def versions(self) -> dict[str, str]:
         return {"paddle": paddle.__version__}
 
+    def toolkit(self) -> dict[str, object]:
+        if not paddle.is_compiled_with_cuda():
+            return {}
+        return {"cuda": paddle.version.cuda(), "cudnn": paddle.version.cudnn()}
+
     def gpus(self) -> tuple[str, ...]:
         count = paddle.device.cuda.device_count() if paddle.is_compiled_with_cuda() else 0
         return tuple(paddle.device.cuda.get_device_name(index) for index in range(count))
@@ -42,6 +47,15 @@ class PaddleRuntime(Runtime):
     def barrier(self) -> None:
         if self._team:
             self._team.barrier()
+
+    def all_reducer(self, floats: int) -> Callable[[], object]:
+        values = paddle.zeros([floats], "float32")
+
+        def reduce() -> object:
+            paddle.distributed.all_reduce(values)
+            return values[0].item()
+
+        return reduce
 
     def serve(self) -> None:
         assert self._team

@@ -1,6 +1,6 @@
 """Replicas that all-reduce: `MirroredStrategy` in one process, or its multi-worker form."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from typing import Any
 
@@ -29,15 +29,23 @@ class MirroredTeam:
             rpc_layer="grpc",
         )
         self.strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver)
-        self._meet = tf.function(lambda: self.strategy.run(_count_replicas))
+        self._meet = self.summer(1)
 
     def barrier(self) -> None:
         if self._meet:
-            self.strategy.experimental_local_results(self._meet())[0].numpy()
+            self._meet()
 
+    def summer(self, floats: int) -> Callable[[], Any]:
+        """Each call adds up that many of each replica's, and waits."""
+        rows = self.strategy.run(tf.function(lambda: tf.zeros([floats])))
 
-def _count_replicas() -> Any:
-    return tf.distribute.get_replica_context().all_reduce("SUM", tf.constant(1.0))
+        def total(row: Any) -> Any:
+            return tf.reduce_max(tf.distribute.get_replica_context().all_reduce("SUM", row))
+
+        run = tf.function(lambda each: self.strategy.run(total, (each,)))
+        return lambda: [
+            part.numpy() for part in self.strategy.experimental_local_results(run(rows))
+        ]
 
 
 class MirroredFeeder(TensorFlowFeeder):

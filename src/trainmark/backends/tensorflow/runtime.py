@@ -1,6 +1,7 @@
 """TensorFlow's process-wide settings and devices."""
 
 import contextlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,10 @@ class TensorFlowRuntime(Runtime):
     def versions(self) -> dict[str, str]:
         return {"tensorflow": tf.__version__, "keras": keras.__version__}
 
+    def toolkit(self) -> dict[str, object]:
+        built = tf.sysconfig.get_build_info()
+        return {name: built.get(f"{name}_version") for name in ("cuda", "cudnn", "rocm")}
+
     def gpus(self) -> tuple[str, ...]:
         return tuple(
             tf.config.experimental.get_device_details(gpu).get("device_name", gpu.name)
@@ -45,6 +50,10 @@ class TensorFlowRuntime(Runtime):
     def barrier(self) -> None:
         if self._team:
             self._team.barrier()
+
+    def all_reducer(self, floats: int) -> Callable[[], object]:
+        assert isinstance(self._team, MirroredTeam)
+        return self._team.summer(floats)
 
     def serve(self) -> None:
         """It has been serving since it joined."""

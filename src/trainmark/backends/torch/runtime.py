@@ -3,7 +3,7 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import torch
@@ -29,6 +29,10 @@ class TorchRuntime(Runtime):
     def versions(self) -> dict[str, str]:
         return {"torch": str(torch.__version__)}
 
+    def toolkit(self) -> dict[str, object]:
+        cudnn = torch.backends.cudnn.version() if self.gpus() else None
+        return {"cuda": torch.version.cuda, "cudnn": cudnn, "rocm": torch.version.hip}
+
     def gpus(self) -> tuple[str, ...]:
         count = torch.cuda.device_count() if torch.cuda.is_available() else 0
         return tuple(torch.cuda.get_device_name(index) for index in range(count))
@@ -41,6 +45,15 @@ class TorchRuntime(Runtime):
     def barrier(self) -> None:
         if self._team:
             self._team.barrier()
+
+    def all_reducer(self, floats: int) -> Callable[[], object]:
+        values = torch.zeros(floats, device=self._device)
+
+        def reduce() -> object:
+            torch.distributed.all_reduce(values)
+            return values[0].item()
+
+        return reduce
 
     def serve(self) -> None:
         assert self._team

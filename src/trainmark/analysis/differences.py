@@ -1,0 +1,53 @@
+"""How the two sides of a comparison differ, beyond their rates."""
+
+import statistics
+from collections.abc import Sequence
+
+from trainmark.analysis.statistics import rate
+from trainmark.analysis.verdicts import Side
+from trainmark.case import Case
+from trainmark.record import Environment, Record
+
+
+def describe_side(case: Case, records: Sequence[Record]) -> Side:
+    measured = [record for record in records if record.status == "ok"]
+    firsts = [record.warmup[0] for record in measured if record.warmup]
+    memories = [record.memory for record in measured if record.memory]
+    peaks = [each.peak_device_bytes or each.peak_resident_bytes for each in memories]
+    return Side(
+        case=case,
+        rate=rate([w for record in measured for w in record.windows]) if measured else None,
+        first_loss=firsts[0].first_loss if firsts else None,
+        peak_memory_bytes=max(peaks, default=None),
+        first_step_seconds=statistics.median(w.seconds for w in firsts) if firsts else None,
+    )
+
+
+def differences(a: Record, b: Record) -> tuple[str, ...]:
+    first, second = _facts(a), _facts(b)
+    names = dict.fromkeys([*first, *second])
+    return tuple(
+        f"{name}: {first.get(name, 'none')} -> {second.get(name, 'none')}"
+        for name in names
+        if first.get(name) != second.get(name)
+    )
+
+
+def hardware(record: Record) -> list[tuple[object, ...]]:
+    on_gpu = record.case.device == "gpu"
+    hosts = filter(None, (record.environment, *record.other_environments))
+    return [(host.cpu, host.cpus, sorted(set(host.gpus)) if on_gpu else None) for host in hosts]
+
+
+def _facts(record: Record) -> dict[str, object]:
+    facts = {name: value for name, value in vars(record.case).items() if value is not None}
+    for number, host in enumerate(filter(None, (record.environment, *record.other_environments))):
+        prefix = f"host {number + 1}, " if number else ""
+        facts |= {prefix + name: value for name, value in _host_facts(host).items()}
+    return facts
+
+
+def _host_facts(host: Environment) -> dict[str, object]:
+    machine = {"host": host.host, "system": host.system, "cpu": host.cpu, "cores": host.cpus}
+    gpus = {"gpus": ", ".join(host.gpus)} if host.gpus else {}
+    return {**machine, **gpus, "interpreter": host.python, **host.versions, **host.variables}

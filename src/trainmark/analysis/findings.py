@@ -1,0 +1,57 @@
+"""Which case of each model is the fastest, and whether its lead is more than noise."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from trainmark.analysis.health import PLACE_SETTING
+from trainmark.analysis.results import Result, measured_windows
+from trainmark.analysis.statistics import Estimate, estimate_ratio
+
+
+@dataclass(frozen=True)
+class Lead:
+    best: Result
+    runner_up: Result | None
+    ratio: Estimate | None
+
+    @property
+    def is_beyond_noise(self) -> bool | None:
+        """None where there is no interval to tell by."""
+        return self.ratio.low > 1 if self.ratio and self.ratio.low else None
+
+
+def host_of(result: Result) -> str:
+    return result.environment.host if result.environment else ""
+
+
+def histories(results: Sequence[Result]) -> list[list[Result]]:
+    """The results of each case on each host, oldest first."""
+    grouped: dict[object, list[Result]] = {}
+    known = {result.case: host_of(result) for result in results if result.environment}
+    for result in results:
+        # A case that failed at start-up never learnt its host.
+        host = host_of(result) or known.get(result.case, "")
+        grouped.setdefault((result.case, host, result.settings.get(PLACE_SETTING)), []).append(
+            result
+        )
+    return list(grouped.values())
+
+
+def by_workload(results: Sequence[Result]) -> list[list[Result]]:
+    """Those with a rate, the fastest first. Other work under one name is never ranked together."""
+    grouped: dict[object, list[Result]] = {}
+    for result in results:
+        if result.throughput:
+            key = (result.case.model, result.workload, result.case.input_only)
+            grouped.setdefault(key, []).append(result)
+    return [sorted(group, key=speed, reverse=True) for group in grouped.values()]
+
+
+def speed(result: Result) -> float:
+    return result.throughput.value if result.throughput else 0
+
+
+def lead(ranked: Sequence[Result]) -> Lead:
+    if len(ranked) == 1:
+        return Lead(ranked[0], None, None)
+    return Lead(ranked[0], ranked[1], estimate_ratio(*map(measured_windows, ranked[:2])))

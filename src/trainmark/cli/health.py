@@ -1,0 +1,32 @@
+"""`trainmark health`."""
+
+import os
+from typing import Any
+
+from trainmark.cli.display import progress_display
+from trainmark.cli.output import print_json
+from trainmark.cli.stored import read_results
+from trainmark.launch.launchers import find_launch
+from trainmark.report.console import stdout_console
+from trainmark.report.health import print_health
+from trainmark.runner.health import Checkup, check_health
+from trainmark.runner.options import parse_options
+from trainmark.values import parse_percent, parse_seconds
+
+
+def health(given: dict[str, Any], as_json: bool) -> int:
+    checkup = Checkup(
+        parse_percent("--threshold", given.pop("threshold", 10)),
+        parse_seconds("--duration", given.pop("duration")) if "duration" in given else None,
+        read_results(given.pop("baseline")) if "baseline" in given else None,
+    )
+    options = parse_options({"repeats": 2, **given})
+    with progress_display() as display:
+        found = check_health(options, find_launch(os.environ), checkup, display)
+    if found is None:
+        return 0
+    if as_json:
+        print_json(**found.to_dict())
+    else:
+        print_health(stdout_console(), found, checkup.baseline is not None)
+    return int(bool(found.problems))

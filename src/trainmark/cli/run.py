@@ -1,0 +1,55 @@
+"""`run` and `verify`. Like every command, each returns its exit status."""
+
+from typing import Any
+
+from trainmark.cli import tables
+from trainmark.cli.app import INTERRUPTED
+from trainmark.cli.display import progress_display
+from trainmark.cli.output import print_json, tell
+from trainmark.report.console import stdout_console
+from trainmark.report.results import print_failures, print_results
+from trainmark.runner.options import parse_options
+from trainmark.runner.sweep import Outcome, run_suite
+from trainmark.runner.verify import verify_models
+from trainmark.suites.catalog import find_suite
+
+
+def run(given: dict[str, Any], as_json: bool) -> int:
+    suite = find_suite(given)
+    options = suite.options
+    with progress_display() as display:
+        outcome = run_suite(suite, display)
+    if outcome is None:
+        return 0
+    if as_json:
+        print_json(results=[result.to_dict() for result in outcome.results])
+    else:
+        if not options.dry_run:
+            tell("")
+        print_results(stdout_console(), outcome.results)
+        print_failures(stdout_console(), outcome.results)
+    if outcome.interrupted:
+        tell(f"Interrupted. Finished repeats are in {options.results}; --resume runs the rest.")
+    elif not options.dry_run and outcome.all_saved:
+        tell(f"\nSaved in {options.results}")
+    return exit_status(outcome)
+
+
+def exit_status(outcome: Outcome) -> int:
+    if outcome.interrupted:
+        return INTERRUPTED
+    statuses = {result.status for result in outcome.results} - {"unsupported"}
+    return int(not (statuses in ({"ok"}, {"planned"}) and outcome.all_saved and outcome.all_posted))
+
+
+def verify(given: dict[str, Any], as_json: bool) -> int:
+    options = parse_options(given)
+    with progress_display() as display:
+        verifications = verify_models(options, display)
+    if verifications is None:
+        return 0
+    if as_json:
+        print_json(results=[verification.to_dict() for verification in verifications])
+    else:
+        tables.print_verifications(stdout_console(), verifications)
+    return 0 if all(verification.passed for verification in verifications) else 1

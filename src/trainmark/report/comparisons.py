@@ -1,0 +1,135 @@
+"""What `ab` and `compare` say, as text or Markdown."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from trainmark.analysis.verdicts import Comparison
+from trainmark.case import Case
+from trainmark.report import formatting
+from trainmark.report.console import print_grid
+from trainmark.report.formatting import MISSING
+from trainmark.report.text import markdown, markdown_table, printable
+
+_STYLES = {"slower": "bold red", "missing": "bold red", "faster": "green", "inconclusive": "yellow"}
+_HEADINGS = ("Case", "Base", "New", "Change", "95% interval", "Verdict")
+
+
+def sentence(found: Comparison, threshold: float) -> str:
+    ratio = found.ratio
+    if not ratio or ratio.low is None or ratio.high is None:
+        return f"No verdict: {found.reason}"
+    if found.verdict in ("slower", "faster"):
+        low, high = sorted(abs(100 * (bound - 1)) for bound in (ratio.low, ratio.high))
+        return (
+            f"B is {abs(ratio.value - 1):.0%} {found.verdict} than A, "
+            f"95% interval {low:.0f}-{high:.0f}%"
+        )
+    figures = f"{ratio.value - 1:+.1%}, 95% interval {_interval(found)}"
+    if found.verdict == "same":
+        return f"B is the same as A within {100 * threshold:g}%: {figures}"
+    return f"Inconclusive: B is at {figures}; {_explanation(found, 'pairs')}"
+
+
+def print_race(console: Console, found: Comparison, threshold: float) -> None:
+    title = f"{found.case.model} {formatting.case_name(found.case, ())}: "
+    said = printable(sentence(found, threshold))
+    console.print(
+        Text.assemble((printable(title), "bold"), (said, _STYLES.get(found.verdict, ""))),
+        soft_wrap=True,
+    )
+    if not (found.a and found.b):
+        return
+    figures: dict[str, tuple[str, Callable[[Any], str]]] = {
+        "Samples/s": ("rate", formatting.number),
+        "First loss": ("first_loss", "{:.6g}".format),
+        "Peak memory": ("peak_memory_bytes", formatting.size),
+        "First step, with compilation": ("first_step_seconds", formatting.duration),
+    }
+    rows = [
+        [
+            name,
+            *(
+                MISSING if (v := getattr(side, field)) is None else show(v)
+                for side in (found.a, found.b)
+            ),
+        ]
+        for name, (field, show) in figures.items()
+    ]
+    print_grid(console, [formatting.plural(found.observations, "pair"), "A", "B"], rows)
+    gap = found.loss_difference
+    losses = "do not train alike, so their losses are not compared"
+    if gap is not None:
+        losses = f"have losses within {gap:.1e} of each other over the first steps, relatively"
+    changes = [f"  {each}" for each in found.differences]
+    lines = [f"A and B {losses}.", "From A to B:" if changes else "Nothing recorded differs."]
+    console.print(printable("\n".join([*lines, *changes, *found.notes])), soft_wrap=True)
+
+
+def print_comparisons(
+    console: Console, comparisons: Sequence[Comparison], added: Sequence[Case], threshold: float
+) -> None:
+    rows: list[list[str | Text]] = [
+        [*row[:-1], Text(row[-1], _STYLES.get(row[-1], ""))] for row in _rows(comparisons)
+    ]
+    print_grid(console, _HEADINGS, rows)
+    for line in [*_notes(comparisons, added), _summary(comparisons, threshold)]:
+        console.print(printable(line), soft_wrap=True)
+
+
+def comparisons_as_markdown(
+    comparisons: Sequence[Comparison], added: Sequence[Case], threshold: float
+) -> str:
+    notes = "".join(f"- {markdown(note)}\n" for note in _notes(comparisons, added))
+    table = markdown_table(_HEADINGS, _rows(comparisons))
+    return f"**trainmark: {_summary(comparisons, threshold)}**\n\n{table}\n{notes}"
+
+
+def _rows(comparisons: Sequence[Comparison]) -> list[list[str]]:
+    names = formatting.full_names([each.case for each in comparisons])
+    return [
+        [
+            name,
+            *(formatting.number(s.rate) if s and s.rate else MISSING for s in (each.a, each.b)),
+            f"{each.ratio.value - 1:+.1%}" if each.ratio else MISSING,
+            _interval(each),
+            each.verdict,
+        ]
+        for name, each in zip(names, comparisons, strict=True)
+    ]
+
+
+def _notes(comparisons: Sequence[Comparison], added: Sequence[Case]) -> list[str]:
+    names = formatting.full_names([each.case for each in comparisons])
+    notes = [
+        f"{name}: {note}"
+        for name, each in zip(names, comparisons, strict=True)
+        for note in (_explanation(each, "repeats"), *each.notes)
+        if note
+    ]
+    notes += [f"{name}: new, so it has no base" for name in formatting.full_names(added)]
+    changes = dict.fromkeys(change for each in comparisons for change in each.differences)
+    return notes + [f"changed {change}" for change in changes]
+
+
+def _summary(comparisons: Sequence[Comparison], threshold: float) -> str:
+    counts = Counter(each.verdict for each in comparisons)
+    verdicts = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
+    return f"{verdicts or 'nothing to compare'}, at a threshold of {100 * threshold:g}%"
+
+
+def _explanation(found: Comparison, unit: str) -> str:
+    needed = found.observations_needed
+    advice = needed and f"about {needed} {unit}, in place of {found.observations}, would settle it"
+    if found.verdict == "inconclusive" and not (advice or found.reason):
+        return "the change lies too near the threshold for more repeats to settle it"
+    return "; ".join(str(part) for part in (found.reason, advice) if part)
+
+
+def _interval(found: Comparison) -> str:
+    if not found.ratio or found.ratio.low is None or found.ratio.high is None:
+        return MISSING
+    return f"{found.ratio.low - 1:+.1%} to {found.ratio.high - 1:+.1%}"

@@ -1,0 +1,92 @@
+"""DLLogger's and MLPerf's log lines. Times are rebuilt from when each repeat ended."""
+
+import json
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from trainmark.analysis.results import Result, measured_records
+from trainmark.analysis.statistics import rate
+from trainmark.record import Record
+from trainmark.report import dllogger
+
+_EVENT_TYPES = {"start": "INTERVAL_START", "stop": "INTERVAL_END"}
+
+
+def as_dllogger(results: Sequence[Result]) -> str:
+    start = min(_began(record) for result in results for record in result.records)
+    lines = dllogger.unit_lines(start, {"train_throughput": "samples/s"})
+    for result in results:
+        facts = {**vars(result.case), "label": result.label, "status": result.status}
+        lines.append(dllogger.json_line(_began(result.records[0]), start, "PARAMETER", facts))
+        if not result.throughput:
+            continue
+        for record in measured_records(result):
+            time, steps = _began(record) + timedelta(seconds=_untimed(record)), 0
+            for window in record.windows:
+                time, steps = time + timedelta(seconds=window.seconds), steps + window.steps
+                figures = {"total_ips": rate([window]), "loss": window.last_loss}
+                lines.append(dllogger.json_line(time, start, (record.repeat, steps), figures))
+        summary = {"train_throughput": result.throughput.value}
+        lines.append(dllogger.json_line(time, start, (), summary))
+    return "\n".join([*lines, ""])
+
+
+def as_mlperf(results: Sequence[Result]) -> str:
+    """Parseable, never compliant: these are not MLPerf's benchmarks."""
+    return "".join(
+        ":::MLLOG "
+        + json.dumps(
+            {
+                "namespace": "",
+                "time_ms": round(1000 * (_began(record).timestamp() + seconds)),
+                "event_type": _EVENT_TYPES.get(key.rpartition("_")[2], "POINT_IN_TIME"),
+                "key": key,
+                "value": value,
+                "metadata": metadata,
+            }
+        )
+        + "\n"
+        for result in results
+        for record in result.records
+        for seconds, key, value, metadata in _events(record, result.status == "ok")
+    )
+
+
+def _events(record: Record, counts: bool) -> Iterator[tuple[float, str, Any, dict[str, Any]]]:
+    case, succeeded = record.case, counts and record.status == "ok"
+    points = {
+        "submission_benchmark": case.model,
+        "submission_platform": f"{case.framework} on {case.replicas} {case.device}",
+        "seed": case.seed,
+        "global_batch_size": case.global_batch_size,
+        "gradient_accumulation_steps": 1,
+        "opt_name": case.optimizer,
+        "opt_base_learning_rate": case.lr,
+    }
+    yield 0, "init_start", None, {}
+    yield from ((0, key, value, {}) for key, value in points.items())
+    now, samples = _untimed(record), 0
+    yield now, "init_stop", None, {}
+    yield now, "run_start", None, {}
+    for window in record.windows if succeeded else ():
+        yield now, "block_start", None, {"samples_count": samples}
+        now, samples = now + window.seconds, samples + window.samples
+        yield now, "block_stop", None, {"samples_count": samples}
+    if succeeded:
+        yield now, "tracked_stats", {"throughput": rate(record.windows)}, {"step": samples}
+    for evaluation in record.evaluations[-1:]:
+        yield now, "eval_start", None, {"samples_count": samples}
+        now += evaluation.seconds
+        yield now, "eval_stop", None, {"samples_count": samples}
+        yield now, "eval_accuracy", evaluation.accuracy, {"samples_count": samples}
+    yield now, "run_stop", None, {"status": "success" if succeeded else "aborted"}
+
+
+def _untimed(record: Record) -> float:
+    return (record.phases.to_first_step or 0) + sum(window.seconds for window in record.warmup[1:])
+
+
+def _began(record: Record) -> datetime:
+    timed = sum(w.seconds for w in record.windows) + sum(e.seconds for e in record.evaluations)
+    return datetime.fromisoformat(record.created) - timedelta(seconds=_untimed(record) + timed)

@@ -1,0 +1,53 @@
+"""What `health` says."""
+
+import statistics
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.text import Text
+
+from trainmark.analysis.health import Health, describe_state
+from trainmark.report import formatting
+from trainmark.report.console import print_grid
+from trainmark.report.formatting import MISSING
+from trainmark.report.text import printable
+
+
+def print_health(console: Console, health: Health, has_baseline: bool) -> None:
+    shown = ("device", "threads", "batch", "precision", "compile")
+    console.print(f"{health.case.model} {formatting.case_name(health.case, shown)}", style="bold")
+    sick = {(problem.host, problem.device): problem.kind for problem in health.problems}
+    rows: list[list[str | Text]] = [
+        [
+            each.name + describe_state(each.gpu),
+            _rate(each.alone),
+            _rate(each.together),
+            Text(
+                sick.get((each.host, each.device), "ok"), "red" * ((each.host, each.device) in sick)
+            ),
+        ]
+        for each in health.devices
+    ]
+    print_grid(console, ["Device", "Samples/s alone", "Together", "Verdict"], rows)
+    links = [
+        [
+            f"{link.name}: {link.transport or 'failed'}",
+            str(link.ranks),
+            f"{link.bytes_per_second / 1e9:.3g} GB/s" if link.bytes_per_second else MISSING,
+            _rate([link.samples_per_second] if link.samples_per_second else []),
+        ]
+        for link in health.links
+    ]
+    if links:
+        console.print()
+        print_grid(console, ["All-reduce", "Ranks", "Bus bandwidth", "Samples/s"], links)
+    console.print()
+    for problem in health.problems:
+        console.print(printable(problem.message), style="bold red", soft_wrap=True)
+    if not health.problems:
+        limit = "" if has_baseline else " Without --baseline, devices that are all slow would pass."
+        console.print(f"No device stands out.{limit}", soft_wrap=True)
+
+
+def _rate(rates: Sequence[float]) -> str:
+    return formatting.number(statistics.fmean(rates)) if rates else MISSING

@@ -1,0 +1,1 @@
+"""The report: one HTML file, with Plotly's script inside it."""

@@ -1,0 +1,289 @@
+"""The charts of one workload, as Plotly's figures."""
+
+import html
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from trainmark.analysis.findings import host_of, speed
+from trainmark.analysis.health import PLACE_SETTING
+from trainmark.analysis.results import Result, at_any_scale, measured_records, measured_windows
+from trainmark.analysis.statistics import Estimate, estimate_ratio
+from trainmark.backends.catalog import FRAMEWORKS
+from trainmark.case import Case
+from trainmark.report import formatting
+
+Trace = dict[str, Any]
+
+# Okabe and Ito's colours, which the colour-blind can tell apart.
+COLOURS = {"torch": "#d55e00", "tensorflow": "#e69f00", "jax": "#0072b2", "paddle": "#009e73"}
+OTHER_COLOUR = "#8a8f98"
+MOST_BARS, MOST_LINES, _MOST_POINTS = 24, 10, 120
+_DASHES = ("solid", "dash", "dot", "dashdot", "longdash")
+
+
+@dataclass(frozen=True)
+class Chart:
+    section: str
+    title: str
+    traces: list[Trace]
+    x: str
+    y: str = ""
+    # For bars, whose names stand in place of an axis.
+    rows: int = 0
+    x_values: Sequence[int] = ()
+    left_out: int = 0
+
+
+def colour(result: Result) -> str:
+    return COLOURS.get(result.case.framework, OTHER_COLOUR)
+
+
+def names_of(results: Sequence[Result], ignoring: Sequence[str] = ()) -> list[str]:
+    varying = set(formatting.varying_facets([result.case for result in results])) - set(ignoring)
+    on_hosts = len(set(map(host_of, results))) > 1
+    return [
+        " ".join(
+            filter(
+                None,
+                [
+                    formatting.case_name(result.case, varying),
+                    host_of(result) * on_hosts,
+                    str(result.settings.get(PLACE_SETTING, "")),
+                ],
+            )
+        )
+        for result in results
+    ]
+
+
+class Charts:
+    """`ranked` is the latest result of each case, the fastest first."""
+
+    def __init__(self, title: str, ranked: Sequence[Result], past: Sequence[list[Result]]) -> None:
+        self._title, self._ranked, self._past = title, ranked, past
+        self._names = dict(zip(map(id, ranked), names_of(ranked), strict=True))
+
+    def all(self) -> Iterator[Chart]:
+        charts = [
+            self._bars("Rates", "samples/s, with 95% intervals", lambda r: r.throughput),
+            self._batch_curves(),
+            self._scaling(),
+            self._gains(),
+            self._bars("Time to first step", "seconds", lambda r: _point(r.seconds_to_first_step)),
+            self._over_steps("Step times", "ms per step", _step_times),
+            self._over_steps("Loss curves", "loss", _losses),
+            self._bars("Power and memory", "watts", lambda r: _point(r.power.mean_watts)),
+            self._bars(
+                "Power and memory", "joules per sample", lambda r: _point(r.power.joules_per_sample)
+            ),
+            self._bars("Power and memory", "peak memory, MiB", _memory),
+            self._history(),
+        ]
+        return (chart for chart in charts if chart.traces)
+
+    def _bars(self, section: str, unit: str, figure: Callable[[Result], Estimate | None]) -> Chart:
+        found = [(self._names[id(r)], r, value) for r in self._ranked if (value := figure(r))]
+        return _bar_chart(section, self._title, unit, found)
+
+    def _batch_curves(self) -> Chart:
+        groups = self._grouped(lambda case: replace(case, batch_size=1, global_batch_size=1))
+        lines = [sorted(group, key=lambda r: r.case.batch_size) for group in groups]
+        return self._curves(
+            "Batch size", "batch per device", lines, lambda case: case.batch_size, "batch"
+        )
+
+    def _scaling(self) -> Chart:
+        lines = [
+            sorted(group, key=lambda r: r.case.replicas) for group in self._grouped(at_any_scale)
+        ]
+        lines = [line for line in lines if line[0].case.replicas < line[-1].case.replicas]
+        chart = self._curves(
+            "Scaling",
+            "replicas; dotted is ideal",
+            lines,
+            lambda case: case.replicas,
+            "devices",
+            "nodes",
+        )
+        for first, *_, last in lines[:MOST_LINES]:
+            ends = [first.case.replicas, last.case.replicas]
+            ideal = [speed(first) * count / ends[0] for count in ends]
+            style = {"color": colour(first), "dash": "dot", "width": 1}
+            chart.traces.append(
+                {
+                    "x": ends,
+                    "y": ideal,
+                    "mode": "lines",
+                    "line": style,
+                    "name": "ideal",
+                    "showlegend": False,
+                }
+            )
+        return chart
+
+    def _gains(self) -> Chart:
+        known = {(result.case, host_of(result)): result for result in self._ranked}
+        found = []
+        for result in self._ranked:
+            case = result.case
+            always = case.framework in FRAMEWORKS and FRAMEWORKS[case.framework].always_compiles
+            plain = replace(
+                case, precision="fp32", loss_scale=None, compile="on" if always else "off"
+            )
+            if plain != case and (base := known.get((plain, host_of(result)))):
+                ratio = estimate_ratio(measured_windows(result), measured_windows(base))
+                found.append((self._names[id(result)], result, ratio))
+        return _bar_chart(
+            "Precision and compilers", self._title, "rate over that of plain fp32", found
+        )
+
+    def _over_steps(
+        self, section: str, unit: str, points: Callable[[Result], list[tuple[int, float]]]
+    ) -> Chart:
+        found = [(r, each) for r in self._ranked[:MOST_LINES] if len(each := points(r)) > 1]
+        traces = []
+        for (result, each), style in zip(found, _styles([r for r, _ in found]), strict=True):
+            x, y = zip(*each[:: 1 + len(each) // _MOST_POINTS], strict=True)
+            name = html.escape(self._names[id(result)])
+            traces.append(
+                {"x": x, "y": [_short(v) for v in y], "mode": "lines", "line": style, "name": name}
+            )
+        return Chart(
+            section,
+            self._title,
+            traces,
+            "step, in the first repeat",
+            unit,
+            left_out=len(self._ranked[MOST_LINES:]),
+        )
+
+    def _history(self) -> Chart:
+        alike = (
+            [r for r in line if r.throughput and r.workload == line[-1].workload]
+            for line in self._past
+        )
+        lines = [line[-_MOST_POINTS:] for line in alike if line[1:] and id(line[-1]) in self._names]
+        traces = [
+            _line(line, [str(r.created)[:19] for r in line], self._names[id(line[-1])], style)
+            for line, style in zip(
+                lines[:MOST_LINES], _styles([each[0] for each in lines]), strict=False
+            )
+        ]
+        return Chart(
+            "History", self._title, traces, "UTC", "samples/s", left_out=len(lines[MOST_LINES:])
+        )
+
+    def _grouped(self, key: Callable[[Case], Case]) -> list[list[Result]]:
+        groups: dict[object, list[Result]] = {}
+        for result in self._ranked:
+            if PLACE_SETTING not in result.settings:
+                groups.setdefault((key(result.case), host_of(result)), []).append(result)
+        return [group for group in groups.values() if group[1:]]
+
+    def _curves(
+        self,
+        section: str,
+        axis: str,
+        lines: list[list[Result]],
+        x: Callable[[Case], int],
+        *swept: str,
+    ) -> Chart:
+        shown = lines[:MOST_LINES]
+        firsts = [line[0] for line in shown]
+        traces = [
+            _line(line, [x(result.case) for result in line], name, style)
+            for line, name, style in zip(
+                shown, names_of(firsts, swept), _styles(firsts), strict=True
+            )
+        ]
+        ticks = sorted({value for trace in traces for value in trace["x"]})
+        return Chart(
+            section,
+            self._title,
+            traces,
+            axis,
+            "samples/s",
+            x_values=ticks,
+            left_out=len(lines[MOST_LINES:]),
+        )
+
+
+def _bar_chart(
+    section: str, title: str, unit: str, found: list[tuple[str, Result, Estimate]]
+) -> Chart:
+    shown = found[:MOST_BARS]
+    trace = {
+        "type": "bar",
+        "orientation": "h",
+        "x": [_short(value.value) for *_, value in shown],
+        "y": list(range(len(shown))),
+        "customdata": [html.escape(name) for name, *_ in shown],
+        "marker": {"color": [colour(result) for _, result, _ in shown]},
+        "error_x": _errors([value for *_, value in shown]),
+    }
+    return Chart(
+        section,
+        title,
+        [trace] if shown else [],
+        unit,
+        rows=len(shown),
+        left_out=len(found[MOST_BARS:]),
+    )
+
+
+def _line(results: Sequence[Result], x: Sequence[object], name: str, style: Trace) -> Trace:
+    return {
+        "x": x,
+        "y": [_short(speed(result)) for result in results],
+        "error_y": _errors([result.throughput for result in results if result.throughput])
+        | {"color": style["color"]},
+        "mode": "lines+markers",
+        "line": style,
+        "name": html.escape(name),
+    }
+
+
+def _errors(estimates: Sequence[Estimate]) -> Trace:
+    return {
+        "array": [each.high and _short(each.high - each.value) for each in estimates],
+        "arrayminus": [each.low and _short(each.value - each.low) for each in estimates],
+        "thickness": 1.2,
+        "width": 3,
+    }
+
+
+def _styles(results: Sequence[Result]) -> list[Trace]:
+    """A framework keeps its colour, so its lines differ by their dashes."""
+    dashes = {shade: itertools.cycle(_DASHES) for shade in map(colour, results)}
+    return [{"color": shade, "dash": next(dashes[shade])} for shade in map(colour, results)]
+
+
+def _step_times(result: Result) -> list[tuple[int, float]]:
+    windows = measured_records(result)[0].windows
+    steps = itertools.accumulate(window.steps for window in windows)
+    return [(step, 1000 * each.step_seconds) for step, each in zip(steps, windows, strict=True)]
+
+
+def _losses(result: Result) -> list[tuple[int, float]]:
+    record = measured_records(result)[0]
+    # After warm-up, epochs and sequences of several lengths start again from the first weights.
+    restarted = record.case.epochs or record.windows[0].tokens
+    windows = record.windows if restarted else (*record.warmup, *record.windows)
+    steps = itertools.accumulate(window.steps for window in windows)
+    pairs = zip(steps, windows, strict=True)
+    return [(step, each.last_loss) for step, each in pairs if each.last_loss is not None]
+
+
+def _memory(result: Result) -> Estimate | None:
+    size = result.peak_device_bytes if result.case.device == "gpu" else result.peak_resident_bytes
+    return _point(size and size / 2**20)
+
+
+def _point(value: float | None) -> Estimate | None:
+    return Estimate(value, None, None) if value else None
+
+
+def _short(value: float) -> float:
+    return float(f"{value:.5g}")

@@ -1,0 +1,157 @@
+"""Gathers the report's parts, and fills in its template."""
+
+import functools
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from trainmark.analysis import findings
+from trainmark.analysis.results import Result
+from trainmark.report import formatting
+from trainmark.report.command import reproducing_command
+from trainmark.report.html.charts import COLOURS, Charts, colour, names_of
+from trainmark.version import VERSION
+
+_FOLDER = Path(__file__).parent
+_SECTIONS = {
+    "Rates": "The latest result of each case.",
+    "Batch size": "",
+    "Scaling": "",
+    "Precision and compilers": "Each case against itself in fp32, uncompiled where it can be.",
+    "Time to first step": "From starting the process, with imports and compilation.",
+    "Step times": "Of each timed window. A slope is drift.",
+    "Loss curves": "From the same weights and batches, equal work gives one curve.",
+    "Power and memory": "",
+    "History": "",
+}
+_MOST_WORKLOADS, _MOST_FAILURES, _MOST_MACHINES = 30, 200, 200
+
+
+def report_page(results: Sequence[Result], with_library: bool = True) -> str:
+    past = findings.histories(results)
+    latest = [line[-1] for line in past]
+    workloads = findings.by_workload(latest)
+    titles = _titles(workloads)
+    charts = [
+        chart
+        for title, ranked in list(zip(titles, workloads, strict=True))[-_MOST_WORKLOADS:]
+        for chart in Charts(title, ranked, past).all()
+    ]
+    failed = [result for result in latest if not result.throughput]
+    failed.sort(key=lambda result: result.status == "unsupported")
+    names = formatting.full_names([result.case for result in failed])
+    sections = {name: [c for c in charts if c.section == name] for name in _SECTIONS}
+    present = {result.case.framework: colour(result) for result in results}
+    dates = sorted(str(result.created)[:10] for result in results)
+    return _template().render(
+        version=VERSION,
+        summary=f"{formatting.plural(len(results), 'result')} from "
+        f"{formatting.plural(len({result.run_id for result in results}), 'run')}",
+        dates=" to ".join(dict.fromkeys(dates[:1] + dates[-1:])),
+        frameworks=dict(sorted(present.items(), key=lambda item: item[0] not in COLOURS)),
+        findings=list(zip(titles, map(_finding, workloads), strict=True)),
+        uncharted=len(workloads[:-_MOST_WORKLOADS]),
+        broken=sum(result.status != "unsupported" for result in failed),
+        sections={name: each for name, each in sections.items() if each},
+        notes=_SECTIONS,
+        machines=_machines(results)[-_MOST_MACHINES:],
+        failures=list(zip(names, failed, strict=True))[:_MOST_FAILURES],
+        rows=_rows(results),
+        library=_library() if with_library and charts else "",
+    )
+
+
+def _titles(workloads: list[list[Result]]) -> list[str]:
+    models = [ranked[0].case.model for ranked in workloads]
+    titles = []
+    for model, (first, *_) in zip(models, workloads, strict=True):
+        work, details = first.workload, ["input only"] * first.case.input_only
+        if work and models.count(model) > 1:
+            details += ["x".join(map(str, work.input_shape or ())), f"{work.data_format} data"]
+            details.append(f"{work.parameters:,} parameters")
+        titles.append(", ".join(filter(None, [model, *details])))
+    return titles
+
+
+def _finding(ranked: list[Result]) -> str:
+    found, names = findings.lead(ranked), names_of(ranked)
+    rate = f"{formatting.number(findings.speed(found.best))} samples/s"
+    if not found.ratio:
+        return f"{names[0]} trains {rate}, and is the only case."
+    noise = {
+        True: "The lead is beyond noise.",
+        False: "The lead is within noise, so count them as level.",
+        None: "One repeat cannot tell that from noise.",
+    }[found.is_beyond_noise]
+    return (
+        f"{names[0]} is fastest at {rate}, {found.ratio.value - 1:.0%} ahead of {names[1]}. {noise}"
+    )
+
+
+def _machines(results: Sequence[Result]) -> list[dict[str, str]]:
+    machines: dict[tuple[str, ...], dict[str, str]] = {}
+    for result in results:
+        for host in filter(None, (result.environment, *result.other_environments)):
+            cpu = f"{host.cpu}, {formatting.plural(host.cpus, 'core')}"
+            gpus = ", ".join(
+                f"{host.gpus.count(name)} x {name}" for name in dict.fromkeys(host.gpus)
+            )
+            key = (host.host, cpu, formatting.size(host.memory_bytes), host.system)
+            machines.setdefault(key, {}).update(host.versions | ({"": gpus} if gpus else {}))
+    return [
+        dict(zip(("Host", "CPU", "Memory", "System"), key, strict=True))
+        | {"GPUs": versions.pop("", "none seen")}
+        | {"Latest software": ", ".join(f"{name} {each}" for name, each in versions.items())}
+        for key, versions in machines.items()
+    ]
+
+
+def _rows(results: Sequence[Result]) -> list[dict[str, Any]]:
+    hidden = set(formatting.MINOR_FACETS) | {"nodes", "devices"}
+    rows = []
+    for result in reversed(results):
+        case, rate = result.case, result.throughput
+        shown = [w for name, w in formatting.facets(case).items() if w and name not in hidden]
+        rows.append(
+            {
+                "model": case.model,
+                "framework": case.framework,
+                "colour": colour(result),
+                "options": ", ".join([f"{case.replicas} replicas"] * (case.replicas > 1) + shown),
+                "status": result.status,
+                "rate": rate and rate.value,
+                "interval": formatting.interval(rate) if rate else "",
+                "step": result.step_seconds and 1000 * result.step_seconds,
+                "first": result.seconds_to_first_step,
+                "memory": (size := result.peak_device_bytes or result.peak_resident_bytes)
+                and size / 2**20,
+                "watts": result.power.mean_watts,
+                "host": findings.host_of(result),
+                "label": result.label,
+                "date": str(result.created)[:16].replace("T", " "),
+                "notes": [result.reason] if result.reason else list(result.warnings),
+                "command": reproducing_command(result),
+            }
+        )
+    return rows
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    loader = jinja2.FileSystemLoader(_FOLDER)
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "default": vars}
+    return environment.get_template("page.html")
+
+
+@functools.cache
+def _library() -> str:
+    """Only Plotly's script is wanted, and importing its package is slow."""
+    spec = find_spec("plotly")
+    assert spec and spec.origin
+    return (Path(spec.origin).parent / "package_data/plotly.min.js").read_text(encoding="utf-8")

@@ -1,0 +1,51 @@
+"""Saving each record as it is made, and saying where a failed one's log is."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from trainmark.errors import CaseError
+from trainmark.record import Record
+from trainmark.runner.progress import Observer
+from trainmark.runner.repeat import Repeat
+from trainmark.runner.series import Series, now
+from trainmark.store import Store
+
+
+class Keeper:
+    def __init__(self, results: str, observer: Observer) -> None:
+        self.store, self._observer = Store(results), observer
+        self.store.prepare()
+        self.all_saved = True
+
+    def new_repeat(self, series: Series, number: int) -> tuple[Repeat, Path]:
+        """With the path of its log."""
+        blank = series.blank_record(number)
+        log = self.store.log_path(blank.id)
+        record = replace(blank, log=str(log.relative_to(self.store.folder)))
+        return Repeat(record, series.planned, self._observer), log
+
+    def keep(self, series: Series, record: Record, error: CaseError | None = None) -> Record:
+        if error:
+            record = replace(record, status=error.status, reason=self._with_log(error, record))
+        record = replace(record, created=now())
+        series.records.append(record)
+        series.ended = record.status != "ok"
+        self.save(record)
+        self._observer.on_record(record)
+        return record
+
+    def save(self, record: Record) -> None:
+        try:
+            self.store.save(record)
+        except OSError as error:
+            self.all_saved = False
+            self._observer.on_notice(
+                f"could not save a repeat in {self.store.folder}: {error.strerror}"
+            )
+
+    def _with_log(self, error: CaseError, record: Record) -> str:
+        log = error.log or self.store.log_path(record.id)
+        if error.status not in ("failed", "timeout", "oom") or not log.exists():
+            return error.reason
+        ended = error.reason if error.reason.endswith("\n") else f"{error.reason.rstrip('.')}. "
+        return f"{ended}Its log: {log}"

@@ -1,0 +1,112 @@
+"""Parsers of single values, given as text or as Python's own."""
+
+import math
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
+
+from trainmark.errors import InputError, unknown_name
+
+T = TypeVar("T")
+# From the option's flag, for messages, and the value given.
+Parser = Callable[[str, Any], T]
+
+_LARGEST_COUNT = 2**31 - 1
+_LARGEST_FLOAT32 = 3.4e38
+
+
+def choice(names: Iterable[str], aliases: Mapping[str, str] | None = None) -> Parser[str]:
+    def parse(flag: str, value: Any) -> str:
+        name = str(value).strip().lower()
+        name = (aliases or {}).get(name, name)
+        if name not in names:
+            raise unknown_name(flag, value, names)
+        return name
+
+    return parse
+
+
+def count(lowest: int, highest: int = _LARGEST_COUNT) -> Parser[int]:
+    def parse(flag: str, value: Any) -> int:
+        try:
+            number = int(str(value))
+        except ValueError:
+            raise InputError(f"{flag} takes a whole number, not {value!r}.") from None
+        if number < lowest:
+            raise InputError(f"{flag} must be at least {lowest}, not {number}.")
+        if number > highest:
+            raise InputError(f"{flag} must be at most {highest}, not {number}.")
+        return number
+
+    return parse
+
+
+def positive(flag: str, value: Any) -> float:
+    try:
+        number = float(str(value))
+    except ValueError:
+        number = math.nan
+    if not 0 < number <= _LARGEST_FLOAT32:
+        raise InputError(
+            f"{flag} takes a number above 0 and up to {_LARGEST_FLOAT32}, not {value!r}."
+        )
+    return number
+
+
+def list_items(value: Any) -> list[Any]:
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return [item for part in value for item in list_items(part)]
+    return [item.strip() for item in str(value).split(",") if item.strip()]
+
+
+def list_of(parse_item: Parser[T]) -> Parser[tuple[T, ...]]:
+    def parse(flag: str, value: Any) -> tuple[T, ...]:
+        items = list_items(value)
+        if not items:
+            raise InputError(f"{flag} is empty.")
+        return tuple(dict.fromkeys(parse_item(flag, item) for item in items))
+
+    return parse
+
+
+def word_or(word: str, parse_other: Parser[T], meaning: Any) -> Parser[Any]:
+    return lambda flag, value: (
+        meaning if str(value).strip().lower() == word else parse_other(flag, value)
+    )
+
+
+def switch(flag: str, value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise InputError(f"{flag} takes True or False, not {value!r}.")
+    return value
+
+
+def some_text(flag: str, value: Any) -> str:
+    text = str(value)
+    if not text.strip():
+        raise InputError(f"{flag} is empty.")
+    return text
+
+
+def absolute_path(flag: str, value: Any) -> str:
+    # Links are kept: following a virtual environment's `python` would leave the environment.
+    return os.path.abspath(os.path.expanduser(some_text(flag, value)))  # noqa: PTH100, PTH111
+
+
+def parse_count(flag: str, value: Any, lowest: int, highest: int = _LARGEST_COUNT) -> int:
+    return count(lowest, highest)(flag, value)
+
+
+def parse_percent(flag: str, value: Any) -> float:
+    """As a fraction."""
+    percent = positive(flag, str(value).strip().removesuffix("%"))
+    if percent >= 100:
+        raise InputError(f"{flag} is a percentage below 100, not {value!r}.")
+    return percent / 100
+
+
+def parse_seconds(flag: str, value: Any) -> float:
+    """Also as minutes or hours: 90, 90s, 10m, 2h."""
+    text = str(value).strip().lower()
+    unit = {"s": 1, "m": 60, "h": 3600}.get(text[-1:])
+    return positive(flag, text[:-1] if unit else text) * (unit or 1)

@@ -1,0 +1,253 @@
+import ctypes
+import os
+import shutil
+import subprocess
+import sys
+import uuid
+from dataclasses import replace
+from pathlib import Path
+
+import pynvml
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import trainmark
+from support.commands import BRIEFLY, sabotaged_python
+from support.records import CASE, record
+from support.sensors import Card, Clock, FakeAmdSmi, FakeCuda, FakeNvml
+from trainmark.analysis.power import power
+from trainmark.sensors import driver, gpu_watch
+from trainmark.sensors.host_watch import PERIOD_SECONDS, HostWatch, Watch
+from trainmark.sensors.meter import GpuIdentity, SensorError
+from trainmark.sensors.rapl import Rapl
+from trainmark.sensors.series import Series
+
+OWN = os.getpid()
+# Two timed windows, within 10 s of sampling.
+SPANS = [(2.0, 4.0), (5.0, 8.0)]
+
+
+@pytest.fixture
+def watch(monkeypatch):
+    def run(library, devices, identities, spans=SPANS):
+        clock = Clock()
+        for loader in ("load_nvml", "load_amdsmi"):
+            monkeypatch.setattr(gpu_watch, loader, lambda: library(clock, *devices))
+        host = HostWatch(Watch((OWN,), (0,), tuple(identities)), clock)
+        for tick in range(101):
+            clock.now = tick * PERIOD_SECONDS
+            host.sample()
+        return host.summarise(spans)
+
+    return run
+
+
+def nvidia(name):
+    return GpuIdentity("nvidia", name, "0000:00:00.0")
+
+
+def amd(number):
+    return GpuIdentity("amd", None, f"0000:C{number}:00.0")
+
+
+def drawn(host):
+    case = replace(CASE, device="gpu", devices=len(host.gpus))
+    return power([record(2.0, 3.0, case=case, sensors=(host,))])
+
+
+def test_energy_covers_the_timed_windows_alone(watch):
+    card = Card("GPU-a", watts=lambda t: 10 * t, joules=lambda t: 5 * t**2, pids=(OWN,))
+    host = watch(FakeNvml, [card], [nvidia("a")])
+    (gpu,) = host.gpus
+    assert (gpu.joules, gpu.energy_method) == (pytest.approx(60 + 195), "energy counter")
+    assert (gpu.peak_used_bytes, gpu.peak_process_bytes) == (3 * 2**30, 2**30)
+    assert (gpu.utilisation, gpu.core_mhz, gpu.peak_celsius) == (pytest.approx(0.97), 1400, 71)
+    assert (drawn(host).mean_watts, drawn(host).joules_per_sample) == pytest.approx((51, 12.75))
+    assert not gpu.missing
+
+
+def test_cards_are_matched_by_what_the_workers_driver_says_and_not_by_index(watch, monkeypatch):
+    names = [uuid.UUID(int=number) for number in range(3)]
+    monkeypatch.setattr(ctypes, "CDLL", lambda name: FakeCuda(names[2], names[0]))
+    cards = [
+        Card(f"GPU-{n}", lambda t, w=w: w, lambda t, w=w: w * t) for w, n in enumerate(names, 1)
+    ]
+    host = watch(FakeNvml, cards[::-1], [driver.identify(0), driver.identify(1)])
+    assert [gpu.joules for gpu in host.gpus] == pytest.approx([3 * 5, 1 * 5])
+    assert driver.identify(2) is None
+
+
+@pytest.mark.parametrize(
+    "visible", ["", "-1", "2,0", "GPU-8932f937", "MIG-GPU-8932/1/0", "MIG-8932"]
+)
+def test_no_form_of_the_visible_devices_is_parsed_here(monkeypatch, visible):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    monkeypatch.setattr(ctypes, "CDLL", lambda name: FakeCuda(uuid.UUID(int=7)))
+    assert driver.identify(0).uuid == str(uuid.UUID(int=7))
+
+
+def test_two_mig_instances_count_their_card_once_and_say_so(watch):
+    whole = Card("GPU-a")
+    unsupported = {"UtilizationRates": pynvml.NVML_ERROR_NOT_SUPPORTED}
+    parts = [Card(f"MIG-{name}", parent=whole, errors=unsupported) for name in "xy"]
+    host = watch(FakeNvml, [whole, *parts], [nvidia("x"), nvidia("y")])
+    assert drawn(host).mean_watts == pytest.approx(100)
+    assert drawn(host).method.startswith("whole cards")
+    assert (host.gpus[0].utilisation, host.gpus[0].missing["utilisation"]) == (
+        None,
+        "NVML: Not Supported",
+    )
+
+
+@pytest.mark.parametrize(
+    ("pids", "others"), [((), None), ((10**7,), None), ((10**7, 10**7 + 1), 1)]
+)
+def test_in_a_container_process_memory_is_null_and_an_empty_list_proves_nothing(
+    watch, pids, others
+):
+    host = watch(FakeNvml, [Card("GPU-a", pids=pids)], [nvidia("a")])
+    assert (host.gpus[0].peak_process_bytes, host.gpus[0].other_processes) == (None, others)
+    assert host.gpus[0].peak_used_bytes == 3 * 2**30
+    assert ("other work was using GPU-a" in host.warnings) == bool(others)
+
+
+@pytest.mark.parametrize("code", [pynvml.NVML_ERROR_NOT_SUPPORTED, pynvml.NVML_ERROR_NOT_READY])
+def test_without_a_counter_power_is_integrated_and_without_both_there_is_a_reason(watch, code):
+    first = Card("GPU-a", watts=lambda t: 10 * t, errors={"TotalEnergyConsumption": code})
+    second = Card("GPU-b", errors={"TotalEnergyConsumption": code, "PowerUsage": code})
+    host = watch(FakeNvml, [first, second], [nvidia("a"), nvidia("b")])
+    assert (host.gpus[0].joules, host.gpus[0].energy_method) == (
+        pytest.approx(255),
+        "integrated power",
+    )
+    assert (host.gpus[1].joules, host.gpus[1].peak_celsius) == (None, 71)
+    assert drawn(host).mean_watts is None
+    assert drawn(host).reason.startswith("NVML: ")
+
+
+def test_disagreement_a_short_window_and_heat_are_flagged(watch):
+    card = Card("GPU-a", joules=lambda t: 57 * t, throttles=0x44)
+    host = watch(FakeNvml, [card], [nvidia("a")], [(2.0, 3.0)])
+    said = " | ".join(host.warnings)
+    assert "gave 57 J, and its power readings 100 J" in said
+    assert "only rough" in said
+    assert "throttled: hardware thermal" in said
+    assert PERIOD_SECONDS >= 0.05
+
+
+def test_a_missing_driver_is_a_reason(monkeypatch):
+    def absent():
+        raise pynvml.NVMLError(pynvml.NVML_ERROR_DRIVER_NOT_LOADED)
+
+    monkeypatch.setattr(pynvml, "nvmlInit", absent)
+    gpu_watch.load_nvml.cache_clear()
+    host = HostWatch(Watch((OWN,), (0,), (nvidia("a"),)))
+    host.sample()
+    assert drawn(host.summarise([])).reason == "NVML: Driver Not Loaded"
+
+
+@pytest.mark.parametrize(
+    ("die", "method"),
+    [
+        ({"current": 300, "counted": 300}, "energy counter"),
+        ({"average": 300, "counted": 300, "key": "power"}, "energy counter"),
+        ({"average": 300, "current": 2**32 - 1}, "integrated power"),
+        ({"current": 300, "counted": 0.3}, "integrated power"),
+    ],
+)
+def test_amd_cards_give_whichever_field_they_have(watch, die, method):
+    (gpu,) = watch(FakeAmdSmi, [die], [amd(0)]).gpus
+    assert (gpu.joules, gpu.energy_method) == (pytest.approx(1500), method)
+    assert gpu.peak_used_bytes == 2**31
+
+
+@pytest.mark.parametrize("in_use", [[0, 1], [1]])
+def test_a_card_of_two_dies_counts_once(watch, in_use):
+    dies = [{"serial": "s", "average": 500}, {"serial": "s", "average": 0}]
+    assert drawn(watch(FakeAmdSmi, dies, map(amd, in_use))).mean_watts == pytest.approx(500)
+
+
+def write_zones(energies, **more):
+    for zone, name in {"0": "package-0", "0:0": "core", "1": "psys", "2": "package-1"}.items():
+        folder = Path(f"sys/class/powercap/intel-rapl:{zone}")
+        folder.mkdir(parents=True, exist_ok=True)
+        for file, text in {"name": name, "energy_uj": energies, **more}.items():
+            (folder / file).write_text(f"{text}\n")
+
+
+def test_rapl_adds_packages_alone_and_mends_each_wrap():
+    write_zones(9_000_000, max_energy_range_uj=10_000_000)
+    rapl = Rapl(Path())
+    for count in (2_000_000, 8_000_000, 1_000_000):
+        write_zones(count)
+        joules = rapl.joules()
+    assert joules == 2 * (3 + 6 + 3)
+
+
+def test_rapl_with_an_unknown_range_or_a_denied_read_gives_a_reason(monkeypatch):
+    write_zones(9)
+    rapl = Rapl(Path())
+    write_zones(2)
+    with pytest.raises(SensorError, match="max_energy_range_uj"):
+        rapl.joules()
+
+    def denied(path):
+        raise PermissionError
+
+    monkeypatch.setattr(Path, "read_text", denied)
+    with pytest.raises(SensorError, match="only root"):
+        rapl.joules()
+
+
+@given(st.lists(st.floats(0.01, 1), min_size=3), st.floats(0, 1), st.floats(0, 1))
+def test_uneven_samples_of_a_ramp_integrate_exactly(gaps, first, second):
+    clock = Clock()
+    series = Series(clock)
+    for gap in (0, *gaps):
+        clock.now += gap
+        series.sample(clock)
+    start, end = sorted([first * clock.now, second * clock.now])
+    assert series.integral([(start, end)]) == pytest.approx((end**2 - start**2) / 2, abs=1e-9)
+    with pytest.raises(SensorError):
+        series.integral([(start, clock.now + 1)])
+
+
+def test_a_real_run_is_sampled_with_its_gpu_and_warns_of_other_work(monkeypatch):
+    tests = Path(__file__).parent
+    Path("fakes").mkdir()
+    shutil.copy(pynvml.__file__, "fakes/real_nvml.py")
+    Path("fakes/pynvml.py").write_text(
+        f"import sys, time, real_nvml\nsys.modules['pynvml'] = real_nvml\nsys.path.append('{tests}')\n"
+        "from support.sensors import Card, FakeNvml\nreal_nvml.nvmlInit = lambda: None\n"
+        "sys.modules['pynvml'] = FakeNvml(time.perf_counter, Card('GPU-a'))"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(Path("fakes").absolute()))
+    has_card = """
+    import os
+    from trainmark.sensors.meter import GpuIdentity
+    from trainmark.worker import protocol
+    init = protocol.Identity.__init__
+    protocol.Identity.__init__ = lambda self, pid, _: init(self, pid, (GpuIdentity("nvidia", "a", ""),))
+    """
+    options = BRIEFLY | {
+        "steps": None,
+        "threads": 1,
+        "python": {"paddle": sabotaged_python(has_card)},
+    }
+    hogs = [
+        subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(os.cpu_count())
+    ]
+    try:
+        (result,) = trainmark.run("lenet", framework="paddle", **options)
+    finally:
+        for hog in hogs:
+            hog.kill()
+            hog.wait()
+    (host,) = result.sensors
+    assert host.gpus[0].joules == pytest.approx(100 * host.seconds, rel=0.1)
+    assert host.seconds == pytest.approx(result.samples / result.throughput.value)
+    assert host.peak_resident_bytes == pytest.approx(result.peak_resident_bytes, rel=0.3)
+    assert any("other work kept" in warning for warning in result.warnings)
+    assert (result.power.mean_watts is None) == bool(result.power.reason)
+    assert trainmark.load()[0].sensors == result.sensors
