@@ -26,6 +26,9 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/against_plain_scripts.py
 	$(BIN)/python benchmarks/input_pipelines.py
 	$(BIN)/python benchmarks/scaling.py
+	$(BIN)/python benchmarks/sampling_cost.py
+	$(BIN)/python benchmarks/large_store.py
+	$(BIN)/python benchmarks/ab_verdicts.py
 
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "trainmark needs Python 3.11 or newer: make PYTHON=python3.11")'

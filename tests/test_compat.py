@@ -38,7 +38,8 @@ def figure(pattern, text):
         ),
         ("--device cpu tensorflow-benchmark --num_gpus 2", {"device": "cpu", "devices": 2}),
         (
-            "nvidia --mode=training_benchmark --batch_size 96 --use_tf_amp --use_xla --iter_unit batch "
+            "nvidia --mode=training_benchmark --batch_size 96 --use_tf_amp --use_xla "
+            "--iter_unit batch "
             "--use_static_loss_scaling --loss_scale=128 --warmup_steps 200 --num_iter 500",
             {"precision": "fp16", "compile": "on", "loss_scale": 128, "steps": 300, "warmup": 199},
         ),

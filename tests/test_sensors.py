@@ -218,7 +218,8 @@ def test_a_real_run_is_sampled_with_its_gpu_and_warns_of_other_work(monkeypatch)
     Path("fakes").mkdir()
     shutil.copy(pynvml.__file__, "fakes/real_nvml.py")
     Path("fakes/pynvml.py").write_text(
-        f"import sys, time, real_nvml\nsys.modules['pynvml'] = real_nvml\nsys.path.append('{tests}')\n"
+        f"import sys, time, real_nvml\nsys.modules['pynvml'] = real_nvml\n"
+        f"sys.path.append('{tests}')\n"
         "from support.sensors import Card, FakeNvml\nreal_nvml.nvmlInit = lambda: None\n"
         "sys.modules['pynvml'] = FakeNvml(time.perf_counter, Card('GPU-a'))"
     )
@@ -228,7 +229,8 @@ def test_a_real_run_is_sampled_with_its_gpu_and_warns_of_other_work(monkeypatch)
     from trainmark.sensors.meter import GpuIdentity
     from trainmark.worker import protocol
     init = protocol.Identity.__init__
-    protocol.Identity.__init__ = lambda self, pid, _: init(self, pid, (GpuIdentity("nvidia", "a", ""),))
+    card = GpuIdentity("nvidia", "a", "")
+    protocol.Identity.__init__ = lambda self, pid, _: init(self, pid, (card,))
     """
     options = BRIEFLY | {
         "steps": None,

@@ -126,7 +126,8 @@ def test_every_built_in_suite_is_listed_and_plans():
 
 def test_a_suite_killed_midway_and_resumed_has_each_repeat_once(background):
     Path("suite.toml").write_text(
-        'model = "lenet"\nframework = "paddle"\ndevice = "cpu"\nsteps = 2\nwarmup = 0\nrepeats = 2\n'
+        'model = "lenet"\nframework = "paddle"\ndevice = "cpu"\nsteps = 2\nwarmup = 0\n'
+        "repeats = 2\n"
         '[[cases]]\nprecision = "bf16"\n[[cases]]\nbatch_size = [4, 8]\n'
         '[[cases]]\nmodel = "alexnet-cifar"\nlr = 1e30\nbatch_size = 4'
     )

@@ -1,16 +1,21 @@
 """The timing loop and the runner's schedule, against a device with a fake clock."""
 
 import itertools
+from contextlib import nullcontext
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 
 from support.records import CASE, record, window
 from trainmark.analysis.statistics import rate
 from trainmark.errors import CaseError
+from trainmark.record import Memory
 from trainmark.runner import schedule
-from trainmark.runner.plan import Planned
+from trainmark.runner.options import parse_options
+from trainmark.runner.plan import make_plan
 from trainmark.runner.repeat import Repeat
+from trainmark.runner.session import Session
 from trainmark.runner.turns import alternate
 from trainmark.worker import protocol
 from trainmark.worker.timing import Stopwatch, time_window
@@ -43,29 +48,43 @@ class QueueingDevice:
         return 0
 
 
-class DeviceSession:
+class DeviceSession(Session):
+    """Answers as a worker with this device would."""
+
     def __init__(self, device, **built):
+        super().__init__(mock.Mock(trainers=1), None)
         self._device, self._built = device, protocol.Built(0, 0, **built)
+        self.environments = [None]
 
-    def train(self, steps):
-        return time_window(self._device, steps, Stopwatch(lambda: self._device.now))
-
-    def ask(self, command, kind):
-        if isinstance(command, protocol.Train):
-            return self.train(command.steps)
-        return {
+    def _exchange(self, commands, kind, patience, on_tick):
+        if kind is protocol.Trained:
+            return [
+                time_window(self._device, commands[0].steps, Stopwatch(lambda: self._device.now))
+            ]
+        answers = {
             protocol.Built: self._built,
-            protocol.Inspected: protocol.Inspected({}, (), None),
-        }.get(kind)
+            protocol.Inspected: protocol.Inspected({}, (), mock.sentinel.workload),
+            protocol.Finished: protocol.Finished(
+                Memory(peak_resident_bytes=1, peak_device_bytes=None)
+            ),
+        }
+        return [answers.get(kind)]
 
 
 def measure(step_seconds, shapes=1, prefetched=0, **case):
     blank = record(status="interrupted", warmup=(), case=replace(CASE, **case))
-    repeat = Repeat(blank, Planned(blank.case, "python", None, None, None, None))
-    repeat.prepare(
-        DeviceSession(QueueingDevice(step_seconds), shapes=shapes, prefetched=prefetched)
+    (planned,) = make_plan(
+        parse_options({"models": "lenet", "framework": "torch", "device": "cpu"})
     )
-    repeat.measure(case.get("steps"), schedule.TIMED_SECONDS)
+    session = DeviceSession(QueueingDevice(step_seconds), shapes=shapes, prefetched=prefetched)
+    repeat = Repeat(blank, planned)
+    with (
+        mock.patch("trainmark.runner.repeat.start_case", lambda *_: nullcontext(session)),
+        mock.patch("trainmark.runner.repeat.open_sampling"),
+        mock.patch.object(Repeat, "read_sensors"),
+        repeat.warmed_up(None, None),
+    ):
+        repeat.measure(case.get("steps"), schedule.TIMED_SECONDS)
     return repeat.record
 
 

@@ -113,4 +113,4 @@ def require(*programs, root=False):
 
 
 def _give_up(reason):
-    (pytest.fail if os.environ.get("REQUIRE_HOSTS") else pytest.skip)(reason)
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)

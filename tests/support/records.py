@@ -1,9 +1,11 @@
 """Windows and records with chosen figures."""
 
 import itertools
+from dataclasses import replace
 
 from trainmark.case import Case
-from trainmark.record import Record, Window
+from trainmark.record import Environment, Memory, Phases, Record, Window, Workload
+from trainmark.store import Store
 
 CASE = Case(
     model="lenet",
@@ -42,3 +44,39 @@ def record(*seconds, **fields):
         "windows": tuple(map(window, seconds)),
     }
     return Record(**defaults | fields)
+
+
+HOST = Environment(
+    host="node-a",
+    system="Linux",
+    cpu="A CPU",
+    cpus=2,
+    memory_bytes=2**34,
+    gpus=(),
+    python="/usr/bin/python3",
+    versions={"torch": "2.13.0"},
+    variables={},
+)
+WORK = Workload(
+    version=1,
+    parameters=33_580,
+    flops_per_sample=10**7,
+    input_shape=(28, 28, 1),
+    classes=10,
+    data_format="synthetic",
+)
+
+
+def store_case(folder, rates, run="run", case=None, **fields):
+    """A repeat at each of these rates. `case` holds what differs from the usual one."""
+    store, series = Store(folder), f"series-{next(_serials)}"
+    store.prepare()
+    chosen = replace(CASE, **case or {})
+    size = chosen.global_batch_size
+    for number, rate in enumerate(rates):
+        windows = tuple(replace(window(size / rate), samples=size) for _ in range(3))
+        facts = {"environment": HOST, "workload": WORK, "windows": windows, "case": chosen}
+        facts |= {"memory": Memory(peak_resident_bytes=2**29, peak_device_bytes=None)}
+        facts |= {"phases": Phases(to_first_step=3.0)}
+        place = {"run_id": run, "series": series, "repeat": number, "repeats": len(rates)}
+        store.save(record(**facts | place | fields))

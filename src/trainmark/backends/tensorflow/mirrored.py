@@ -37,15 +37,14 @@ class MirroredTeam:
 
     def summer(self, floats: int) -> Callable[[], Any]:
         """Each call adds up that many of each replica's, and waits."""
-        rows = self.strategy.run(tf.function(lambda: tf.zeros([floats])))
 
-        def total(row: Any) -> Any:
+        def total(value: Any) -> Any:
+            row = tf.fill([floats], value)
             return tf.reduce_max(tf.distribute.get_replica_context().all_reduce("SUM", row))
 
-        run = tf.function(lambda each: self.strategy.run(total, (each,)))
-        return lambda: [
-            part.numpy() for part in self.strategy.experimental_local_results(run(rows))
-        ]
+        # The value is an argument, so that the sum cannot be worked out beforehand.
+        run, one = tf.function(lambda value: self.strategy.run(total, (value,))), tf.constant(1.0)
+        return lambda: [part.numpy() for part in self.strategy.experimental_local_results(run(one))]
 
 
 class MirroredFeeder(TensorFlowFeeder):
