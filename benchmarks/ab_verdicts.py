@@ -34,9 +34,9 @@ def race(folder: Path, *arguments: str) -> tuple[str, float]:
     command = [TRAINMARK, "ab", *arguments, "--json"]
     finished = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     (result,) = json.loads(finished.stdout)["results"]
-    seconds = time.perf_counter() - start
+    seconds, pairs = time.perf_counter() - start, result["observations"]
     print(
-        f"  {result['verdict']}: {result['ratio']}, {result['observations']} pairs, {seconds:.0f} s",
+        f"  {result['verdict']}: {result['ratio']}, {pairs} pairs, {seconds:.0f} s",
         flush=True,
     )
     return result["verdict"], seconds

@@ -90,7 +90,10 @@ def send(url: str, body: bytes, content_type: str, token: str | None = None) -> 
             with opener.open(
                 urllib.request.Request(url, body, headers), timeout=_ANSWER_SECONDS
             ) as answer:
-                return bytes(answer.read(_BATCH_BYTES))
+                content = bytes(answer.read(_BATCH_BYTES))
+                if answer.length and len(content) < _BATCH_BYTES:
+                    raise http.client.IncompleteRead(content)
+                return content
         except urllib.error.HTTPError as error:
             said = ascii(error.read(300).decode(errors="replace"))[1:-1]
             advice = f". Set {TOKEN_VARIABLE}" if error.code == 401 else ""
