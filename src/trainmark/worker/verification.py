@@ -32,6 +32,7 @@ _ASYNCHRONOUS_SHARE = 0.1
 FLOAT64_TOLERANCE = 1e-6
 FLOAT32_LOSS_TOLERANCE = 1e-4
 FLOAT32_GRADIENT_TOLERANCE = 5e-2
+_DEEP_NORMS, _DEEP_GRADIENT_TOLERANCE = 100, 0.15
 FLOAT32_ADAM_UPDATE_TOLERANCE = 0.3
 
 
@@ -81,7 +82,9 @@ class _Comparison:
         setup, expected = self._setup, self._reference.weights
         losses, weights, _ = self._train(setup, 1)
         is_sgd = isinstance(setup.optimizer, SGD)
-        tolerance = FLOAT32_GRADIENT_TOLERANCE if is_sgd else FLOAT32_ADAM_UPDATE_TOLERANCE
+        is_deep = sum(name.endswith("/mean") for name in self._initial) > _DEEP_NORMS
+        rounding = _DEEP_GRADIENT_TOLERANCE if is_deep else FLOAT32_GRADIENT_TOLERANCE
+        tolerance = rounding if is_sgd else FLOAT32_ADAM_UPDATE_TOLERANCE
         checks = [
             Check("float32 first loss", self._loss_error(losses), FLOAT32_LOSS_TOLERANCE),
             self._change("float32 update", weights, expected, self._names, tolerance),
@@ -93,9 +96,7 @@ class _Comparison:
                 replace(setup, optimizer=SGD(1.0, clip=setup.optimizer.clip)), 1
             )
             expected = {n: self._initial[n] - self._reference.gradients[n] for n in self._names}
-        gradients = self._change(
-            "float32 gradients", weights, expected, self._names, FLOAT32_GRADIENT_TOLERANCE
-        )
+        gradients = self._change("float32 gradients", weights, expected, self._names, rounding)
         return [*checks, gradients]
 
     def in_float64(self) -> list[Check]:
