@@ -219,6 +219,7 @@ def test_nvidia_under_mpiexec_prints_once():
     assert "Num GPUs 2" in finished.stdout
 
 
+@pytest.mark.slow
 def test_on_cards_with_tf32_nvidia_perf_has_eight_runs_that_are_recorded_so():
     cards = """
     from trainmark.backends.paddle.runtime import PaddleRuntime

@@ -21,6 +21,7 @@ DISTRIBUTIONS = {
     "paddle": ["paddlepaddle", "setuptools"],
 }
 CORE = ["numpy", "pillow", "pydantic", "rich", "scipy", "typer"]
+CORE += ["fastapi", "jinja2", "nvidia-ml-py", "plotly", "pyyaml", "uvicorn"]
 LIST_MODULES_AT_EXIT = """
 import json, os, sys
 leave = os._exit
@@ -127,3 +128,5 @@ def test_it_runs_when_installed_outside_the_checkout_with_no_framework(source):
     )
     (result,) = json.loads(output)["results"]
     assert (result["case"]["framework"], result["status"]) == ("paddle", "ok")
+    call(command, "report")
+    assert "Plotly" in Path("trainmark-report.html").read_text()

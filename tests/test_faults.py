@@ -67,6 +67,7 @@ def test_a_huge_learning_rate_diverges_in_every_framework():
     assert len(list(Path("trainmark-results").glob("*.json"))) == 4, "no retry"
 
 
+@pytest.mark.slow
 def test_an_enormous_loss_scale_skips_every_update_and_gives_no_rate():
     results = trainmark.run("lenet", precision="fp16", mode="loop,fit", loss_scale=1e30, **BRIEFLY)
     ran = [result for result in results if result.status != "unsupported"]

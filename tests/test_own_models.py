@@ -62,6 +62,7 @@ def test_a_native_model_runs_in_its_own_framework_alone(framework):
         ("paddle", {}, "float32"),
     ],
 )
+@pytest.mark.slow
 def test_a_native_model_compiles_and_takes_a_precision(framework, options, dtype):
     (result,) = trainmark.run(
         example(f"{EXAMPLES[framework]}.py:simple"), compile="on", **options, **BRIEFLY

@@ -70,6 +70,7 @@ def test_an_image_that_is_damaged_past_the_check_is_named_by_every_loader(monkey
     "framework",
     ["jax", *(pytest.param(n, marks=pytest.mark.slow) for n in FRAMEWORKS if n != "jax")],
 )
+@pytest.mark.slow
 def test_ten_times_the_images_take_the_same_memory(framework):
     photo("red", size=(300, 300)).save("one.png")
     peaks = []

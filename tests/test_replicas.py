@@ -270,6 +270,7 @@ def test_a_death_ends_the_case_and_is_named(background, framework, strategy, vic
     assert not any(map(is_alive, workers))
 
 
+@pytest.mark.slow
 def test_a_frozen_server_is_named(background):
     command, workers = start_endless(background, "paddle", "--strategy=ps", "--timeout=15")
     workers[2].suspend()

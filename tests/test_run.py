@@ -135,6 +135,7 @@ def test_epochs_count_only_what_was_trained_on_and_undo_the_warm_up(framework, m
     assert result.loss.epochs[0] == pytest.approx(warm_up_loss, rel=1e-4)
 
 
+@pytest.mark.slow
 def test_batch_norm_models_are_tested_alike_on_cifar():
     write_cifar("cifar", "binary", per_batch=16)
     results = trainmark.run("resnet20", data="cifar", epochs=1, warmup=0, batch_size=16, repeats=1)

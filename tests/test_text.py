@@ -136,6 +136,7 @@ def test_reviews_train_alike_with_no_compilation_in_a_timed_window():
         assert result.loss.epochs == pytest.approx(results[0].loss.epochs, abs=2e-3)
 
 
+@pytest.mark.slow
 def test_synthetic_translation_is_timed_on_the_same_batches_whatever_the_warm_up():
     options = {"classes": 50, "seq_len": 8, "batch_size": 2, "steps": 4, "repeats": 1}
     results = ran(trainmark.run("seq2seq", mode="loop,fit", **options))
@@ -147,6 +148,7 @@ def test_synthetic_translation_is_timed_on_the_same_batches_whatever_the_warm_up
         )
 
 
+@pytest.mark.slow
 def test_a_language_model_trains_to_a_perplexity():
     write_files("set", {"train.txt": "a b c d e f g\n" * 200, "valid.txt": "a b c d e f g\n" * 5})
     options = {"data": "set", "seq_len": 16, "batch_size": 4, "warmup": 0, "repeats": 1}

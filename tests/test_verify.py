@@ -31,6 +31,7 @@ def test_the_large_models_too(model):
 
 
 @pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+@pytest.mark.slow
 def test_the_other_optimizers_agree_and_so_does_fit(optimizer):
     assert_all_pass(trainmark.verify("lenet", optimizer=optimizer, mode="loop,fit"), 5)
 

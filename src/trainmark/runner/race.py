@@ -23,7 +23,7 @@ from trainmark.runner.series import Series, new_id
 from trainmark.runner.suite import Suite
 from trainmark.runner.turns import alternate
 
-_TURN_SECONDS, _PAIR_SECONDS, _FEWEST_ROUNDS = 0.05, 4.0, 2
+_TURN_SECONDS, _PAIR_SECONDS, _FEWEST_ROUNDS = 0.05, 3.0, 2
 _FEWEST_PAIRS = 2
 # What must be equal for two cases to have the same losses, up to rounding.
 _SAME_TRAINING = ("model", "global_batch_size", "data", "optimizer", "lr", "seed", "shuffle_buffer")

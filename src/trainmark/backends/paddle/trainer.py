@@ -20,6 +20,8 @@ from trainmark.backends.setup import INITIAL_LOSS_SCALE, LOSS_SCALE_GROWTH_STEPS
 from trainmark.case import PADDING
 from trainmark.models.weights import Weights
 
+_LOSS_CAP = 64
+
 
 class PaddleTrainer(Trainer):
     def __init__(
@@ -161,8 +163,19 @@ def _cross_entropy(logits: Any, labels: Any, reduction: str) -> paddle.Tensor:
     losses = paddle.nn.functional.cross_entropy(
         rows, labels.flatten(), ignore_index=PADDING, reduction="sum"
     )
+    if rows.dtype == paddle.float64:
+        losses += _beyond_the_cap(rows.detach(), labels.flatten())
     # Paddle's own mean counts ignored labels when `ignore_index` is negative.
     return losses if reduction == "sum" else losses / (labels != PADDING).astype(losses.dtype).sum()
+
+
+def _beyond_the_cap(rows: Any, labels: Any) -> Any:
+    """On the CPU, Paddle caps a sample's loss at 64, though not its gradient."""
+    if paddle.get_device() != "cpu":
+        return 0
+    chosen = paddle.take_along_axis(rows, labels.clip(0).unsqueeze(-1), -1).squeeze(-1)
+    excess = (rows.max(-1) - chosen - _LOSS_CAP).clip(min=0)
+    return (excess * (labels != PADDING).astype(rows.dtype)).sum()
 
 
 def _openmp_threads() -> int | None:
