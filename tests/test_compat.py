@@ -241,7 +241,16 @@ def test_on_cards_with_tf32_nvidia_perf_has_eight_runs_that_are_recorded_so():
 @slow
 def test_nvidia_perf_writes_its_four_lines_on_a_cpu():
     Path("training_benchmark.txt").write_text("older")
-    finished = cli(*BRIEF, "--device=cpu", "--image-size=32", "--lr=1e-6", "nvidia-perf", "2", "2")
+    finished = cli(
+        *BRIEF,
+        "--device=cpu",
+        "--image-size=32",
+        "--lr=1e-6",
+        "--loss-scale=1e-6",
+        "nvidia-perf",
+        "2",
+        "2",
+    )
     assert finished.stdout == Path("training_benchmark.txt").read_text()
     assert Path("training_benchmark.previous.txt").read_text() == "older"
     assert (

@@ -71,10 +71,11 @@ def devices(*rates, **fields):
 
 
 def test_an_outlier_must_be_slow_in_every_repeat_and_comes_with_its_state():
-    assert not find_problems(devices((100, 100), (100, 100), (70, 99)), [], 0.1, None)
     hot = GpuReading(
         id="GPU-c", card="c", core_mhz=700, peak_celsius=91, throttled_by=("hardware thermal",)
     )
+    assert not find_problems(devices((100, 100), (100, 100), (70, 99), gpu=hot), [], 0.1, None)
+    assert not find_problems(devices((100, 100), (100, 100), (70, 70)), [], 0.1, None)
     (problem,) = find_problems(devices((100, 100), (100, 100), (70, 70), gpu=hot), [], 0.1, None)
     assert problem.message == (
         "device 2 on a is 30% slower than the others, together "

@@ -144,9 +144,11 @@ def _device_faults(
     faults = []
     for phase in ("alone", "together"):
         own = getattr(device, phase)
-        peers = [
-            getattr(each, phase) for each in everyone if each is not device and not each.failure
-        ]
+        others = [each for each in everyone if each is not device and not each.failure]
+        if phase == "together" and not device.gpu:
+            # A host's CPU replicas own no cores, so only the scheduler would tell them apart.
+            others = [each for each in others if each.host != device.host]
+        peers = [getattr(each, phase) for each in others]
         typical = list(map(statistics.median, zip(*peers, strict=True))) if peers else []
         expected = [getattr(base, phase, None)] * len(own)
         for kind, references, whom in (

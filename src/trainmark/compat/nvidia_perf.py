@@ -22,7 +22,9 @@ class NvidiaPerf(FrontEnd):
         parser.add_argument("AMP_BS", nargs="?", default=128, type=positive)
         sizes, _ = parser.read(arguments)
         full = {"precision": "fp32", "batch_size": sizes.FP32_BS}
-        mixed = {"precision": "fp16", "batch_size": sizes.AMP_BS, "loss_scale": 128}
+        # It is meant for these runs alone, and None is a dynamic one.
+        scale = self._own.pop("loss_scale", 128)
+        mixed = {"precision": "fp16", "batch_size": sizes.AMP_BS, "loss_scale": scale}
         said = _EVERY_RUN | {"data": _DATA if _DATA.is_dir() else None}
         # With one device, "all" repeats the first four cases, and the plan drops those.
         runs = [

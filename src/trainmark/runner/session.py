@@ -31,6 +31,7 @@ class Session:
     def __init__(self, group: WorkerGroup, timeout: float | None) -> None:
         self._group, self._timeout = group, timeout
         self._step_seconds: float | None = None
+        self._begins_turn = False
         self.phase = "start-up"
         # Called each second of waiting, but never during a warm-up or timed window.
         self.on_tick: Callable[[], None] = lambda: None
@@ -61,7 +62,8 @@ class Session:
             self._group.send(rank, wire.pack(command))
 
     def train(self, steps: int, compiles: bool = False) -> Window:
-        commands = [protocol.Train(steps)] * self._group.trainers
+        commands = [protocol.Train(steps, self._begins_turn)] * self._group.trainers
+        self._begins_turn = False
         if self._step_seconds is None or compiles:
             self.parts = self.ask_each(commands, protocol.Trained)
         else:
@@ -76,6 +78,7 @@ class Session:
 
     def suspend(self, suspended: bool) -> None:
         self._group.suspend(suspended)
+        self._begins_turn = not suspended and len(self._group) == 1
 
     def _exchange(
         self,

@@ -12,6 +12,13 @@ def usable_cpus(root: Path = Path("/")) -> int:
     return affinity if quota is None else max(1, min(affinity, int(quota)))
 
 
+def move_to_first_core() -> None:
+    """The calling thread goes there now, and is then free to leave."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(allowed)})
+    os.sched_setaffinity(0, allowed)
+
+
 def core_list(cores: Iterable[int]) -> str:
     """As the kernel writes it: 0-3,8."""
     runs = itertools.groupby(enumerate(sorted(cores)), lambda pair: pair[1] - pair[0])

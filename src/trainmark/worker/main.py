@@ -18,6 +18,7 @@ from trainmark.backends.catalog import load_runtime
 from trainmark.backends.seat import Seat
 from trainmark.models.own import is_own, located
 from trainmark.record import Environment
+from trainmark.sensors.cpus import move_to_first_core
 from trainmark.sensors.driver import identify
 from trainmark.sensors.machine import describe_environment
 from trainmark.worker import protocol
@@ -92,6 +93,8 @@ class Worker:
         job = self._job
         match command:
             case protocol.Train():
+                if command.on_first_core:
+                    move_to_first_core()
                 return job.train(command.steps)
             case protocol.Inspect():
                 return job.inspect()

@@ -113,6 +113,8 @@ class Built:
 @dataclass(frozen=True)
 class Train:
     steps: int
+    # Start on the core that a rival in alternating turns starts on: cores differ in speed.
+    on_first_core: bool = False
 
 
 @dataclass(frozen=True)
