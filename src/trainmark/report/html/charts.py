@@ -142,13 +142,19 @@ class Charts:
     def _over_steps(
         self, section: str, unit: str, points: Callable[[Result], list[tuple[int, float]]]
     ) -> Chart:
-        found = [(r, each) for r in self._ranked[:MOST_LINES] if len(each := points(r)) > 1]
+        found = [(r, each) for r in self._ranked[:MOST_LINES] if (each := points(r))]
         traces = []
         for (result, each), style in zip(found, _styles([r for r, _ in found]), strict=True):
             x, y = zip(*each[:: 1 + len(each) // _MOST_POINTS], strict=True)
             name = html.escape(self._names[id(result)])
             traces.append(
-                {"x": x, "y": [_short(v) for v in y], "mode": "lines", "line": style, "name": name}
+                {
+                    "x": x,
+                    "y": [_short(v) for v in y],
+                    "mode": "lines+markers",
+                    "line": style,
+                    "name": name,
+                }
             )
         return Chart(
             section,
@@ -249,6 +255,7 @@ def _errors(estimates: Sequence[Estimate]) -> Trace:
     return {
         "array": [each.high and _short(each.high - each.value) for each in estimates],
         "arrayminus": [each.low and _short(each.value - each.low) for each in estimates],
+        "visible": any(each.high for each in estimates),
         "thickness": 1.2,
         "width": 3,
     }

@@ -23,7 +23,7 @@ _SECTIONS = {
     "Precision and compilers": "Each case against itself in fp32, uncompiled where it can be.",
     "Time to first step": "From starting the process, with imports and compilation.",
     "Step times": "Of each timed window. A slope is drift.",
-    "Loss curves": "From the same weights and batches, equal work gives one curve.",
+    "Loss curves": "At the end of each window. With equal work, the points lie on one curve.",
     "Power and memory": "",
     "History": "",
 }
