@@ -46,7 +46,7 @@ def race_one_pair(folder: Path, framework: str) -> tuple[float, float]:
         warm_case("resnet50", framework=framework, **options) as session,
     ):
         plain.train(1)
-        turns = alternate(plain, session, TURN_STEPS, DRAINING_ROUNDS + ROUNDS)
+        turns = alternate([plain, session], TURN_STEPS, DRAINING_ROUNDS + ROUNDS)
     theirs, ours = (rate(windows[2 * DRAINING_ROUNDS :]) for windows in turns)
     return theirs, ours
 

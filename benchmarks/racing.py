@@ -1,21 +1,28 @@
-"""A plain script and a trainmark case, alive together and ready to take turns."""
+"""Plain scripts and trainmark's cases, alive together and ready to take turns."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
-from trainmark.record import Window
+from trainmark.analysis.statistics import rate
+from trainmark.record import Peak, Window
 from trainmark.runner.options import parse_options
 from trainmark.runner.plan import make_plan
 from trainmark.runner.repeat import Repeat
 from trainmark.runner.series import Series
 from trainmark.runner.session import Session
+from trainmark.runner.turns import alternate
+from trainmark.worker.protocol import MeasurePeak
+
+ON_CPU = {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}
 
 
 @dataclass
@@ -26,24 +33,33 @@ class PlainScript:
 
     def train(self, steps: int) -> Window:
         print(steps, file=self.process.stdin, flush=True)
-        seconds = float(self.answers.readline())
-        return Window(steps=steps, samples=steps * self.batch_size, seconds=seconds, cpu_seconds=0)
+        if not (answer := self.answers.readline()):
+            raise RuntimeError(f"this script failed: {self.process.args}")
+        samples = steps * self.batch_size
+        return Window(steps=steps, samples=samples, seconds=float(answer), cpu_seconds=0)
 
     def suspend(self, suspended: bool) -> None:
         os.killpg(self.process.pid, signal.SIGSTOP if suspended else signal.SIGCONT)
 
 
 @contextmanager
-def plain_script(name: str, batch_size: int, *arguments: object) -> Iterator[PlainScript]:
+def plain_script(
+    name: str,
+    batch_size: int,
+    *arguments: object,
+    python: str = sys.executable,
+    variables: Mapping[str, str] = ON_CPU,
+) -> Iterator[PlainScript]:
     readable, writable = os.pipe()
     script = Path(__file__).parent / "plain" / f"{name}.py"
-    on_cpu = {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu", "NO_GCE_CHECK": "true"}
+    offline = {"NO_GCE_CHECK": "true", "TPU_SKIP_MDS_QUERY": "1", "HF_HUB_OFFLINE": "1"}
     process = subprocess.Popen(
-        [sys.executable, script, str(writable), *map(str, arguments)],
+        [python, script, str(writable), *map(str, arguments)],
         stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         pass_fds=[writable],
-        env={**os.environ, **on_cpu},
+        env={**os.environ, **offline, **variables},
         text=True,
         start_new_session=True,
     )
@@ -60,3 +76,46 @@ def warm_case(model: str, **options: Any) -> Iterator[Session]:
     (planned,) = make_plan(parse_options({"models": model, "device": "cpu", **options}))
     with Repeat(Series(planned=planned).blank_record(0), planned).warmed_up(None, None) as session:
         yield session
+
+
+class Showing(NamedTuple):
+    samples_per_second: float
+    resident_bytes: int
+    # Of trainmark's cases alone.
+    peak_share: float | None
+
+
+def race(
+    entrants: Mapping[str, AbstractContextManager[Any]],
+    warmup_steps: int,
+    turn_steps: int,
+    rounds: int,
+    number: int,
+) -> dict[str, Showing]:
+    """One heat of fresh processes. Its `number` rotates the order in which they start and run."""
+    names = [*entrants][number % len(entrants) :] + [*entrants][: number % len(entrants)]
+    with ExitStack() as stack, ThreadPoolExecutor(2) as pool:
+
+        def start(name: str) -> Any:
+            entrant = stack.enter_context(entrants[name])
+            entrant.train(warmup_steps + isinstance(entrant, PlainScript))
+            entrant.suspend(True)
+            return entrant
+
+        live = list(pool.map(start, names))
+        turns = alternate(live, turn_steps, rounds)
+        return dict(zip(names, map(_showing, live, turns), strict=True))
+
+
+def _showing(entrant: PlainScript | Session, windows: list[Window]) -> Showing:
+    is_plain = isinstance(entrant, PlainScript)
+    pid = entrant.process.pid if is_plain else entrant.identities[0].pid
+    kilobytes = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]
+    share = None
+    if not is_plain and (peak := entrant.ask(MeasurePeak(), Peak).flops_per_second):
+        share = rate(windows) * windows[0].flops / windows[0].samples / peak
+    return Showing(rate(windows), 1024 * int(kilobytes), share)
+
+
+def ratios(heats: list[dict[str, Showing]], above: str, below: str) -> list[float]:
+    return [heat[above].samples_per_second / heat[below].samples_per_second for heat in heats]

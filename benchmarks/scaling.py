@@ -44,9 +44,9 @@ def race(framework: str) -> tuple[float, float]:
         warm_case("resnet20", **options) as first,
         warm_case("resnet20", **options) as second,
     ):
-        together, apart = alternate(replicas, SideBySide((first, second)), STEPS, ROUNDS)
+        together, apart = alternate([replicas, SideBySide((first, second))], STEPS, ROUNDS)
         second.suspend(True)
-        two, one = alternate(replicas, first, STEPS, 1)
+        two, one = alternate([replicas, first], STEPS, 1)
     return rate(together) / rate(apart), rate(two) / rate(one) / 2
 
 

@@ -51,7 +51,7 @@ def test_two_live_workers_take_turns_at_the_same_training():
     with open_session(PROGRAM, None) as first, open_session(PROGRAM, None) as second:
         build(first, "paddle")
         build(second, "torch")
-        ours, theirs = alternate(first, second, steps=2, rounds=1)
+        ours, theirs = alternate([first, second], steps=2, rounds=1)
     assert [window.steps for window in ours + theirs] == [2] * 4
     assert [w.last_loss for w in ours] == pytest.approx([w.last_loss for w in theirs], rel=2e-3)
 

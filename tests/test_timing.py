@@ -161,6 +161,6 @@ def test_turns_go_abba_with_the_idle_side_suspended():
             order.append(self)
             return window(float(len(order)), steps)
 
-    first, second = alternate(Side("A"), Side("B"), steps=2, rounds=2)
+    first, second = alternate([Side("A"), Side("B")], steps=2, rounds=2)
     assert "".join(order) == "ABBAABBA"
     assert rate(first) == rate(second), "a steady drift cancels"

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from PIL import Image
 from torch.utils.data import DataLoader, Dataset
-from turn_taking import serve
+from turn_taking import looped, serve
 
 MEAN = torch.tensor([0.485, 0.456, 0.406])[:, None, None]
 DEVIATION = torch.tensor([0.229, 0.224, 0.225])[:, None, None]
@@ -45,4 +45,4 @@ class Photos(Dataset):
 folder, batch_size = sys.argv[2], int(sys.argv[3])
 workers = len(os.sched_getaffinity(0))
 batches = iter(DataLoader(Photos(folder, 100_000), batch_size, shuffle=True, num_workers=workers))
-serve(lambda: next(batches))
+serve(looped(lambda: next(batches)))

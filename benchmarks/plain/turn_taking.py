@@ -5,14 +5,23 @@ import sys
 import time
 from collections.abc import Callable
 
-BATCH_SIZE = 64
 
-
-def serve(step: Callable[[], object], wait: Callable[[], object] = lambda: None) -> None:
+def serve(train: Callable[[int], object], wait: Callable[[], object] = lambda: None) -> None:
+    cores = os.sched_getaffinity(0)
     with os.fdopen(int(sys.argv[1]), "w", buffering=1) as answers:
         for line in sys.stdin:
+            # Cores differ in speed, so start where the rival does.
+            os.sched_setaffinity(0, {min(cores)})
+            os.sched_setaffinity(0, cores)
             start = time.perf_counter()
-            for _ in range(int(line)):
-                step()
+            train(int(line))
             wait()
             print(time.perf_counter() - start, file=answers)
+
+
+def looped(step: Callable[[], object]) -> Callable[[int], None]:
+    def train(steps: int) -> None:
+        for _ in range(steps):
+            step()
+
+    return train

@@ -37,6 +37,7 @@ class _VerifyOptions(TypedDict, total=False):
     ports: str
     batch_size: _Counts
     compile: bool | _Names
+    layout: _Names
     mode: _Names
     classes: int
     image_size: int
@@ -58,6 +59,9 @@ class _RunOptions(_VerifyOptions, total=False):
     steps: int
     warmup: int
     repeats: int
+    error: float | str
+    budget: float | str
+    memory_cap: str
     epochs: int
     epoch_size: int
     shuffle_buffer: int

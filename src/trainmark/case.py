@@ -6,6 +6,7 @@ from typing import Literal
 Device = Literal["cpu", "gpu"]
 Precision = Literal["fp32", "tf32", "bf16", "fp16"]
 Compile = Literal["off", "on"]
+ImageLayout = Literal["channels-last", "channels-first"]
 Mode = Literal["loop", "fit"]
 Strategy = Literal["allreduce", "ps", "ps-async"]
 # What a model learns, and so which data it can take.
@@ -32,6 +33,8 @@ class Case:
     threads: int
     precision: Precision = "fp32"
     compile: Compile = "off"
+    # None leaves it to the framework's tuning.
+    layout: ImageLayout | None = None
     mode: Mode = "loop"
     strategy: Strategy = "allreduce"
     servers: int = 0

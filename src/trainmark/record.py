@@ -72,6 +72,31 @@ class Memory:
     device_reason: str | None = None
 
 
+@dataclass(frozen=True)
+class Peak:
+    """The best rate of a matrix product at the case's precision, over all its devices."""
+
+    flops_per_second: float | None
+    reason: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Goal:
+    """How narrow the interval of a series is to become."""
+
+    # A fraction of the rate.
+    error: float
+    # The first repeats, whose spread decides how many more there are.
+    pilot: int
+    budget_seconds: float
+    # Set on the repeat that reached it, or after which the budget allowed no other.
+    is_last: bool = False
+
+    def __post_init__(self) -> None:
+        if not (0 < self.error < 1 and self.pilot > 1):
+            raise ValueError("a goal needs an error between 0 and 1, and a pilot")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Workload:
     """What one sample costs. Results of different versions are never compared."""
@@ -129,6 +154,7 @@ class Record:
     position: int
     repeat: int
     repeats: int
+    goal: Goal | None = None
     created: str
     label: str | None
     case: Case
@@ -144,6 +170,7 @@ class Record:
     evaluations: tuple[Evaluation, ...] = ()
     phases: Phases = Phases()
     memory: Memory | None = None
+    peak: Peak | None = None
     settings: dict[str, Setting] = field(default_factory=dict)
     # Of rank 0's host, and then of each other host.
     environment: Environment | None = None

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ Parser = Callable[[str, Any], T]
 
 _LARGEST_COUNT = 2**31 - 1
 _LARGEST_FLOAT32 = 3.4e38
+_SIZE = re.compile(r"([0-9]{1,7}(?:\.[0-9]{1,9})?) ?([MGT])i?B?", re.IGNORECASE | re.ASCII)
 
 
 def choice(names: Iterable[str], aliases: Mapping[str, str] | None = None) -> Parser[str]:
@@ -110,3 +112,10 @@ def parse_seconds(flag: str, value: Any) -> float:
     text = str(value).strip().lower()
     unit = {"s": 1, "m": 60, "h": 3600}.get(text[-1:])
     return positive(flag, text[:-1] if unit else text) * (unit or 1)
+
+
+def parse_size(flag: str, value: Any) -> int:
+    """In bytes, from such as 512M or 1.5GiB."""
+    if not (match := _SIZE.fullmatch(str(value).strip())) or not float(match[1]):
+        raise InputError(f"{flag} takes a size such as 512M or 8G, not {value!r}.")
+    return math.ceil(float(match[1]) * (1 << {"m": 20, "g": 30, "t": 40}[match[2].lower()]))

@@ -12,6 +12,8 @@ from trainmark.record import Environment, Record
 def describe_side(case: Case, records: Sequence[Record]) -> Side:
     measured = [record for record in records if record.status == "ok"]
     firsts = [record.warmup[0] for record in measured if record.warmup]
+    # Later repeats find their compiled code in a cache.
+    firsts = firsts[:1] if case.compile == "on" else firsts
     memories = [record.memory for record in measured if record.memory]
     peaks = [each.peak_device_bytes or each.peak_resident_bytes for each in memories]
     return Side(

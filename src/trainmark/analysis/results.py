@@ -8,11 +8,18 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from trainmark.analysis.power import Power, power
-from trainmark.analysis.statistics import Estimate, estimate_rate, estimate_ratio, estimate_scale
+from trainmark.analysis.statistics import (
+    Estimate,
+    estimate_rate,
+    estimate_ratio,
+    estimate_scale,
+    rate,
+    repeats_needed,
+)
 from trainmark.case import Case
 from trainmark.errors import Status
 from trainmark.readings import HostReading
-from trainmark.record import Environment, Rank, Record, Setting, Window, Workload
+from trainmark.record import Environment, Goal, Rank, Record, Setting, Window, Workload
 
 _BOTTLENECK_SHARE = 0.2
 
@@ -60,12 +67,21 @@ class Result:
     perplexity: float | None = None
     tokens_per_second: float | None = None
     flops_per_second: float | None = None
+    # The best measured matrix product, and the training's share of it.
+    peak_flops_per_second: float | None = None
+    peak_share: float | None = None
+    peak_reason: str | None = None
     input_wait_share: float | None = None
     seconds_to_target: Estimate | None = None
     evaluation_seconds: float | None = None
     repeats: int = 0
     step_seconds: float | None = None
+    # Of a compiled case: from its first repeat, which compiled cold, and then from the others.
     seconds_to_first_step: float | None = None
+    compile_seconds: float | None = None
+    cached_compile_seconds: float | None = None
+    # Under --error.
+    error_reached: bool | None = None
     peak_resident_bytes: int | None = None
     # The framework's allocator at its peak, and then all that the fullest device held.
     peak_device_bytes: int | None = None
@@ -186,15 +202,64 @@ def _result(records: list[Record]) -> Result:
     )
     if failed:
         return result
-    result = _with_figures(result, measured)
+    result = _with_figures(result, measured, records[-1].goal)
+    result = _with_compile_times(_with_peak(result, measured), measured)
     warnings = _warnings(records, measured)
+    if goal := records[-1].goal:
+        shortfall = _shortfall(result, measured, goal)
+        result, warnings = replace(result, error_reached=not shortfall), (*warnings, *shortfall)
     if (share := result.input_wait_share or 0) >= _BOTTLENECK_SHARE:
         warnings += (f"input is the bottleneck: steps waited for it {share:.0%} of the time",)
     return replace(result, warnings=warnings)
 
 
-def _with_figures(result: Result, measured: list[Record]) -> Result:
-    estimate = estimate_rate([record.windows for record in measured])
+def _with_peak(result: Result, measured: list[Record]) -> Result:
+    peaks = [record.peak for record in measured if record.peak]
+    best = max(_present(peak.flops_per_second for peak in peaks), default=None)
+    if best and result.flops_per_second:
+        share = result.flops_per_second / best
+        return replace(result, peak_flops_per_second=best, peak_share=share)
+    unmeasured = "it was not measured" if result.flops_per_second else "its FLOPs are not counted"
+    return replace(result, peak_reason=peaks[0].reason if peaks else unmeasured)
+
+
+def _with_compile_times(result: Result, measured: list[Record]) -> Result:
+    if result.case.compile == "off" or result.case.input_only:
+        return result
+    cold, *cached = measured
+    return replace(
+        result,
+        seconds_to_first_step=cold.phases.to_first_step,
+        compile_seconds=_compile_seconds(cold),
+        cached_compile_seconds=_mean(map(_compile_seconds, cached)),
+    )
+
+
+def _compile_seconds(record: Record) -> float | None:
+    """How much longer its compiling steps took than steady ones."""
+    steady = sum(w.seconds for w in record.windows) / sum(w.steps for w in record.windows)
+    extras = [w.seconds - w.steps * steady for w in record.warmup if w.compilations]
+    return max(0.0, sum(extras)) if extras else None
+
+
+def _shortfall(result: Result, measured: list[Record], goal: Goal) -> tuple[str, ...]:
+    asked, rates = f"--error {100 * goal.error:g}", [rate(record.windows) for record in measured]
+    if len(rates) < goal.pilot:
+        return (f"{asked} was not reached: its pilot needs {goal.pilot} repeats",)
+    needed = repeats_needed(rates, goal.pilot, goal.error)
+    if needed <= len(rates):
+        return ()
+    assert result.throughput and result.throughput.high
+    reached = result.throughput.high / result.throughput.value - 1
+    cause = "the --budget ended" if goal.is_last else "the run ended"
+    return (
+        f"{cause} before {asked} was reached: {len(rates)} repeats gave "
+        f"{reached:.1%}, and it needs about {needed:,}",
+    )
+
+
+def _with_figures(result: Result, measured: list[Record], goal: Goal | None) -> Result:
+    estimate = estimate_rate([record.windows for record in measured], goal.pilot if goal else None)
     windows = [window for record in measured for window in record.windows]
     memories = [record.memory for record in measured if record.memory]
     tested = [record.evaluations for record in measured if record.evaluations]

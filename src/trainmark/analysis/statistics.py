@@ -25,10 +25,33 @@ def rate(windows: Sequence[Window]) -> float:
     return sum([window.samples for window in windows]) / math.fsum([w.seconds for w in windows])
 
 
-def estimate_rate(repeats: Sequence[Sequence[Window]]) -> Estimate:
-    """Each repeat counts once for the interval: the steps of a process are not independent."""
+def estimate_rate(repeats: Sequence[Sequence[Window]], pilot: int | None = None) -> Estimate:
+    """Each repeat counts once for the interval: the steps of a process are not independent.
+
+    `pilot` is given where the first so many repeats decided how many there were.
+    """
     pooled = rate([window for windows in repeats for window in windows])
-    return _around(pooled, map(rate, repeats), CONFIDENCE)
+    rates = list(map(rate, repeats))
+    if pilot and len(rates) > pilot:
+        return _widened(pooled, _two_stage_spread(rates, pilot) / math.sqrt(len(rates)))
+    return _around(pooled, rates, CONFIDENCE)
+
+
+def repeats_needed(rates: Sequence[float], pilot: int, error: float) -> int:
+    """In all, for an interval within that fraction of the rate, as far as these show."""
+    return math.ceil((_two_stage_spread(rates, pilot) / math.log1p(error)) ** 2)
+
+
+def _two_stage_spread(rates: Sequence[float], pilot: int) -> float:
+    """The margin of one observation, on logarithms.
+
+    Stopping as soon as an interval looks narrow favours lucky runs. Stein's margin, which takes its
+    spread from the pilot alone, holds wherever the run stops. Later repeats can only widen it.
+    """
+    return max(
+        t_quantile(len(part) - 1, CONFIDENCE) * math.sqrt(len(part) * _squared_error(part))
+        for part in (rates[:pilot], rates)
+    )
 
 
 def estimate_scale(values: Sequence[float], confidence: float = CONFIDENCE) -> Estimate:

@@ -44,6 +44,20 @@ class Comparison:
     differences: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
+    def reversed(self, threshold: float) -> "Comparison":
+        """A over B."""
+        assert self.a and self.ratio and self.ratio.low and self.ratio.high
+        ratio = Estimate(1 / self.ratio.value, 1 / self.ratio.high, 1 / self.ratio.low)
+        return Comparison(
+            case=self.a.case,
+            ratio=ratio,
+            verdict=verdict(ratio, threshold),
+            observations=self.observations,
+            a=self.b,
+            b=self.a,
+            loss_difference=self.loss_difference,
+        )
+
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 

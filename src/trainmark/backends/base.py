@@ -184,6 +184,10 @@ class Runtime(ABC):
         """A float32 matrix product, on the configured device and with its settings."""
 
     @abstractmethod
+    def squarer(self, matrix: Array, dtype: str, replica: int) -> Callable[[int], object]:
+        """Each call squares it that many times, on that replica's device, and waits."""
+
+    @abstractmethod
     def convolve(self, images: Array, kernel: Array) -> Array:
         """Likewise an unpadded convolution, whose output may have any layout."""
 

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Mapping
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 
 from trainmark.backends.base import Runtime
 from trainmark.backends.framework import Framework
@@ -24,7 +25,11 @@ _KEEP_FREED_MEMORY = {
     "MALLOC_MMAP_THRESHOLD_": str(2**32),
     "MALLOC_TRIM_THRESHOLD_": str(2**36),
     "MALLOC_TOP_PAD_": str(2**26),
+    # Transparent huge pages, from glibc 2.35.
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
 }
+# A thread's own arena keeps no block over 64 MB.
+_ONE_ARENA = {"MALLOC_ARENA_MAX": "1"}
 _NO_CLOUD_DETECTION = {"TPU_SKIP_MDS_QUERY": "1", "NO_GCE_CHECK": "true"}
 
 
@@ -52,6 +57,13 @@ def load_runtime(name: str, tuning: bool) -> Runtime:
     return runtime
 
 
+def keep_compiled_code(name: str, folder: Path) -> None:
+    """Before the framework is imported."""
+    framework = FRAMEWORKS[name]
+    if framework.cache_variable:
+        os.environ.setdefault(framework.cache_variable, framework.cache_value(folder))
+
+
 def framework_of(model: object) -> str | None:
     """By the package that its class, or for a nest of arrays its first array, comes from."""
     packages = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
@@ -76,6 +88,8 @@ def refusal(case: Case) -> str | None:
         return "fp16 needs loss scaling, which the parameter servers lack; bf16 needs none"
     if case.mode not in framework.modes:
         return f"--mode {case.mode} is Keras's `fit`, so only tensorflow has it"
+    if case.layout not in (None, *framework.layouts):
+        return f"{case.framework} takes images {framework.layouts[0]}, and rearranges them itself"
     if case.precision == "tf32" and case.device == "cpu":
         return "tf32 is a GPU format; a CPU has none"
     return framework.refusal(case)
@@ -91,6 +105,19 @@ def required_variables(case: Case, replicas: int = 1) -> dict[str, str]:
     }
 
 
-def default_variables(name: str, tuning: bool) -> dict[str, str]:
-    tuned = _KEEP_FREED_MEMORY if tuning else {}
-    return {**_NO_CLOUD_DETECTION, **FRAMEWORKS[name].default_variables, **tuned}
+def default_variables(name: str) -> dict[str, str]:
+    return {**_NO_CLOUD_DETECTION, **FRAMEWORKS[name].default_variables}
+
+
+def allocator_variables(case: Case) -> dict[str, str]:
+    """Tunings that trade the host's memory for speed."""
+    if not case.tuning:
+        return {}
+    in_threads = case.device == "cpu" and FRAMEWORKS[case.framework].allocates_in_threads
+    return _KEEP_FREED_MEMORY | (_ONE_ARENA if in_threads else {})
+
+
+def spends_memory_on_speed(case: Case) -> bool:
+    """Whether its tunings take memory that the model could have used."""
+    replays = case.compile == "on" and FRAMEWORKS[case.framework].replays_graphs
+    return case.tuning and (case.device == "cpu" or replays)

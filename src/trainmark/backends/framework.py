@@ -1,9 +1,11 @@
 """What the controller may know of a framework without importing it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from trainmark.case import Case, Mode, Strategy
+from trainmark.case import Case, ImageLayout, Mode, Strategy
+from trainmark.record import Setting
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -12,8 +14,15 @@ class Framework:
 
     modes: tuple[Mode, ...] = ("loop",)
     strategies: tuple[Strategy, ...] = ("allreduce", "ps", "ps-async")
+    # The first is its own default.
+    layouts: tuple[ImageLayout, ...] = ("channels-last",)
+    tuned_layout: ImageLayout = "channels-last"
     # Whether one process drives all of a host's devices, when they all-reduce.
     shares_process: bool = False
+    # Whether a step's tensors are allocated by the threads of a pool.
+    allocates_in_threads: bool = False
+    # Whether a compiled step becomes CUDA graphs, which hold memory of their own.
+    replays_graphs: bool = False
     # The packages that its models' classes come from.
     packages: tuple[str, ...]
     always_compiles: bool = False
@@ -25,3 +34,11 @@ class Framework:
     default_variables: dict[str, str] = field(default_factory=dict)
     # Likewise for tuned workers. Each calls this itself, as the answer can depend on its host.
     tuning_variables: Callable[[], dict[str, str]] = dict
+    # The variable that names where compiled code is kept, and its value for a folder.
+    cache_variable: str | None = None
+    cache_value: Callable[[Path], str] = str
+    # Lines of Python that give a user's script the settings that a case was measured with.
+    script_lines: Callable[[Case, Mapping[str, Setting]], list[str]]
+
+    def layout_of(self, case: Case) -> ImageLayout:
+        return case.layout or (self.tuned_layout if case.tuning else self.layouts[0])

@@ -30,6 +30,9 @@ class Setup:
     compiled: bool
     mode: Mode
     tuning: bool
+    # Without the tunings that cost memory.
+    frugal: bool = False
+    channels_last: bool
     seed: int
 
     @property

@@ -91,7 +91,7 @@ _command(
     trainmark ab resnet20 --framework torch --a "--precision fp32" --b "--precision bf16"
     """,
     flags.named("models a b threshold budget markdown")
-    | flags.without(flags.RUN, "repeats resume profile dry_run post"),
+    | flags.without(flags.RUN, "repeats error budget resume profile dry_run post"),
 )
 _command(
     app,
@@ -99,6 +99,16 @@ _command(
     "comparisons.compare",
     "Gate new results against a base. Exits with 1 on a regression, and 3 if inconclusive.",
     flags.named("base new threshold label base_label new_label last any_hardware markdown json"),
+)
+_command(
+    app,
+    "tune",
+    "tune.tune",
+    """Find the fastest batch, precision, compiler mode and layout, and the largest batch that fits.
+
+    trainmark tune resnet20 --framework torch --budget 5m
+    """,
+    flags.TUNE,
 )
 _command(
     app,

@@ -22,7 +22,7 @@ from trainmark.report.console import make_console
 from trainmark.runner.progress import Observer, Progress
 
 _PLAIN_LINE_SECONDS = 5.0
-_NAMED_FACETS = ("batch", "precision", "compile", "mode", "strategy")
+_NAMED_FACETS = ("batch", "precision", "compile", "layout", "mode", "strategy")
 
 
 class _Display(Observer):

@@ -57,12 +57,16 @@ BatchSize = Annotated[_Texts, _flag("LIST", "Samples per device. Default: the mo
 GlobalBatchSize = Annotated[_Texts, _flag("LIST", "Samples over all devices.")]
 Precision = Annotated[_Texts, _flag("LIST", "fp32 (default), tf32, bf16, fp16 (or amp).")]
 Compile = Annotated[_Texts, _flag("LIST", "off (default), on. JAX always compiles.")]
+Layout = Annotated[_Texts, _flag("LIST", "channels-last, channels-first. Default: as tuned.")]
 Mode = Annotated[_Texts, _flag("LIST", "loop (default), fit (Keras's; TensorFlow only).")]
 Strategy = Annotated[_Texts, _flag("LIST", "allreduce (default), ps, ps-async.")]
 Data = Annotated[_Text, _flag("PATH", "synthetic (default), or a data set of images or text.")]
 Steps = Annotated[_Text, _flag("N", "Timed steps per repeat. Default: about 3 s of them.")]
 Warmup = Annotated[_Text, _flag("N", "Untimed steps after the first. Default: until steady.")]
 Repeats = Annotated[_Text, _flag("N", "Fresh processes per case. Default: 3.")]
+Error = Annotated[_Text, _flag("PERCENT", "Repeat until the 95% interval is this narrow.")]
+RepeatBudget = Annotated[_Text, _flag("SECONDS", "For each case, under --error. Default: 600.")]
+MemoryCap = Annotated[_Text, _flag("SIZE", "A worker that holds more, such as 8G, is oom.")]
 Epochs = Annotated[_Text, _flag("N", "Time whole epochs, then test on real data.")]
 EpochSize = Annotated[_Text, _flag("N", "Samples per epoch. Default: all.")]
 ShuffleBuffer = Annotated[_Text, _flag("N", "Shuffle only within N samples; 0 for file order.")]
@@ -98,6 +102,10 @@ A = Annotated[_Text, typer.Option("--a", metavar="OPTIONS", help="The options of
 B = Annotated[_Text, typer.Option("--b", metavar="OPTIONS", help="The options of B alone, quoted.")]
 Threshold = Annotated[_Text, _flag("PERCENT", "The least difference that matters. Default: 5.")]
 Budget = Annotated[_Text, _flag("SECONDS", "The most time for each case. Default: 110.")]
+TuneBudget = Annotated[_Text, _flag("SECONDS", "For each framework. Default: 300.")]
+TuneCap = Annotated[_Text, _flag("SIZE", "For a worker. Default on a CPU: half of what is free.")]
+Model = Annotated[str, _argument("MODEL", "A name from `trainmark list`, or FILE.py:FUNCTION.")]
+Candidates = Annotated[_Texts, _flag("LIST", "Try only these.")]
 Markdown = Annotated[bool, _switch("--markdown", "Print Markdown, for a pull request.")]
 Base = Annotated[str, _argument("BASE_DIR")]
 New = Annotated[str, _argument("NEW_DIR")]
@@ -142,10 +150,18 @@ Name = Annotated[_Text, _flag("NAME", "The job's name. Default: trainmark.")]
 
 _MODEL = "optimizer lr classes image_size seq_len seed threads timeout no_tuning"
 _PLACE = "devices device_ids strategy servers nodes hosts hostfile server_hosts ssh interface ports"
-VERIFY = named(f"framework device batch_size compile mode {_MODEL} {_PLACE} python json")
-RUN = named(
-    "framework device batch_size global_batch_size precision loss_scale compile mode data steps "
-    "warmup repeats epochs epoch_size shuffle_buffer target_accuracy input_only "
-    f"{_MODEL} profile {_PLACE} python results label post resume dry_run json"
+VERIFY = named(f"framework device batch_size compile layout mode {_MODEL} {_PLACE} python json")
+RUN = (
+    named("framework device batch_size global_batch_size precision loss_scale compile layout mode")
+    | named("data steps warmup repeats error")
+    | {"budget": RepeatBudget}
+    | named("epochs epoch_size shuffle_buffer target_accuracy input_only")
+    | named(f"{_MODEL} memory_cap profile {_PLACE} python results label post resume dry_run json")
+)
+TUNE = (
+    named("model framework device")
+    | dict.fromkeys(("batch_size", "precision", "compile", "layout"), Candidates)
+    | {"budget": TuneBudget, "memory_cap": TuneCap}
+    | named(f"threshold data {_MODEL} devices device_ids python results label json")
 )
 STORED = named("folder results label framework last")

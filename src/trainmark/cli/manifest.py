@@ -1,16 +1,17 @@
 """`trainmark manifest`: the job's size comes from the command that it will run."""
 
+import math
 from typing import Any
 
 from trainmark.cli.app import command_names, read_flags
 from trainmark.cli.output import write_text
 from trainmark.errors import InputError, unknown_name
-from trainmark.manifests.job import Job, parse_memory, parse_time
+from trainmark.manifests.job import Job, parse_time
 from trainmark.manifests.kubernetes import kubernetes_manifest
 from trainmark.manifests.slurm import sbatch_script
 from trainmark.runner.options import PARSERS, Options
 from trainmark.suites.catalog import find_suite
-from trainmark.values import parse_count
+from trainmark.values import parse_count, parse_size
 
 _WRITERS = {"slurm": sbatch_script, "kubernetes": kubernetes_manifest}
 _SIZES = ("nodes", "devices", "servers")
@@ -27,7 +28,9 @@ def manifest(given: dict[str, Any], as_json: bool) -> int:
         servers=_servers(options),
         gpus=parse_count("--gpus", given["gpus"], 0) if "gpus" in given else _gpus(options),
         cpus=parse_count("--cpus", given["cpus"], 1) if "cpus" in given else None,
-        mebibytes=parse_memory(given["memory"]) if "memory" in given else None,
+        mebibytes=math.ceil(parse_size("--memory", given["memory"]) / 2**20)
+        if "memory" in given
+        else None,
         seconds=parse_time(given["time"]) if "time" in given else None,
         partition=given.get("partition"),
         account=given.get("account"),

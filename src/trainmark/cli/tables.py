@@ -64,6 +64,7 @@ def _variant(row: Verification) -> str:
     marks = {
         "gpu": row.device == "gpu",
         "compiled": row.compile == "on" and not FRAMEWORKS[row.framework].always_compiles,
+        str(row.layout): row.layout is not None,
         "fit": row.mode == "fit",
         f"{row.nodes} hosts": row.nodes > 1,
         f"{row.devices} devices": row.devices > 1,

@@ -21,6 +21,7 @@ from trainmark.launch.process import WorkerProcess
 from trainmark.launch.survey import take_survey
 
 _CANNOT_EXECUTE = 126
+_CAP_CHECK_SECONDS = 0.05
 
 
 class _LineReader:
@@ -55,9 +56,12 @@ class Agent:
         self._watch(_wake_on_child_exit())
         try:
             while self._orders.descriptor in self._selector.get_map() and not self.dismissed:
-                for key, _ in self._selector.select():
+                capped = [process for process in self._workers.values() if process.memory_cap]
+                for key, _ in self._selector.select(_CAP_CHECK_SECONDS if capped else None):
                     if not key.data.pump():
                         self._selector.unregister(key.fd)
+                for process in capped:
+                    process.enforce_cap()
                 for worker in [w for w, process in self._workers.items() if process.has_exited()]:
                     self._report_exit(worker)
         finally:
@@ -126,9 +130,10 @@ class Agent:
     def _report_exit(self, worker: int) -> None:
         process, (channel, output) = self._workers.pop(worker), self._readers.pop(worker)
         code = process.end()
+        for_memory = process.was_killed_for_memory()
         for reader in (channel, output):
             os.set_blocking(reader.descriptor, False)
-            while reader.pump():
+            while not (for_memory and reader is channel) and reader.pump():
                 pass
             with contextlib.suppress(KeyError):
                 self._selector.unregister(reader.descriptor)
@@ -136,10 +141,12 @@ class Agent:
             self._relay_output(worker, output.unfinished)
         process.channel.close()
         process.output.close()
-        self._tell(messages.Exited(worker, code, process.was_killed_for_memory()))
+        self._tell(messages.Exited(worker, code, for_memory))
 
     def _relay_message(self, worker: int, line: bytes) -> None:
-        self._tell(messages.Said(worker, wire.from_line(line)))
+        # No answer counts that took more memory than was allowed.
+        if not (worker in self._workers and self._workers[worker].enforce_cap()):
+            self._tell(messages.Said(worker, wire.from_line(line)))
 
     def _relay_output(self, worker: int, line: bytes) -> None:
         self._tell(messages.Printed(worker, line.decode(errors="replace")))

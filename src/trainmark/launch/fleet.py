@@ -87,7 +87,11 @@ def listed_fleet(
                 raise fault
         if faults:
             raise InputError("\n".join(f"{fault}." for fault in faults))
-        yield Fleet(nodes(hosts), nodes(servers))
+        with contextlib.ExitStack() as stack:
+            for link in links.values():
+                if isinstance(link, LocalLink):
+                    stack.enter_context(link.kept_open())
+            yield Fleet(nodes(hosts), nodes(servers))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
         for link in remote.values():

@@ -2,7 +2,9 @@
 
 import contextlib
 import sys
+import threading
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 
 from trainmark.launch.host import Host, local_host
@@ -30,9 +32,26 @@ class Link(ABC):
 class LocalLink(Link):
     def __init__(self, name: str = "localhost", resolve_name: bool = False) -> None:
         self.name, self.survey = name, take_survey(resolve_name)
+        self._keeper: contextlib.ExitStack | None = None
+        self._host: Host | None = None
+        self._opening = threading.Lock()
 
     def open(self) -> AbstractContextManager[Host]:
-        return local_host(self.name)
+        with self._opening:
+            if not self._keeper:
+                return local_host(self.name)
+            if self._host is None or self._host.lost.is_set():
+                self._host = self._keeper.enter_context(local_host(self.name))
+            return contextlib.nullcontext(self._host)
+
+    @contextlib.contextmanager
+    def kept_open(self) -> Iterator[None]:
+        """One agent serves every group meanwhile, so that its folder of compiled code lasts."""
+        with contextlib.ExitStack() as self._keeper:
+            try:
+                yield
+            finally:
+                self._keeper = self._host = None
 
 
 class StandingLink(Link):

@@ -23,6 +23,8 @@ class Program:
     # The working folder, where the host has it.
     folder: str | None = None
     role: Literal["worker", "sampler"] = "worker"
+    # Resident bytes, past which it is ended as out of memory.
+    memory_cap: int | None = None
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ class WorkerProcess:
         python = python / "bin/python" if python.is_dir() else python
         self.channel, far_end = socket.socketpair()
         self._memory_kills = _memory_kills()
+        self.memory_cap, self._passed_cap = program.memory_cap, False
         with far_end:
             self._process = subprocess.Popen(
                 [python, "-u", str(BOOT_SCRIPT), program.role, str(far_end.fileno())],
@@ -49,6 +50,16 @@ class WorkerProcess:
         status = Path(f"/proc/{self._process.pid}/stat").read_bytes()
         return status.rpartition(b")")[2].split()[0] in (b"T", b"t", b"D")
 
+    def enforce_cap(self) -> bool:
+        """Ends it if it has ever held more than its cap, and says whether that is so."""
+        if self.memory_cap and not self._passed_cap:
+            status = Path(f"/proc/{self._process.pid}/status").read_text(errors="replace")
+            peak = re.search(r"^VmHWM:\s*(\d+) kB", status, re.MULTILINE)
+            if peak and 1024 * int(peak[1]) > self.memory_cap:
+                self._passed_cap = True
+                self.signal(signal.SIGKILL)
+        return self._passed_cap
+
     def has_exited(self) -> bool:
         # Left unreaped, so that its id cannot pass to another process before `end` signals it.
         flags = os.WEXITED | os.WNOHANG | os.WNOWAIT
@@ -60,7 +71,7 @@ class WorkerProcess:
 
     def was_killed_for_memory(self) -> bool:
         killed = self._process.returncode in (-signal.SIGKILL, 128 + signal.SIGKILL)
-        return killed and _memory_kills() > self._memory_kills
+        return self._passed_cap or (killed and _memory_kills() > self._memory_kills)
 
 
 def _memory_kills() -> int:

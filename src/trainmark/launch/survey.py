@@ -10,7 +10,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from trainmark.sensors.cpus import cgroup_quota, numa_nodes
+from trainmark.sensors.cgroups import cgroup_quota
+from trainmark.sensors.cpus import numa_nodes
 from trainmark.sensors.gpus import gpu_view, has_gpu_driver
 from trainmark.version import VERSION
 

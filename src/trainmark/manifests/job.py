@@ -9,8 +9,6 @@ from trainmark.errors import InputError
 _NAME = re.compile(r"[a-z]([a-z0-9-]{0,43}[a-z0-9])?")
 _WORD = re.compile(r"[\w.,:/@#+=-]+", re.ASCII)
 _TIME = re.compile(r"(?:([0-9]{1,3})-)?([0-9]{1,6})(?::([0-9]{1,2}))?(?::([0-9]{1,2}))?")
-_MEMORY = re.compile(r"([1-9][0-9]{0,6}) ?([MGT])(i?B?)", re.IGNORECASE)
-_MEBIBYTES = {"M": 1, "G": 2**10, "T": 2**20}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,10 +52,3 @@ def parse_time(text: str) -> int:
     if not seconds:
         raise InputError(f"--time takes MINUTES, HH:MM:SS or DAYS-HH:MM:SS, not {text!r}.")
     return seconds
-
-
-def parse_memory(text: str) -> int:
-    """In MiB."""
-    if not (match := _MEMORY.fullmatch(text.strip())):
-        raise InputError(f"--memory takes a size such as 64G, not {text!r}.")
-    return int(match[1]) * _MEBIBYTES[match[2].upper()]

@@ -69,6 +69,7 @@ def facets(case: Case) -> dict[str, str]:
         else f"global batch {case.global_batch_size}",
         "precision": case.precision,
         "compile": "compiled" if case.compile == "on" and not _always_compiles(case) else "",
+        "layout": case.layout or "",
         "mode": "fit" if case.mode == "fit" else "",
         "strategy": "" if case.strategy == "allreduce" else case.strategy,
         "servers": plural(case.servers, "server") if case.servers else "",

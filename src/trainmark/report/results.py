@@ -132,6 +132,8 @@ def _figures(result: Result, fastest: float | None) -> dict[str, str | Text]:
     }
     if result.flops_per_second:
         figures["FLOP/s"] = formatting.flops(result.flops_per_second)
+    if result.peak_share:
+        figures["Of peak"] = f"{result.peak_share:.0%}"
     return figures
 
 
@@ -165,6 +167,8 @@ def _details(result: Result) -> dict[str, str]:
         "Watts": (result.power.mean_watts, formatting.number),
         "J/sample": (result.power.joules_per_sample, "{:.3g}".format),
         "Device memory": (result.peak_device_used_bytes, lambda size: formatting.size(int(size))),
+        "Compiling": (result.compile_seconds, formatting.duration),
+        "From cache": (result.cached_compile_seconds, formatting.duration),
         "Tokens/s": (result.tokens_per_second, formatting.number),
         "Input wait": (result.input_wait_share, "{:.1%}".format),
         "Accuracy": (result.accuracy, "{:.2%}".format),

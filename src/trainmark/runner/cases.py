@@ -66,12 +66,13 @@ def sweep_cases(card: Card, target: Target, options: Options, fleet: Fleet) -> I
     default_lr = model.lr if optimizer == model.optimizer else OPTIMIZERS[optimizer].lr
     upgrades = options.habits.prefers_tf32 and target.has_tf32
     threads = options.threads or threads_per_replica(fleet.nodes[: max(host_counts)], max(counts))
-    for nodes, devices, batch, precision, compile_, mode, strategy in itertools.product(
+    for nodes, devices, batch, precision, compile_, layout, mode, strategy in itertools.product(
         host_counts,
         counts,
         options.global_batch_size or options.batch_size or (default_batch,),
         ["tf32" if upgrades and each == "fp32" else each for each in options.precision],
         options.compile,
+        options.layout if options.layout and (native or model.task == "images") else (None,),
         options.mode,
         servers,
     ):
@@ -91,6 +92,7 @@ def sweep_cases(card: Card, target: Target, options: Options, fleet: Fleet) -> I
             threads=threads,
             precision=precision,
             compile="on" if FRAMEWORKS[target.framework].always_compiles else compile_,
+            layout=layout,
             mode=mode,
             strategy=strategy,
             servers=servers[strategy],

@@ -27,9 +27,7 @@ class Keeper:
     def keep(self, series: Series, record: Record, error: CaseError | None = None) -> Record:
         if error:
             record = replace(record, status=error.status, reason=self._with_log(error, record))
-        record = replace(record, created=now())
-        series.records.append(record)
-        series.ended = record.status != "ok"
+        record = series.add(replace(record, created=now()))
         self.save(record)
         self._observer.on_record(record)
         return record

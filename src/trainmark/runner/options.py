@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from trainmark.backends.catalog import ALIASES, FRAMEWORKS
-from trainmark.case import SYNTHETIC, Compile, Mode, Precision, Strategy
+from trainmark.case import SYNTHETIC, Compile, ImageLayout, Mode, Precision, Strategy
 from trainmark.errors import InputError, unknown_name
 from trainmark.launch.hostfile import MOST_SLOTS, HostEntry, parse_host
 from trainmark.models.catalog import MODELS
@@ -25,6 +25,9 @@ from trainmark.values import (
     count,
     list_items,
     list_of,
+    parse_percent,
+    parse_seconds,
+    parse_size,
     positive,
     some_text,
     switch,
@@ -33,6 +36,7 @@ from trainmark.values import (
 
 Tests = Literal["last", "each", "never"]
 
+MOST_REPEATS = 10_000
 _LAST_PORT = 65_535
 
 
@@ -99,7 +103,9 @@ _RULES_OUT = {
     "hostfile": ("hosts",),
     "devices": ("device_ids",),
     "precision": ("loss_scale",),
+    "repeats": ("error", "budget"),
 }
+_LAYOUT_ALIASES = {"nhwc": "channels-last", "nchw": "channels-first"}
 _PRECISION_ALIASES = {"amp": "fp16", "float16": "fp16", "bfloat16": "bf16", "float32": "fp32"}
 
 
@@ -139,13 +145,19 @@ class Options:
     compile: tuple[Compile, ...] = _option(
         list_of(choice(typing.get_args(Compile), {"true": "on", "false": "off"})), ("off",)
     )
+    layout: tuple[ImageLayout, ...] = _option(
+        list_of(choice(typing.get_args(ImageLayout), _LAYOUT_ALIASES)), ()
+    )
     mode: tuple[Mode, ...] = _option(list_of(choice(typing.get_args(Mode))), ("loop",))
     strategy: tuple[Strategy, ...] = _option(list_of(choice(typing.get_args(Strategy))), ())
     servers: int | None = _option(count(1, MOST_SLOTS))
     data: str = _option(word_or(SYNTHETIC, absolute_path, SYNTHETIC), SYNTHETIC)
     steps: int | None = _option(count(1))
     warmup: int | None = _option(count(0))
-    repeats: int = _option(count(1, 10_000), 3)
+    repeats: int = _option(count(1, MOST_REPEATS), 3)
+    # A fraction.
+    error: float | None = _option(parse_percent)
+    budget: float | None = _option(parse_seconds)
     epochs: int | None = _option(count(1))
     epoch_size: int | None = _option(count(1))
     shuffle_buffer: int | None = _option(count(0))
@@ -160,6 +172,7 @@ class Options:
     seed: int = _option(count(0, 2**63 - 1), 0)
     threads: int | None = _option(count(1, 4096))
     timeout: float | None = _option(positive)
+    memory_cap: int | None = _option(parse_size)
     no_tuning: bool = _option(switch, False)
     python: Mapping[str, str] = _option(_interpreters, {})
     hosts: tuple[HostEntry, ...] = _option(_hosts, ())
@@ -214,6 +227,8 @@ def check_together(options: Options) -> None:
         raise InputError("give --batch-size or --global-batch-size, not both.")
     if options.hosts and options.hostfile:
         raise InputError("give --hosts or --hostfile, not both.")
+    if options.budget and not options.error:
+        raise InputError("--budget limits the repeats of --error, so it needs that.")
     if options.steps and options.epochs:
         raise InputError("give --steps or --epochs, not both. --epoch-size shortens an epoch.")
     if options.target_accuracy and (options.steps or options.input_only):

@@ -16,16 +16,17 @@ from trainmark.launch.fleet import Fleet, local_fleet
 from trainmark.launch.links import LocalLink
 from trainmark.models.model import Recipe
 from trainmark.models.own import is_own, read_source
-from trainmark.record import Record, Workload
+from trainmark.record import Goal, Record, Workload
 from trainmark.runner.cases import Target, find_target, sweep_cases
 from trainmark.runner.layout import Layout, lay_out
 from trainmark.runner.options import Options, Tests
 from trainmark.runner.subjects import check_sizes_apply, find_card, fit_dataset
-from trainmark.runner.suite import Entry, Outside, Suite
+from trainmark.runner.suite import Outside, Suite, single_sweep
 from trainmark.worker.protocol import Card
 from trainmark.worker.setup import describe_workload, make_tree
 
 MOST_CASES = 10_000
+_SMALLEST_PILOT, _BUDGET_SECONDS = 5, 600.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +50,11 @@ class Planned:
     # For its workers, unless the user has set them.
     variables: tuple[tuple[str, str], ...] = ()
     repeats: int = 1
+    # Decides the repeats, where there is one.
+    goal: Goal | None = None
+    memory_cap: int | None = None
+    # Without the tunings that cost memory.
+    frugal: bool = False
     tests: Tests = "last"
     # Its entry's place in the suite.
     entry: int = 0
@@ -60,9 +66,13 @@ class Planned:
         case = self.case
         return case.framework, case.device, case.threads, case.tuning, case.strategy, self.layout
 
+    def as_frugal(self) -> "Planned":
+        warning = "it ran out of memory, so it ran again without the tunings that cost memory"
+        return replace(self, frugal=True, warnings=(*self.warnings, warning))
+
 
 def make_plan(options: Options, fleet: Fleet | None = None) -> list[Planned]:
-    return plan_suite(Suite(options=options, entries=(Entry(options),), launch=None), fleet)
+    return plan_suite(single_sweep(options), fleet)
 
 
 def plan_suite(suite: Suite, fleet: Fleet | None = None) -> list[Planned]:
@@ -86,7 +96,7 @@ def count_cases(sweep: Options | Outside) -> int:
     axes = (
         *(sweep.models, chosen_frameworks(sweep), sweep.devices, sweep.nodes),
         *(sweep.batch_size, sweep.global_batch_size, sweep.precision),
-        *(sweep.compile, sweep.mode, sweep.strategy),
+        *(sweep.compile, sweep.layout, sweep.mode, sweep.strategy),
     )
     return math.prod(len(axis) or 1 for axis in axes)
 
@@ -173,6 +183,8 @@ class _Planner:
         reason = refusal(case)
         if card.framework not in (None, case.framework):
             reason = f"{case.model} is a {card.framework} model"
+        elif case.layout and card.framework:
+            reason = reason or "a native model keeps its own layout"
         elif case.servers and card.has_optimizer:
             reason = reason or "parameter servers cannot run a model's own optimizer or step"
         return Planned(
@@ -188,6 +200,8 @@ class _Planner:
             automatic=_automatic_fields(options),
             has_loader=card.has_loader,
             repeats=options.repeats,
+            goal=_goal(options),
+            memory_cap=options.memory_cap,
             tests=habits.tests,
         )
 
@@ -199,6 +213,16 @@ class _Planner:
             tree = make_tree(case, recipe, dataset)
             self._workloads[key] = describe_workload(recipe, tree, dataset)
         return self._workloads[key]
+
+
+def _goal(options: Options) -> Goal | None:
+    if not options.error:
+        return None
+    return Goal(
+        error=options.error,
+        pilot=max(_SMALLEST_PILOT, options.repeats),
+        budget_seconds=options.budget or _BUDGET_SECONDS,
+    )
 
 
 def _automatic_fields(options: Options) -> tuple[str, ...]:

@@ -165,7 +165,7 @@ class _Race:
                 runners[-1].suspend(True)
             repeats = [runner.repeat for runner in runners]
             turn, rounds = self._turns(repeats)
-            alternate(runners[0], runners[1], turn, rounds)
+            alternate(runners, turn, rounds)
             for runner in runners:
                 with runner.blamed():
                     runner.repeat.conclude()

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import hashlib
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,9 +11,10 @@ from typing import Any
 
 from trainmark.analysis.quality import check_updates, meets_target, missed_target, quality_warnings
 from trainmark.analysis.statistics import rate
+from trainmark.backends.catalog import FRAMEWORKS
 from trainmark.data.order import steps_per_epoch
 from trainmark.errors import CaseError
-from trainmark.record import Evaluation, Record, Window
+from trainmark.record import Evaluation, Peak, Record, Window
 from trainmark.runner import ranks
 from trainmark.runner.plan import Planned
 from trainmark.runner.progress import Observer, Progress
@@ -51,7 +53,7 @@ class Repeat:
         self._note(ranks=ranks.describe_ranks(self._case, self._planned.layout))
         self._report()
         with (
-            start_case(self._planned, log, timeout, self._report) as self._session,
+            start_case(self._planned, log, timeout, self._report, self._cache()) as self._session,
             open_sampling(self._session, self._planned.layout) as self._sampling,
         ):
             self._prepare(self._session)
@@ -60,12 +62,14 @@ class Repeat:
     def _prepare(self, session: Session) -> None:
         first, *others = session.environments
         self._note(environment=first, other_environments=tuple(others))
-        self._warn(*session.warnings)
+        self._warn(*session.warnings, *self._cache_warnings())
         self._note_phases(startup=time.perf_counter() - self._started)
 
         self._enter("build")
         planned = self._planned
-        build = protocol.Build(self._case, planned.recipe, planned.dataset, planned.source)
+        build = protocol.Build(
+            self._case, planned.recipe, planned.dataset, planned.source, planned.frugal
+        )
         built = session.ask(build, protocol.Built)
         self._note_phases(data=built.data_seconds, build=built.build_seconds)
         self._schedule = Schedule(built.shapes, built.prefetched, self._case.strategy == "ps-async")
@@ -139,6 +143,8 @@ class Repeat:
         self._note(ranks=ranks.with_memory(self.record.ranks, finished))
         self._note(memory=ranks.fullest_memory(self.record.ranks))
         self._warn(*quality_warnings(self.record))
+        if self.record.windows[0].flops:
+            self._measure_peak()
         self._note(status="ok", reason=None)
 
     def profile(self, results: Path) -> None:
@@ -160,6 +166,30 @@ class Repeat:
             self._warn(f"no profile was saved: {error}")
         else:
             self._note(profile=str(folder))
+
+    def _cache(self) -> str | None:
+        """Each series has its own, so its first repeat compiles cold."""
+        if self._case.compile == "off":
+            return None
+        return hashlib.sha256(f"{self.record.series}{self._planned.frugal}".encode()).hexdigest()[
+            :16
+        ]
+
+    def _cache_warnings(self) -> list[str]:
+        name, found = FRAMEWORKS[self._case.framework].cache_variable, self.record.environment
+        if self._cache() and found and name in found.variables:
+            return [f"{name} is set, so it decides whether compiling is cold or cached"]
+        return []
+
+    def _measure_peak(self) -> None:
+        """The measurement stands, whatever becomes of this."""
+        self._session.phase = "the matrix product"
+        try:
+            parts = self._session.ask_trainers(protocol.MeasurePeak(), Peak)
+        except CaseError as error:
+            parts = [Peak(None, error.reason)]
+        failed = (part for part in parts if part.flops_per_second is None)
+        self._note(peak=next(failed, Peak(sum(part.flops_per_second or 0 for part in parts))))
 
     def _warm_up(self) -> None:
         self._enter("warm-up")

@@ -136,6 +136,6 @@ def probe(
     framework: str, python: str, timeout: float | None, link: Link | None = None
 ) -> Environment:
     """What a framework says of itself in that interpreter. Raises `CaseError` if it cannot load."""
-    program = Program(python, defaults=default_variables(framework, tuning=False))
+    program = Program(python, defaults=default_variables(framework))
     with open_session(program, timeout, link) as session:
         return session.ask(protocol.Load(framework, tuning=False), Environment)

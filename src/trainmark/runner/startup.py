@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from trainmark.backends.catalog import default_variables, required_variables
+from trainmark.backends.catalog import allocator_variables, default_variables, required_variables
 from trainmark.backends.seat import Seat
 from trainmark.errors import CaseError
 from trainmark.launch.addresses import are_together, is_loopback
@@ -39,15 +39,19 @@ def start_case(
     log: Path | None,
     timeout: float | None,
     on_tick: Callable[[], None] = lambda: None,
+    cache: str | None = None,
 ) -> Iterator[Session]:
-    """With the framework loaded everywhere. Later ranks write their logs beside `log`."""
+    """With the framework loaded everywhere. Later ranks write their logs beside `log`.
+
+    Starts that name the same `cache` share their compiled code.
+    """
     for attempt in itertools.count(1):
         with contextlib.ExitStack() as stack:
             group = stack.enter_context(_start_processes(planned, log))
             session = Session(group, timeout)
             session.on_tick = on_tick
             try:
-                _load(session, planned)
+                _load(session, planned, cache)
             except CaseError as error:
                 # Another program can take a port between its choice and the engine's use of it.
                 if attempt == _BIND_ATTEMPTS or not group.has_said(_LOST_BIND, error.reason):
@@ -92,7 +96,9 @@ def _start_processes(planned: Planned, log: Path | None) -> Iterator[WorkerGroup
 def _program(planned: Planned, spot: Spot) -> Program:
     case, layout = planned.case, planned.layout
     variables = required_variables(case, len(spot.device_ids))
-    defaults = default_variables(case.framework, case.tuning) | dict(planned.variables)
+    defaults = default_variables(case.framework) | dict(planned.variables)
+    if not planned.frugal:
+        defaults = allocator_variables(case) | defaults
     interface = spot.link.survey.interfaces.get(spot.address)
     if interface and layout.spots[1:]:
         # Left alone, gloo listens wherever the host's name resolves. NCCL's own choice is sound.
@@ -105,12 +111,13 @@ def _program(planned: Planned, spot: Spot) -> Program:
             for name, value in relevant_variables(os.environ).items()
             if not (_NOT_FORWARDED.fullmatch(name) or LAUNCHER_VARIABLE.fullmatch(name))
         }
-    return Program(spot.link.interpreter(planned.python), variables, defaults, str(Path.cwd()))
+    python = spot.link.interpreter(planned.python)
+    return Program(python, variables, defaults, str(Path.cwd()), memory_cap=planned.memory_cap)
 
 
-def _load(session: Session, planned: Planned) -> None:
+def _load(session: Session, planned: Planned, cache: str | None) -> None:
     case, spots = planned.case, planned.layout.spots
-    load = protocol.Load(case.framework, case.tuning)
+    load = protocol.Load(case.framework, case.tuning, cache)
     if case.replicas > 1 or case.servers:
         _meet(session, planned, load)
     by_host: dict[str, Environment] = {}

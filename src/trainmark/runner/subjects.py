@@ -85,7 +85,7 @@ def _describe(name: str, options: Options, link: Link | None) -> Card:
         data=None if options.data == SYNTHETIC else options.data,
         source=read_source(name),
     )
-    defaults = {k: v for each in FRAMEWORKS for k, v in default_variables(each, False).items()}
+    defaults = {k: v for each in FRAMEWORKS for k, v in default_variables(each).items()}
     named = [options.python.get(each, sys.executable) for each in options.framework]
     reasons = []
     for python in dict.fromkeys(named or [*options.python.values(), sys.executable]):

@@ -90,18 +90,15 @@ class _Sweep:
 
     def _run_rounds(self) -> None:
         """One repeat of each case a round, so that a slow spell of the machine falls on all."""
-        durations: dict[str, float] = {}
         done = 0
         while waiting := [series for series in self.series if series.missing()]:
             for series in waiting:
-                self._announce(done, durations)
-                start = time.perf_counter()
+                self._announce(done)
                 self._run_repeat(series)
-                if not series.ended:
-                    durations[series.id] = time.perf_counter() - start
                 done += 1
 
-    def _announce(self, done: int, durations: dict[str, float]) -> None:
+    def _announce(self, done: int) -> None:
+        durations = {series.id: series.seconds[-1] for series in self.series if series.seconds}
         left = {series.id: len(series.missing()) for series in self.series}
         seconds_left = None
         if durations:
@@ -113,6 +110,7 @@ class _Sweep:
         planned, keeper = series.planned, self.keeper
         repeat, log = keeper.new_repeat(series, series.missing()[0])
         self.observer.on_repeat(planned, repeat.record)
+        start = time.perf_counter()
         try:
             if planned.outside:
                 keeper.keep(series, planned.outside(replace(repeat.record, log=None)))
@@ -123,9 +121,13 @@ class _Sweep:
                     if self.profiles and not any(record.profile for record in series.records):
                         repeat.profile(keeper.store.folder)
                 finally:
+                    series.seconds.append(time.perf_counter() - start)
                     keeper.keep(series, repeat.record)
         except CaseError as error:
-            keeper.keep(series, repeat.record, error)
+            if error.status == "oom" and series.turn_frugal():
+                self._run_repeat(series)
+            else:
+                keeper.keep(series, repeat.record, error)
 
     def _close_interrupted(self) -> None:
         for series in self.series:

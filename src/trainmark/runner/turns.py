@@ -1,5 +1,6 @@
-"""Two live workers taking short turns, so that the machine's noise falls on both alike."""
+"""Live workers taking short turns, so that the machine's noise falls on all alike."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 from trainmark.record import Window
@@ -11,18 +12,16 @@ class Contestant(Protocol):
     def suspend(self, suspended: bool) -> None: ...
 
 
-def alternate(
-    first: Contestant, second: Contestant, steps: int, rounds: int
-) -> tuple[list[Window], list[Window]]:
+def alternate(contestants: Sequence[Contestant], steps: int, rounds: int) -> list[list[Window]]:
     """Each round is A B B A, which cancels a steady drift. For synthetic data only: a prefetch
     queue would refill unseen between turns.
     """
-    windows: tuple[list[Window], list[Window]] = ([], [])
-    contestants = (first, second)
+    windows: list[list[Window]] = [[] for _ in contestants]
+    sides = range(len(contestants))
     # Thread pools spin for a while after their work, which would slow the other's turn.
     for contestant in contestants:
         contestant.suspend(True)
-    for side in (0, 1, 1, 0) * rounds:
+    for side in (*sides, *reversed(sides)) * rounds:
         contestants[side].suspend(False)
         windows[side].append(contestants[side].train(steps))
         contestants[side].suspend(True)

@@ -32,6 +32,7 @@ class Verification:
     framework: str
     device: str
     compile: str
+    layout: str | None
     mode: str
     devices: int
     nodes: int
@@ -144,6 +145,7 @@ def _verification(
         framework=case.framework,
         device=case.device,
         compile=case.compile,
+        layout=case.layout,
         mode=case.mode,
         devices=case.devices,
         nodes=case.nodes,

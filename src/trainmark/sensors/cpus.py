@@ -2,8 +2,10 @@
 
 import itertools
 import os
-from collections.abc import Collection, Iterable, Iterator
-from pathlib import Path, PurePosixPath
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from trainmark.sensors.cgroups import cgroup_quota
 
 
 def usable_cpus(root: Path = Path("/")) -> int:
@@ -31,40 +33,3 @@ def numa_nodes(cores: Collection[int], root: Path = Path("/")) -> tuple[int, ...
     return tuple(
         sorted({int(link.name[4:]) for link in links if int(link.parent.name[3:]) in cores})
     )
-
-
-def cgroup_quota(root: Path) -> float | None:
-    """The tightest limit, in cores, on this process's cgroup or any above it (v1 or v2)."""
-    quotas = [_quota_of(folder) for folder in _cgroup_folders(root)]
-    return min((quota for quota in quotas if quota is not None), default=None)
-
-
-def _cgroup_folders(root: Path) -> Iterator[Path]:
-    for line in _read(root / "proc/self/cgroup").splitlines():
-        _, controllers, path = line.split(":", 2)
-        if controllers and "cpu" not in controllers.split(","):
-            continue
-        group = PurePosixPath(path.lstrip("/"))
-        # A container may see its own group at the top of the mount, so the walk goes all the way.
-        for mount in {controllers, "cpu"} if controllers else {""}:
-            for ancestor in (group, *group.parents):
-                yield root / "sys/fs/cgroup" / mount / ancestor
-
-
-def _quota_of(folder: Path) -> float | None:
-    fields = _read(folder / "cpu.max").split() or [
-        _read(folder / "cpu.cfs_quota_us"),
-        _read(folder / "cpu.cfs_period_us"),
-    ]
-    try:
-        quota, period = map(int, fields)
-    except ValueError:  # "max", or no such files
-        return None
-    return quota / period if quota > 0 and period > 0 else None
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text(errors="replace")
-    except OSError:
-        return ""

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from trainmark.record import Environment
+from trainmark.sensors.cgroups import memory_limits
 from trainmark.sensors.cpus import usable_cpus
 from trainmark.sensors.driver import driver_version, has_tf32
 from trainmark.version import VERSION
@@ -46,12 +47,15 @@ def describe_environment(versions: dict[str, str], gpus: tuple[str, ...]) -> Env
 
 
 def relevant_variables(variables: Mapping[str, str]) -> dict[str, str]:
+    # The folder for compiled code is new in each run, and says nothing about the machine.
+    scratch = variables.get("TRAINMARK_SCRATCH")
     return {
         name: value
         for name, value in sorted(variables.items())
         if _RELEVANT.fullmatch(name)
         and not _SECRET.search(name)
         and not _URL_WITH_LOGIN.search(value)
+        and not (scratch and scratch in value)
     }
 
 
@@ -62,6 +66,12 @@ def cpu_name() -> str:
 
 def total_memory() -> int:
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def available_memory(root: Path = Path("/")) -> int:
+    """What new processes could take, within every cgroup's limit."""
+    match = re.search(r"^MemAvailable:\s*(\d+)", (root / "proc/meminfo").read_text(), re.MULTILINE)
+    return min([1024 * int(match[1]) if match else total_memory(), *memory_limits(root)])
 
 
 def children_private_bytes() -> int:

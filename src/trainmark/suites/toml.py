@@ -27,7 +27,12 @@ from trainmark.values import list_items
 _SECTIONS = {"defaults": "defaults", "matrix": "matrix", "cases": "cases", "exclude": "exclude"}
 _SECTIONS |= {"case": "cases", "include": "cases", "excludes": "exclude", "exclusions": "exclude"}
 _ALIASES = {"model": "models", "frameworks": "framework", "batch_sizes": "batch_size"}
-_ALIASES |= {"precisions": "precision", "strategies": "strategy", "modes": "mode"}
+_ALIASES |= {
+    "precisions": "precision",
+    "strategies": "strategy",
+    "modes": "mode",
+    "layouts": "layout",
+}
 # A file may neither run a command nor choose where things are written.
 _FLAGS_ONLY = ("results", "ssh", "post", "dry_run")
 _WHOLE_RUN = (
@@ -41,7 +46,7 @@ _WHOLE_RUN = (
     "profile",
 )
 _LISTS = {"models", "framework", "devices", "nodes", "batch_size", "global_batch_size"}
-_LISTS |= {"precision", "compile", "mode", "strategy", "device_ids"}
+_LISTS |= {"precision", "compile", "layout", "mode", "strategy", "device_ids"}
 _CASE_FIELDS = {field.name for field in fields(Case)} | {"models"}
 _HEADER = re.compile(r"""\[+\s*["']?([\w-]+)""")
 _ASSIGNMENT = re.compile(r"""([\w"'.-]+\s*=\s*)([^#]*?)\s*[,;]*\s*(#[^"']*)?""")

@@ -9,6 +9,7 @@ import numpy as np
 
 from trainmark.backends.base import Observed, Runtime, Trainer
 from trainmark.backends.seat import Seat
+from trainmark.backends.setup import Setup
 from trainmark.data.feeds import PREFETCH, Feed, Loader, Resident
 from trainmark.errors import CaseError
 from trainmark.models.weights import Weights
@@ -26,15 +27,17 @@ class Job(ABC):
     def __init__(self, runtime: Runtime, order: Build, seat: Seat | None) -> None:
         self._runtime, self._case, self._recipe = runtime, order.case, order.recipe
         self._started, self._loading = time.perf_counter(), Stopwatch()
-        self._setup, self._waiting = (
-            make_setup(runtime, order.case, order.recipe, seat),
-            Stopwatch(),
-        )
+        setup = make_setup(runtime, order.case, order.recipe, seat)
+        self._setup, self._waiting = replace(setup, frugal=order.frugal), Stopwatch()
         self._feeder = runtime.configure(self._setup, self._waiting)
         self._trainer: Trainer
         self._feed: Feed
         self._steps = 0
         self._earlier: tuple[float, ...] = ()
+
+    @property
+    def setup(self) -> Setup:
+        return self._setup
 
     def built(self, shapes: int = 1) -> Built:
         return Built(

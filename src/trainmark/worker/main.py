@@ -14,7 +14,7 @@ from typing import TypeVar, assert_never
 
 from trainmark import wire
 from trainmark.backends.base import Runtime
-from trainmark.backends.catalog import load_runtime
+from trainmark.backends.catalog import keep_compiled_code, load_runtime
 from trainmark.backends.seat import Seat
 from trainmark.models.own import is_own, located
 from trainmark.record import Environment
@@ -26,6 +26,7 @@ from trainmark.worker.failures import as_failure
 from trainmark.worker.job import Job
 from trainmark.worker.native_job import NativeJob, describe
 from trainmark.worker.network import bypass_proxies, check_still_free, reserve_port, scratch_folder
+from trainmark.worker.peak import measure_peak
 from trainmark.worker.profiling import profile
 from trainmark.worker.protocol import Command, Reply
 from trainmark.worker.timing import median_seconds
@@ -60,7 +61,7 @@ class Worker:
     def _execute(self, command: Command) -> Reply | None:
         match command:
             case protocol.Load():
-                self._runtime = load_runtime(command.framework, command.tuning)
+                self._runtime = _load(command)
                 return _environment(self._runtime)
             case protocol.Identify():
                 gpus = filter(None, map(identify, command.device_ids))
@@ -104,6 +105,8 @@ class Worker:
                 return protocol.Done()
             case protocol.Finish():
                 return job.finish()
+            case protocol.MeasurePeak():
+                return measure_peak(self._runtime, job.setup)
             case protocol.AllReduce():
                 reduce = self._runtime.all_reducer(command.size_bytes // 4)
                 return protocol.Reduced(median_seconds(reduce, command.times))
@@ -118,7 +121,7 @@ class Worker:
                 assert_never(command)
 
     def _reserve(self, order: protocol.Reserve) -> protocol.Reserved:
-        self._runtime = load_runtime(order.load.framework, order.load.tuning)
+        self._runtime = _load(order.load)
         self._holders = [
             reserve_port(order.address, order.allowed, order.wanted) for _ in range(order.ports)
         ]
@@ -132,6 +135,12 @@ class Worker:
 
     def _heartbeat(self) -> None:
         self._send(protocol.Heartbeat())
+
+
+def _load(order: protocol.Load) -> Runtime:
+    if order.cache:
+        keep_compiled_code(order.framework, scratch_folder() / f"compiled-{order.cache}")
+    return load_runtime(order.framework, order.tuning)
 
 
 def _environment(runtime: Runtime) -> Environment:

@@ -7,7 +7,7 @@ from trainmark.case import Case, Device
 from trainmark.data.dataset import Dataset
 from trainmark.errors import Status
 from trainmark.models.model import Recipe
-from trainmark.record import Environment, Evaluation, Memory, Setting, Window, Workload
+from trainmark.record import Environment, Evaluation, Memory, Peak, Setting, Window, Workload
 from trainmark.sensors.meter import GpuIdentity
 
 
@@ -17,6 +17,8 @@ class Load:
 
     framework: str
     tuning: bool
+    # Names a folder for compiled code, which lasts as long as the host's agent.
+    cache: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,6 +100,7 @@ class Build:
     dataset: Dataset | None
     # An own model's file, for a host that lacks it.
     source: str | None = None
+    frugal: bool = False
 
 
 @dataclass(frozen=True)
@@ -162,6 +165,11 @@ class Finished:
     # The same few trainable weights, before and after, to compare with the other replicas'.
     earlier: tuple[float, ...] = ()
     later: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class MeasurePeak:
+    """Answered by the `Peak` of the process's devices together."""
 
 
 @dataclass(frozen=True)
@@ -248,6 +256,7 @@ Command = (
     | Inspect
     | Restart
     | Finish
+    | MeasurePeak
     | AllReduce
     | Profile
     | Evaluate
@@ -262,6 +271,7 @@ Reply = (
     | Inspected
     | Done
     | Finished
+    | Peak
     | Reduced
     | Piece
     | Evaluation

@@ -3,6 +3,7 @@
 from typing import Any
 
 from trainmark.backends.base import Runtime
+from trainmark.backends.catalog import FRAMEWORKS
 from trainmark.backends.seat import Seat
 from trainmark.backends.setup import Setup, Tree
 from trainmark.case import SYNTHETIC, Case
@@ -37,6 +38,7 @@ def make_setup(runtime: Runtime, case: Case, recipe: Recipe, seat: Seat | None) 
         compiled=case.compile == "on",
         mode=case.mode,
         tuning=case.tuning,
+        channels_last=FRAMEWORKS[case.framework].layout_of(case) == "channels-last",
         seed=case.seed,
     )
 

@@ -1,4 +1,5 @@
 from trainmark.backends.framework import Framework
+from trainmark.backends.jax.advice import script_lines
 from trainmark.case import Case
 
 
@@ -12,6 +13,9 @@ FRAMEWORK = Framework(
     packages=("jax", "jaxlib"),
     strategies=("allreduce",),
     always_compiles=True,
+    allocates_in_threads=True,
+    cache_variable="JAX_COMPILATION_CACHE_DIR",
+    script_lines=script_lines,
     required_variables=_required_variables,
     # Taking 75% of the card at start-up would leave no room for a second worker's turn.
     default_variables={"XLA_PYTHON_CLIENT_PREALLOCATE": "false"},

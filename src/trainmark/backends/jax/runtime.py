@@ -1,5 +1,6 @@
 """JAX's process-wide settings and devices."""
 
+import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -62,6 +63,8 @@ class JaxRuntime(Runtime):
 
     def configure(self, setup: Setup, waiting: Waiting) -> Feeder:
         jax.config.update("jax_enable_x64", setup.precision == "fp64")
+        if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
         # "default" means TF32 for float32 operands on a GPU, and is native for 16-bit ones.
         true_floats = setup.precision in ("fp32", "fp64")
         jax.config.update("jax_default_matmul_precision", "highest" if true_floats else "default")
@@ -81,6 +84,16 @@ class JaxRuntime(Runtime):
 
     def multiply(self, left: Array, right: Array) -> Array:
         return np.array(self._place(left) @ self._place(right))
+
+    def squarer(self, matrix: Array, dtype: str, replica: int) -> Callable[[int], object]:
+        values = self._place(matrix.astype(jax.numpy.dtype(dtype)))
+
+        def square(times: int) -> object:
+            for _ in range(times):
+                product = values @ values
+            return product.block_until_ready()
+
+        return square
 
     def convolve(self, images: Array, kernel: Array) -> Array:
         return np.array(convolve(self._place(images), self._place(kernel)))

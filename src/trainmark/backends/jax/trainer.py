@@ -1,6 +1,7 @@
 """The JAX training step."""
 
 import contextlib
+import os
 import re
 from abc import abstractmethod
 from pathlib import Path
@@ -20,6 +21,12 @@ from trainmark.case import PADDING
 from trainmark.models.weights import Weights, trainable_names
 
 _PRODUCT_TYPE = re.compile(r"= (\w+)\[[^=]*? (?:dot|convolution)\(")
+# Left out: YNNPACK's convolutions, which train at about half the rate of Eigen's.
+_CPU_OPTIONS = {
+    "xla_cpu_experimental_ynn_fusion_type": (
+        "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE"
+    )
+}
 
 
 class State(NamedTuple):
@@ -38,7 +45,12 @@ class JaxTrainer(Trainer):
         self._team, self._donate, self._loss_weight = team, feeder.setup.tuning, loss_weight
         self._traces = 0
         self._state = State(None, None, None, None, None)
-        self._step = jax.jit(self._counted_step, donate_argnums=(0,) if self._donate else ())
+        self._options = _cpu_options() if self._donate and self.setup.device == "cpu" else None
+        self._step = jax.jit(
+            self._counted_step,
+            donate_argnums=(0,) if self._donate else (),
+            compiler_options=self._options,
+        )
 
     def step(self, batch: Any) -> Any:
         self._state, loss = self._step(self._state, self._global(batch))
@@ -86,6 +98,7 @@ class JaxTrainer(Trainer):
             settings={
                 "compiled_parts": "forward, loss, backward, update" if compiled else None,
                 "donated_buffers": self._donate,
+                "compiler_options": str(self._options) if self._options else None,
                 "matmul_precision": str(jax.config.jax_default_matmul_precision),
                 **({"engine": self._team.engine} if self._team else {}),
             },
@@ -180,6 +193,17 @@ class JaxTreeTrainer(JaxTrainer, TreeTrainer):
         log_chances = jax.nn.log_softmax(logits.astype(self.setup.weight_dtype))
         chosen = jnp.take_along_axis(log_chances, labels.clip(0)[..., None], axis=-1)[..., 0]
         return -chosen.sum(where=labels != PADDING)
+
+
+def _cpu_options() -> dict[str, str] | None:
+    """None where the user has chosen, or this release of XLA has no such option."""
+    if any(name in os.environ.get("XLA_FLAGS", "") for name in _CPU_OPTIONS):
+        return None
+    try:
+        jax.jit(lambda: (), compiler_options=_CPU_OPTIONS).lower().compile()
+    except (jax.errors.JaxRuntimeError, ValueError):
+        return None
+    return _CPU_OPTIONS
 
 
 def _pool_threads() -> int | None:

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 from trainmark.backends.framework import Framework
+from trainmark.backends.paddle.advice import script_lines
 from trainmark.case import Case
 
 
@@ -21,7 +22,10 @@ def mkl_variables(cpuinfo: str) -> dict[str, str]:
 
 FRAMEWORK = Framework(
     packages=("paddle",),
+    layouts=("channels-first", "channels-last"),
+    tuned_layout="channels-first",
     refusal=_refusal,
+    script_lines=script_lines,
     # Otherwise its loader's batches have names in /dev/shm, and outlast a worker that is stopped.
     default_variables={"FLAGS_dataloader_use_file_descriptor": "1"},
     tuning_variables=lambda: mkl_variables(Path("/proc/cpuinfo").read_text()),

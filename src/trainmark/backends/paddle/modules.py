@@ -26,8 +26,12 @@ class Residual(Container):
 
 
 class ChannelGate(Container):
+    def __init__(self, channels_last: bool, **inner: nn.Layer) -> None:
+        super().__init__(**inner)
+        self.pixel_axes = [1, 2] if channels_last else [2, 3]
+
     def forward(self, images: Tensor) -> Tensor:
-        return images * self.gate(images).unsqueeze([2, 3])
+        return images * self.gate(images).unsqueeze(self.pixel_axes)
 
 
 class AtLastWord(Container):
@@ -88,8 +92,14 @@ class Positions(nn.Embedding):
 
 
 class ClassToken(nn.Embedding):
+    def __init__(self, width: int, channels_last: bool) -> None:
+        super().__init__(1, width)
+        self.channels_last = channels_last
+
     def forward(self, images: Tensor) -> Tensor:
         token = self.weight.astype(images.dtype).expand([images.shape[0], 1, self.weight.shape[1]])
+        if self.channels_last:
+            return paddle.concat([token, images.flatten(1, 2)], 1)
         return paddle.concat([token, images.flatten(2).transpose([0, 2, 1])], 1)
 
 

@@ -1,5 +1,6 @@
-"""A layer tree as `paddle.nn` layers, on channels-first images."""
+"""A layer tree as `paddle.nn` layers."""
 
+from functools import partial
 from typing import Any, assert_never
 
 import numpy as np
@@ -28,8 +29,9 @@ _LSTM_ATTRIBUTES = {
 
 
 class Network(nn.Layer):
-    def __init__(self, tree: Layer) -> None:
+    def __init__(self, tree: Layer, channels_last: bool) -> None:
         super().__init__()
+        self._order = "NHWC" if channels_last else "NCHW"
         self._names = [tensor.name for tensor in tensors(tree)]
         self._by_path: dict[str, nn.Layer] = {}
         self.root = self._lower(tree, ROOT)
@@ -67,11 +69,12 @@ class Network(nn.Layer):
             child_path.rpartition("/")[2]: self._lower(child, child_path)
             for child, child_path in layers.children(layer, path)
         }
-        self._by_path[path] = _native(layer, path, inner)
+        self._by_path[path] = _native(layer, path, inner, self._order)
         return self._by_path[path]
 
 
-def _native(layer: Layer, path: str, inner: dict[str, nn.Layer]) -> nn.Layer:
+def _native(layer: Layer, path: str, inner: dict[str, nn.Layer], order: str) -> nn.Layer:
+    channels_last = order == "NHWC"
     match layer:
         case layers.Conv():
             return nn.Conv2D(
@@ -82,25 +85,26 @@ def _native(layer: Layer, path: str, inner: dict[str, nn.Layer]) -> nn.Layer:
                 layer.padding,
                 groups=layer.groups,
                 bias_attr=None if layer.bias else False,
+                data_format=order,
             )
         case layers.Dense():
             bias = None if layer.bias else False
             return nn.Linear(layer.features_in, layer.features_out, bias_attr=bias)
         case layers.BatchNorm():
-            kind = nn.BatchNorm2D if layer.spatial else nn.BatchNorm1D
+            kind = partial(nn.BatchNorm2D, data_format=order) if layer.spatial else nn.BatchNorm1D
             return kind(layer.channels, momentum=layer.keep, epsilon=layer.epsilon)
         case layers.LayerNorm():
             return nn.LayerNorm(layer.features, epsilon=layer.epsilon)
         case layers.Dropout():
             return nn.Dropout(layer.rate)
         case layers.MaxPool():
-            return nn.MaxPool2D(layer.size, layer.stride, layer.padding)
+            return nn.MaxPool2D(layer.size, layer.stride, layer.padding, data_format=order)
         case layers.AveragePool():
-            return nn.AvgPool2D(layer.size, layer.stride)
+            return nn.AvgPool2D(layer.size, layer.stride, data_format=order)
         case layers.GlobalAveragePool():
-            return nn.Sequential(nn.AdaptiveAvgPool2D(1), nn.Flatten())
+            return nn.Sequential(nn.AdaptiveAvgPool2D(1, order), nn.Flatten())
         case layers.Flatten():
-            return modules.FlattenChannelsLast()
+            return nn.Flatten() if channels_last else modules.FlattenChannelsLast()
         case layers.ReLU():
             return nn.ReLU()
         case layers.Sigmoid():
@@ -116,7 +120,7 @@ def _native(layer: Layer, path: str, inner: dict[str, nn.Layer]) -> nn.Layer:
         case layers.Positions():
             return modules.Positions(layer.count, layer.width)
         case layers.ClassToken():
-            return modules.ClassToken(1, layer.width)
+            return modules.ClassToken(layer.width, channels_last)
         case layers.FirstPosition():
             return modules.FirstPosition()
         case layers.LSTM():
@@ -128,7 +132,7 @@ def _native(layer: Layer, path: str, inner: dict[str, nn.Layer]) -> nn.Layer:
         case layers.Residual():
             return modules.Residual(**inner)
         case layers.ChannelGate():
-            return modules.ChannelGate(**inner)
+            return modules.ChannelGate(channels_last, **inner)
         case layers.AtLastWord():
             return modules.AtLastWord(**inner)
         case layers.TiedEmbedding():

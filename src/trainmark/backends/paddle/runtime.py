@@ -85,6 +85,16 @@ class PaddleRuntime(Runtime):
     def multiply(self, left: Array, right: Array) -> Array:
         return np.array((paddle.to_tensor(left) @ paddle.to_tensor(right)).numpy())
 
+    def squarer(self, matrix: Array, dtype: str, replica: int) -> Callable[[int], object]:
+        values = paddle.to_tensor(matrix).astype(dtype)
+
+        def square(times: int) -> object:
+            for _ in range(times):
+                product = values @ values
+            return product[0, 0].astype("float32").item()
+
+        return square
+
     def convolve(self, images: Array, kernel: Array) -> Array:
         output = paddle.nn.functional.conv2d(
             paddle.to_tensor(images.transpose(0, 3, 1, 2).copy()),

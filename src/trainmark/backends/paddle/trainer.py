@@ -75,7 +75,7 @@ class PaddleTrainer(Trainer):
             parameters=sum(int(tensor.size) for tensor in parameters),
             settings={
                 "compiled_parts": self._compiled_parts if compiled else None,
-                "channels_last": False,
+                "channels_last": self.setup.channels_last,
                 "frees_gradients": self.setup.tuning,
                 **({"engine": self._team.engine} if self._team else {}),
             },
@@ -121,7 +121,7 @@ class _NetworkWithLoss(paddle.nn.Layer):
 
 class PaddleTreeTrainer(PaddleTrainer, TreeTrainer):
     def __init__(self, tree: Tree, feeder: Feeder, team: Team | None) -> None:
-        self._network = Network(tree.network)
+        self._network = Network(tree.network, feeder.setup.channels_last)
         super().__init__(self._network.own_parameters(), feeder, team, tree.loss_weight)
         self._with_loss = _NetworkWithLoss(self._network)
         self._compile(self._with_loss)

@@ -1,4 +1,5 @@
 from trainmark.backends.framework import Framework
+from trainmark.backends.tensorflow.advice import script_lines
 from trainmark.case import Case
 
 
@@ -15,7 +16,11 @@ FRAMEWORK = Framework(
     modes=("loop", "fit"),
     strategies=("allreduce", "ps-async"),
     shares_process=True,
+    allocates_in_threads=True,
     refusal=_refusal,
+    cache_variable="TF_XLA_FLAGS",
+    cache_value=lambda folder: f'--tf_xla_persistent_cache_directory="{folder}"',
+    script_lines=script_lines,
     required_variables=lambda case: {"KERAS_BACKEND": "tensorflow"},
     default_variables={"KERAS_BACKEND": "tensorflow"},
     tuning_variables=lambda: {"TF_ENABLE_ONEDNN_OPTS": "1"},

@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from trainmark.backends.setup import INITIAL_LOSS_SCALE, LOSS_SCALE_GROWTH_STEPS, Setup
+from trainmark.models import optimizers
 from trainmark.models.optimizers import SGD, Optimizer
 
 
@@ -24,6 +25,57 @@ class Adam(keras.optimizers.Adam):
         rate = tf.cast(learning_rate, dtype) / (1 - tf.constant(self.beta_1, dtype) ** count)
         denominator = tf.sqrt(second) + self.epsilon * root_correction
         self.assign_sub(variable, first * (rate * root_correction) / denominator)
+
+
+class FusedSGD(keras.optimizers.SGD):
+    """Keras 3 spells an update out, with a pass over memory for each of its operations."""
+
+    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        slots = [self.momentums[self._get_variable_index(variable)].value] if self.momentum else []
+        spec = SGD(learning_rate, self.momentum)
+        fused_update(spec, _held(variable), gradient, slots, None)
+
+
+class FusedAdam(keras.optimizers.Adam):
+    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        index = self._get_variable_index(variable)
+        slots = [self._momentums[index].value, self._velocities[index].value]
+        spec = optimizers.Adam(learning_rate, self.beta_1, self.beta_2, self.epsilon)
+        fused_update(spec, _held(variable), gradient, slots, self.iterations + 1)
+
+
+def _held(variable: Any) -> Any:
+    return variable.value if isinstance(variable, keras.Variable) else variable
+
+
+def fused_update(spec: Optimizer, weight: Any, gradient: Any, slots: list[Any], count: Any) -> Any:
+    """One kernel of TensorFlow's, without weight decay. `count` includes this update."""
+
+    def number(value: Any) -> Any:
+        is_plain = isinstance(value, float)
+        return tf.constant(value, weight.dtype) if is_plain else tf.cast(value, weight.dtype)
+
+    common = {"var": weight.handle, "use_locking": True}
+    gradient, rate = tf.convert_to_tensor(gradient), number(spec.lr)
+    if isinstance(spec, SGD):
+        if not slots:
+            return tf.raw_ops.ResourceApplyGradientDescent(**common, alpha=rate, delta=gradient)
+        return tf.raw_ops.ResourceApplyMomentum(
+            **common, accum=slots[0].handle, lr=rate, grad=gradient, momentum=number(spec.momentum)
+        )
+    powers = [number(beta) ** number(count) for beta in (spec.beta1, spec.beta2)]
+    return tf.raw_ops.ResourceApplyAdam(
+        **common,
+        m=slots[0].handle,
+        v=slots[1].handle,
+        beta1_power=powers[0],
+        beta2_power=powers[1],
+        lr=rate,
+        beta1=number(spec.beta1),
+        beta2=number(spec.beta2),
+        epsilon=spec.epsilon * tf.sqrt(1 - powers[1]),
+        grad=gradient,
+    )
 
 
 class CountingLossScale(keras.optimizers.LossScaleOptimizer):
@@ -74,53 +126,35 @@ class ServerOptimizer:
 
     def apply(self, gradients: Any, variables: Any) -> Any:
         """Gives the operation that finishes the update."""
-        if self._spec.clip:
-            gradients, _ = tf.clip_by_global_norm(gradients, self._spec.clip)
+        spec = self._spec
+        if spec.clip:
+            gradients, _ = tf.clip_by_global_norm(gradients, spec.clip)
         counts = {device: count.assign_add(1) for device, count in self.counts.items()}
         updates = []
         for gradient, variable, slots in zip(gradients, variables, self._slots, strict=True):
             if gradient is not None:
                 weight, dense = variable.value, tf.convert_to_tensor(gradient)
                 with tf.device(weight.device):
-                    updates.append(self._update(weight, dense, slots, counts[weight.device]))
+                    if not isinstance(spec, SGD) and spec.decay:
+                        weight.assign_sub(weight * (spec.lr * spec.decay))
+                    updates.append(fused_update(spec, weight, dense, slots, counts[weight.device]))
         return tf.group(updates)
-
-    def _update(self, weight: Any, gradient: Any, slots: list[Any], count: Any) -> Any:
-        spec, number = self._spec, functools.partial(tf.constant, dtype=weight.dtype)
-        common = {"var": weight.handle, "use_locking": True}
-        if isinstance(spec, SGD):
-            if not slots:
-                return tf.raw_ops.ResourceApplyGradientDescent(
-                    **common, alpha=number(spec.lr), delta=gradient
-                )
-            return tf.raw_ops.ResourceApplyMomentum(
-                **common,
-                accum=slots[0].handle,
-                lr=number(spec.lr),
-                grad=gradient,
-                momentum=number(spec.momentum),
-            )
-        if spec.decay:
-            weight.assign_sub(weight * number(spec.lr * spec.decay))
-        powers = [number(beta) ** tf.cast(count, weight.dtype) for beta in (spec.beta1, spec.beta2)]
-        return tf.raw_ops.ResourceApplyAdam(
-            **common,
-            m=slots[0].handle,
-            v=slots[1].handle,
-            beta1_power=powers[0],
-            beta2_power=powers[1],
-            lr=number(spec.lr),
-            beta1=number(spec.beta1),
-            beta2=number(spec.beta2),
-            epsilon=spec.epsilon * tf.sqrt(1 - powers[1]),
-            grad=gradient,
-        )
 
 
 def stop_all_reducing(optimizer: Any) -> None:
     """Keras would sum the replicas' gradients only after it has clipped and checked them."""
     inner = getattr(optimizer, "inner_optimizer", optimizer)
     inner._all_reduce_sum_gradients = list
+
+
+def fuses_kernels(setup: Setup) -> bool:
+    """XLA does its own fusing."""
+    return setup.tuning and not setup.compiled and not __import__("os").environ.get("X_NOFUSE")
+
+
+def is_fused(optimizer: Any) -> bool:
+    inner = getattr(optimizer, "inner_optimizer", optimizer)
+    return isinstance(inner, FusedSGD | FusedAdam | ServerOptimizer)
 
 
 def make_optimizer(setup: Setup, own: Any = None) -> Any:
@@ -130,9 +164,10 @@ def make_optimizer(setup: Setup, own: Any = None) -> Any:
     if own is not None:
         optimizer = own
     elif isinstance(spec, SGD):
-        optimizer = keras.optimizers.SGD(spec.lr, spec.momentum, global_clipnorm=spec.clip)
+        kind = FusedSGD if fuses_kernels(setup) else keras.optimizers.SGD
+        optimizer = kind(spec.lr, spec.momentum, global_clipnorm=spec.clip)
     else:
-        optimizer = Adam(
+        optimizer = (FusedAdam if fuses_kernels(setup) else Adam)(
             spec.lr,
             spec.beta1,
             spec.beta2,

@@ -1,7 +1,7 @@
 """TensorFlow's process-wide settings and devices."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -106,16 +106,32 @@ class TensorFlowRuntime(Runtime):
         with tf.device(self._device):
             return np.array(tf.matmul(left, right))
 
+    def squarer(self, matrix: Array, dtype: str, replica: int) -> Callable[[int], object]:
+        device = self._devices()[replica]
+        with tf.device(device):
+            values = tf.cast(tf.identity(matrix), dtype)
+
+        def square(times: int) -> object:
+            with tf.device(device):
+                for _ in range(times):
+                    product = tf.matmul(values, values)
+                return product[0, 0].numpy()
+
+        return square
+
     def convolve(self, images: Array, kernel: Array) -> Array:
         with tf.device(self._device):
             return np.array(tf.nn.conv2d(images, kernel, 1, "VALID"))
 
     def peak_gpu_bytes(self) -> int | None:
-        devices = self._team.devices if isinstance(self._team, MirroredTeam) else [self._device]
-        return max(int(tf.config.experimental.get_memory_info(each)["peak"]) for each in devices)
+        sizes = map(tf.config.experimental.get_memory_info, self._devices())
+        return max(int(each["peak"]) for each in sizes)
 
     def is_out_of_memory(self, error: Exception) -> bool:
         return isinstance(error, tf.errors.ResourceExhaustedError)
+
+    def _devices(self) -> Sequence[str]:
+        return self._team.devices if isinstance(self._team, MirroredTeam) else [self._device]
 
 
 def _initialise(seat: Seat, device: Device, threads: int) -> str:

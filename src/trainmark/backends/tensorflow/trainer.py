@@ -14,10 +14,12 @@ from trainmark.backends.setup import Tree
 from trainmark.backends.tensorflow.feeder import TensorFlowFeeder
 from trainmark.backends.tensorflow.fit import Fit, LossModel, ReplicatedLossModel
 from trainmark.backends.tensorflow.mirrored import own_batch, summed_over_replicas
+from trainmark.backends.tensorflow.modules import FusedBatchNormalization
 from trainmark.backends.tensorflow.network import Network
 from trainmark.backends.tensorflow.optimizers import (
     CountingLossScale,
     ServerOptimizer,
+    is_fused,
     make_optimizer,
     stop_all_reducing,
 )
@@ -113,6 +115,7 @@ class TensorFlowTrainer(Trainer):
             parameters=sum(math.prod(variable.shape) for variable in variables),
             settings={
                 "compiled_parts": self._compiled_parts if xla else None,
+                "fused_optimizer": is_fused(self._optimizer),
                 "onednn": bool(_pywrap_util_port.IsMklEnabled()),
                 "inter_op_threads": tf.config.threading.get_inter_op_parallelism_threads(),
                 "tf32_allowed": tf.config.experimental.tensor_float_32_execution_enabled(),
@@ -182,7 +185,10 @@ class TensorFlowTreeTrainer(TensorFlowTrainer, TreeTrainer):
         return self._network.export()
 
     def observe(self) -> Observed:
-        observed = self._observed(self._logits_dtype, fused_batch_norm=self._network.fuses_norms)
+        norms = (
+            isinstance(each, FusedBatchNormalization) for each in self._network.by_path.values()
+        )
+        observed = self._observed(self._logits_dtype, fused_batch_norm=any(norms))
         grouped = any(getattr(layer, "groups", 1) > 1 for layer in self._network.by_path.values())
         if grouped and not self.setup.compiled:
             return replace(

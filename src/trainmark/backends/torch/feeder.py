@@ -70,7 +70,7 @@ class TorchFeeder(Feeder):
         if not inputs.is_floating_point():
             return inputs
         images = inputs.permute(0, 3, 1, 2).to(self.dtype)
-        if self.setup.tuning:
+        if self.setup.channels_last:
             return images
         # `contiguous` would leave a one-channel image with channels-last strides.
         return images.clone(memory_format=torch.contiguous_format)

@@ -20,6 +20,14 @@ class Residual(Container):
         return self.body(inputs) + self.shortcut(inputs)
 
 
+def spares_its_output(module: nn.Module) -> bool:
+    """Whether its output is new, and not needed for its gradient, and so may be overwritten."""
+    if isinstance(module, nn.Sequential):
+        working = [each for each in module if not isinstance(each, nn.Identity)]
+        return bool(working) and spares_its_output(working[-1])
+    return isinstance(module, nn.Conv2d | nn.Linear | nn.BatchNorm2d | nn.BatchNorm1d | Residual)
+
+
 class ChannelGate(Container):
     def forward(self, images: Tensor) -> Tensor:
         return images * self.gate(images)[:, :, None, None]

@@ -25,11 +25,11 @@ class TorchNativeTrainer(TorchTrainer):
             if self.setup.seat.all_reduces:
                 model = Replicated(model, self.setup.tuning, may_skip_weights=True)
             self._plain = partial(native.step, model, self._optimizer)
-            self._own_step, self._compiled_parts = self._compiled(self._plain), "the user's step"
+            self._own_step, self._compiled_parts = self._compiler(self._plain), "the user's step"
         else:
             assert native.loss
             self._plain = partial(native.loss, self._module)
-            self._forward = self._replicated(self._compiled(self._plain), may_skip_weights=True)
+            self._forward = self._replicated(self._compiler(self._plain), may_skip_weights=True)
 
     def step(self, batch: Any) -> torch.Tensor:
         if not self._own_step:

@@ -1,5 +1,6 @@
 """A layer tree as `torch.nn` modules."""
 
+import itertools
 from typing import Any, assert_never
 
 import torch
@@ -115,6 +116,9 @@ def _native(layer: Layer, path: str, inner: dict[str, nn.Module]) -> nn.Module:
         case layers.Attention():
             return modules.Attention(layer)
         case layers.Sequential():
+            for before, module in itertools.pairwise(inner.values()):
+                if isinstance(module, nn.ReLU):
+                    module.inplace = modules.spares_its_output(before)
             return nn.Sequential(*inner.values())
         case layers.Residual():
             return modules.Residual(**inner)

@@ -7,8 +7,8 @@ import torch
 from trainmark.models.optimizers import SGD, Optimizer
 
 
-def make_optimizer(spec: Optimizer, parameters: list[Any], tuning: bool) -> Any:
-    fused = True if tuning else None
+def make_optimizer(spec: Optimizer, parameters: list[Any], fuses: bool) -> Any:
+    fused = True if fuses else None
     if not isinstance(spec, SGD):
         kind = torch.optim.AdamW if spec.decay else torch.optim.Adam
         betas = (spec.beta1, spec.beta2)

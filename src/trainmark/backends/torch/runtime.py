@@ -97,6 +97,17 @@ class TorchRuntime(Runtime):
         product: Array = (self._place(left) @ self._place(right)).cpu().numpy()
         return product
 
+    def squarer(self, matrix: Array, dtype: str, replica: int) -> Callable[[int], object]:
+        values = self._place(matrix).to(getattr(torch, dtype))
+        product = torch.empty_like(values)
+
+        def square(times: int) -> object:
+            for _ in range(times):
+                torch.mm(values, values, out=product)
+            return product[0, 0].item()
+
+        return square
+
     def convolve(self, images: Array, kernel: Array) -> Array:
         output = torch.nn.functional.conv2d(
             self._place(images).permute(0, 3, 1, 2), self._place(kernel).permute(3, 2, 0, 1)

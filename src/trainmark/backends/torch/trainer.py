@@ -6,11 +6,11 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch._dynamo.utils import counters
 from torch.nn import functional
 
 from trainmark.backends.base import Observed, Score, Trainer, TreeTrainer
 from trainmark.backends.setup import INITIAL_LOSS_SCALE, LOSS_SCALE_GROWTH_STEPS, Tree
+from trainmark.backends.torch import compiling
 from trainmark.backends.torch.feeder import TorchFeeder
 from trainmark.backends.torch.network import Network
 from trainmark.backends.torch.optimizers import make_optimizer
@@ -27,6 +27,7 @@ class TorchTrainer(Trainer):
         feeder: TorchFeeder,
         team: Team | None,
         loss_weight: float = 1,
+        whole_step: bool = False,
     ) -> None:
         super().__init__(feeder)
         self._module, self._team, self._loss_weight = module, team, loss_weight
@@ -35,8 +36,12 @@ class TorchTrainer(Trainer):
         if self.setup.mixed:
             narrow = getattr(torch, self.setup.compute_dtype)
             self._autocast = partial(torch.autocast, self._device.type, narrow)
-        self._graphs_before = self.compilations()
-        self._compiled_parts = "forward, loss, backward"
+        self._compiler = compiling.Compiler(self.setup, whole_step)
+        self._compiled_parts = (
+            "forward, loss, backward" + ", update" * self._compiler.compiles_update
+        )
+        self._update = self._compiler.of_update(self._plain_update)
+        self._optimizer: Any = None
         self._one = torch.ones((), device=self._device)
         self._skipped = torch.zeros((), dtype=torch.int64, device=self._device)
         self._scaler: Any = None
@@ -44,19 +49,19 @@ class TorchTrainer(Trainer):
 
     def step(self, batch: Any) -> torch.Tensor:
         self._optimizer.zero_grad()
+        self._compiler.begin_step()
         with self._autocast():
             loss = self._forward(batch)
         objective = loss if self._loss_weight == 1 else loss * self._loss_weight
         if self._scaler is None:
             objective.backward()
-            self._clip()
-            self._optimizer.step()
+            self._update()
         else:
             self._scaled_update(self._scaler, objective)
-        return loss.detach()
+        return self._compiler.kept(loss)
 
     def compilations(self) -> int:
-        return int(counters["stats"]["unique_graphs"])
+        return compiling.graphs_compiled()
 
     def skipped_updates(self) -> int:
         return int(self._skipped)
@@ -67,8 +72,7 @@ class TorchTrainer(Trainer):
     def _observed(self, compute_dtype: str | None) -> Observed:
         parameters = list(self._module.parameters())
         kernels = [parameter for parameter in parameters if parameter.ndim == 4]
-        compiled = self.compilations() > self._graphs_before
-        breaks = sum(counters["graph_break"].values()) if compiled else 0
+        compiled = self._compiler.has_compiled
         return Observed(
             devices=frozenset("gpu" if each.is_cuda else each.device.type for each in parameters),
             compute_dtype=compute_dtype,
@@ -77,7 +81,8 @@ class TorchTrainer(Trainer):
             parameters=sum(tensor.numel() for tensor in parameters if tensor.requires_grad),
             settings={
                 "compiled_parts": self._compiled_parts if compiled else None,
-                "graph_breaks": breaks,
+                "graph_breaks": self._compiler.graph_breaks if compiled else 0,
+                "cuda_graphs": self._compiler.uses_cuda_graphs,
                 "channels_last": bool(kernels)
                 and all(k.is_contiguous(memory_format=torch.channels_last) for k in kernels),
                 "fused_optimizer": bool(self._optimizer.defaults.get("fused")),
@@ -86,14 +91,12 @@ class TorchTrainer(Trainer):
                 "cudnn_tf32": torch.backends.cudnn.allow_tf32,
                 **({"engine": self._team.engine} if self._team else {}),
             },
-            warnings=("torch.compile left parts of the model, such as any LSTM, uncompiled",)
-            if breaks
-            else (),
+            warnings=self._compiler.warnings(),
         )
 
-    def _compiled(self, function: Callable[..., Any]) -> Any:
-        # Each bucket of lengths gets a graph of its own, as it does in the other compilers.
-        return torch.compile(function, dynamic=False) if self.setup.compiled else function
+    def _plain_update(self) -> None:
+        self._clip()
+        self._optimizer.step()
 
     def _replicated(self, loss: Callable[[Any], Any], may_skip_weights: bool = False) -> Any:
         if not self.setup.seat.all_reduces:
@@ -102,12 +105,16 @@ class TorchTrainer(Trainer):
 
     def _start_optimizer(self, own: Any = None) -> None:
         parameters = [each for each in self._module.parameters() if each.requires_grad]
-        self._optimizer: Any
         if self._team and self.setup.seat.servers:
             self._optimizer = ServedOptimizer(self._team, self.setup, parameters)
+        elif self._optimizer and self._compiler.compiles_update:
+            # A new optimizer would be compiled again.
+            for state in self._optimizer.state.values():
+                for tensor in filter(torch.is_tensor, state.values()):
+                    tensor.zero_()
         else:
-            spec = self.setup.optimizer
-            self._optimizer = own or make_optimizer(spec, parameters, self.setup.tuning)
+            fuses = self.setup.tuning and not self._compiler.compiles_update
+            self._optimizer = own or make_optimizer(self.setup.optimizer, parameters, fuses)
         if self.setup.precision == "fp16" and self._scaler is None:
             self._scaler = torch.amp.GradScaler(
                 self._device.type,
@@ -137,10 +144,11 @@ class TorchTrainer(Trainer):
 class TorchTreeTrainer(TorchTrainer, TreeTrainer):
     def __init__(self, tree: Tree, feeder: TorchFeeder, team: Team | None) -> None:
         self._network = Network(tree.network)
-        layout = torch.channels_last if feeder.setup.tuning else torch.contiguous_format
+        layout = torch.channels_last if feeder.setup.channels_last else torch.contiguous_format
         self._network.to(feeder.device, feeder.dtype, memory_format=layout)
-        super().__init__(self._network, feeder, team, tree.loss_weight)
-        self._forward = self._replicated(self._compiled(self._loss))
+        whole_step = compiling.takes_whole_step(feeder.setup)
+        super().__init__(self._network, feeder, team, tree.loss_weight, whole_step)
+        self._forward = self._replicated(self._compiler(self._loss))
 
     def reset(self, weights: Weights) -> None:
         self._network.load(weights)

@@ -12,7 +12,7 @@ from trainmark.report.text import markdown_table, spreadsheet_cell
 _FIGURES = (
     "status reason repeats samples step_seconds seconds_to_first_step flops_per_second "
     "tokens_per_second input_wait_share accuracy perplexity parameters peak_resident_bytes "
-    "peak_device_bytes peak_device_used_bytes"
+    "peak_device_bytes peak_device_used_bytes peak_flops_per_second peak_share compile_seconds"
 )
 
 

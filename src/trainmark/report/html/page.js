@@ -55,11 +55,12 @@ function add(parent, tag, text = "", className = "") {
 
 function showTable(section) {
   const PAGE = 100;
-  const FIGURES = new Set(["rate", "interval", "step", "first", "memory", "watts"]);
+  const FIGURES = new Set(["rate", "interval", "step", "first", "peak", "memory", "watts"]);
   const rows = JSON.parse(document.getElementById("rows").textContent);
   const columns = Object.entries({
     model: "Model", framework: "Framework", options: "Options, notes and command", rate: "Samples/s",
-    interval: "95% interval", step: "Step, ms", first: "1st step, s", memory: "MiB", watts: "Watts",
+    interval: "95% interval", step: "Step, ms", first: "1st step, s", peak: "% of peak",
+    memory: "MiB", watts: "Watts",
     host: "Host", label: "Label", date: "UTC",
   }).filter(([key]) => key === "rate" || rows.some((row) => row[key]));
   const filter = section.querySelector("input");

@@ -128,6 +128,7 @@ def _rows(results: Sequence[Result]) -> list[dict[str, Any]]:
                 "first": result.seconds_to_first_step,
                 "memory": (size := result.peak_device_bytes or result.peak_resident_bytes)
                 and size / 2**20,
+                "peak": result.peak_share and 100 * result.peak_share,
                 "watts": result.power.mean_watts,
                 "host": findings.host_of(result),
                 "label": result.label,

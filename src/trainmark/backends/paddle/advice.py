@@ -1,0 +1,28 @@
+"""A case's settings, as lines for a user's own PaddlePaddle script."""
+
+from collections.abc import Mapping
+
+from trainmark.case import Case
+from trainmark.record import Setting
+
+
+def script_lines(case: Case, settings: Mapping[str, Setting]) -> list[str]:
+    on_gpu, tf32 = case.device == "gpu", case.precision == "tf32"
+    dtype = settings.get("compute_dtype")
+    lines = {
+        f"paddle.base.core.set_num_threads({case.threads})": True,
+        f"paddle.base.core.set_cublas_switch({tf32})": on_gpu,
+        f"paddle.base.core.set_cudnn_switch({tf32})": on_gpu,
+        'paddle.set_flags({"FLAGS_cudnn_exhaustive_search": True})': on_gpu and case.tuning,
+        'data_format = "NHWC"  # for convolutions, BatchNorm and pools': settings.get(
+            "channels_last"
+        ),
+        "model = paddle.jit.to_static(model, full_graph=True)": case.compile == "on",
+        f'autocast = paddle.amp.auto_cast(dtype="{dtype}")  # around forward and loss': dtype
+        in ("bfloat16", "float16"),
+        "scaler = paddle.amp.GradScaler()": case.precision == "fp16",
+        "optimizer.clear_grad(set_to_zero=False)  # after each step": settings.get(
+            "frees_gradients"
+        ),
+    }
+    return [line for line, applies in lines.items() if applies]

@@ -1,0 +1,25 @@
+"""A case's settings, as lines for a user's own TensorFlow script."""
+
+from collections.abc import Mapping
+
+from trainmark.case import Case
+from trainmark.record import Setting
+
+
+def script_lines(case: Case, settings: Mapping[str, Setting]) -> list[str]:
+    tf32, dtype = case.precision == "tf32", settings.get("compute_dtype")
+    lines = {
+        f"tf.config.threading.set_intra_op_parallelism_threads({case.threads})": True,
+        f"tf.config.threading.set_inter_op_parallelism_threads({case.threads})": True,
+        f"tf.config.experimental.enable_tensor_float_32_execution({tf32})": case.device == "gpu",
+        f'keras.config.set_dtype_policy("mixed_{dtype}")': dtype in ("bfloat16", "float16"),
+        "optimizer = keras.optimizers.LossScaleOptimizer(optimizer)": case.precision == "fp16",
+        f"train_step = tf.function(train_step, jit_compile={case.compile == 'on'})": True,
+        "# In place of Keras's BatchNormalization: tf.compat.v1.nn.fused_batch_norm": settings.get(
+            "fused_batch_norm"
+        ),
+        "# In place of Keras's update: tf.raw_ops.ResourceApplyAdam and its kin": settings.get(
+            "fused_optimizer"
+        ),
+    }
+    return [line for line, applies in lines.items() if applies]

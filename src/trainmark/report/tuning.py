@@ -1,0 +1,85 @@
+"""What `tune` says."""
+
+import shlex
+
+from rich.console import Console
+
+from trainmark.case import Case
+from trainmark.report import formatting
+from trainmark.report.console import print_grid, print_lines, styled
+from trainmark.report.formatting import MISSING
+from trainmark.report.text import printable
+from trainmark.runner.tune import Tuning
+
+_FACETS = ("batch", "precision", "layout", "compile")
+
+
+def print_tuning(console: Console, tuning: Tuning, command: str | None, threshold: float) -> None:
+    case = tuning.case
+    title = f"{case.model} {case.framework}, {case.device}, in {formatting.clock(tuning.seconds)}"
+    print_lines(console, [styled(console, printable(title), "bold")])
+    rows = [
+        [
+            _name(trial.case),
+            formatting.number(trial.samples_per_second)
+            if trial.samples_per_second
+            else trial.status,
+            formatting.size(trial.peak_memory_bytes) if trial.peak_memory_bytes else MISSING,
+        ]
+        for trial in tuning.trials
+    ]
+    print_grid(console, ["Trial, one process each", "Samples/s", "Memory"], rows)
+    lines = [f"{_name(trial.case)}: {trial.reason}" for trial in tuning.trials if trial.reason]
+    print_lines(console, [printable(line) for line in lines])
+    if not (command and tuning.samples_per_second):
+        return
+    fastest = (
+        f"Fastest: {_name(case)}, at {formatting.number(tuning.samples_per_second)} samples/s."
+    )
+    exports = [f"export {name}={shlex.quote(value)}" for name, value in tuning.variables.items()]
+    lines = [
+        _confirmation(tuning, threshold),
+        _capacity(tuning),
+        "",
+        "To measure it:",
+        f"  {command}",
+    ]
+    for heading, settings in (("In your shell:", exports), ("In your script:", tuning.script)):
+        lines += [heading, *(f"  {line}" for line in settings)] if settings else []
+    print_lines(console, ["", styled(console, fastest, "bold green"), *map(printable, lines)])
+
+
+def _name(case: Case) -> str:
+    facets = formatting.facets(case)
+    return ", ".join(facets[name] for name in _FACETS if facets[name])
+
+
+def _confirmation(tuning: Tuning, threshold: float) -> str:
+    race = tuning.confirmation
+    if not tuning.runner_up:
+        return "Nothing else trained, so there was no race."
+    rival = f"the runner-up ({_name(tuning.runner_up)})"
+    if not (race and race.ratio and race.ratio.low and race.ratio.high):
+        why = race.reason if race else "the --budget left no time for a race"
+        return f"Not confirmed against {rival}: {why}."
+    value, low, high = race.ratio.value - 1, race.ratio.low - 1, race.ratio.high - 1
+    figures = (
+        f"{value:+.1%} in alternating turns, 95% interval {low:+.1%} to "
+        f"{high:+.1%}, {formatting.plural(race.observations, 'pair')}"
+    )
+    if race.verdict == "faster":
+        return f"Confirmed faster than {rival}: {figures}."
+    if race.verdict == "same":
+        return f"The same as {rival} within {100 * threshold:g}%: {figures}."
+    return f"Not told apart from {rival}: {figures}. A larger --budget may settle it."
+
+
+def _capacity(tuning: Tuning) -> str:
+    found, cap = tuning.capacity, tuning.memory_cap_bytes
+    assert found
+    where = f" in {formatting.size(cap)}" if cap else ""
+    fits = f"at least {found.fits}" if found.reason else str(found.fits)
+    beyond = f"; {found.too_large} runs out of memory" if found.too_large else ""
+    return f"Largest batch that fits{where}: {fits}{beyond}" + (
+        f" ({found.reason.rstrip('.')})." if found.reason else "."
+    )
