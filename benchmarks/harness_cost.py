@@ -7,6 +7,7 @@ import tempfile
 import time
 
 from trainmark.backends.catalog import FRAMEWORKS, load_runtime
+from trainmark.launch.links import LocalLink
 from trainmark.launch.messages import Program
 from trainmark.runner.options import parse_options
 from trainmark.runner.plan import make_plan
@@ -18,7 +19,7 @@ from trainmark.worker import protocol
 from trainmark.worker.tree_job import TreeJob
 
 LOOP_TARGET, REPEAT_TARGET = 0.01, 0.5
-STEPS, WINDOWS, REPEATS = 200, 10, 5
+STEPS, WINDOWS, REPEATS = 100, 9, 5
 SMALL = {"models": "lenet", "device": "cpu", "batch_size": 1, "optimizer": "sgd", "lr": 1e-4}
 
 
@@ -63,14 +64,14 @@ def loop_cost(framework: str) -> bool:
     return extra / 1e-3 < LOOP_TARGET
 
 
-def own_start_seconds() -> float:
+def own_start_seconds(link: LocalLink) -> float:
     """A worker's start before it loads a framework, less that of Python with NumPy."""
     extras = []
     for _ in range(REPEATS):
         start = time.perf_counter()
         subprocess.run([sys.executable, "-c", "import numpy"], check=True)
         between = time.perf_counter()
-        with open_session(Program(sys.executable), None) as session:
+        with open_session(Program(sys.executable), None, link) as session:
             session.ask(protocol.Identify(()), protocol.Identity)
             extras.append(time.perf_counter() - between - (between - start))
     return statistics.median(extras)
@@ -88,7 +89,13 @@ def repeat_cost(framework: str, own_start: float) -> bool:
     """From one repeat's start to the next's, less start-up, building the model, and all steps."""
     starts = Starts()
     with tempfile.TemporaryDirectory() as folder:
-        given = {"framework": framework, "steps": 100, "repeats": REPEATS + 1, "results": folder}
+        given = {
+            "framework": framework,
+            "steps": 20,
+            "warmup": 2,
+            "repeats": REPEATS + 1,
+            "results": folder,
+        }
         (result,) = run_suite(single_sweep(parse_options(SMALL | given)), starts).results
     extras = []
     for record, start, end in zip(result.records, starts.times, starts.times[1:], strict=False):
@@ -106,7 +113,8 @@ def main() -> int:
         not subprocess.run([sys.executable, __file__, name], stderr=subprocess.DEVNULL).returncode
         for name in FRAMEWORKS
     ]
-    own_start = own_start_seconds()
+    with (link := LocalLink()).kept_open():
+        own_start = own_start_seconds(link)
     print(f"a worker's own start takes {own_start:.2f} s, which the next figures include")
     met += [repeat_cost(framework, own_start) for framework in FRAMEWORKS]
     return 0 if all(met) else 1

@@ -135,10 +135,39 @@ def assemble(records: Iterable[Record]) -> list[Result]:
         run_order.setdefault(record.run_id, len(run_order))
     groups = sorted(by_series.values(), key=lambda g: (run_order[g[-1].run_id], g[-1].position))
     runs = itertools.groupby(map(_result, groups), lambda result: result.run_id)
-    return [result for _, run in runs for result in with_scaling(list(run))]
+    return [result for _, run in runs for result in in_one_run(list(run))]
 
 
-def with_scaling(sweep: Sequence[Result]) -> list[Result]:
+def in_one_run(results: Sequence[Result]) -> list[Result]:
+    """With the figures that depend on the run's other cases."""
+    best: dict[object, float] = defaultdict(float)
+    for result in results:
+        place = _devices_of(result)
+        best[place] = max(best[place], result.peak_flops_per_second or 0)
+    return _with_scaling([_against(result, best[_devices_of(result)]) for result in results])
+
+
+def _devices_of(result: Result) -> object:
+    """Equal for cases that have the same peak, whichever framework came closest to it."""
+    case, hosts = result.case, tuple(rank.host for rank in result.ranks if rank.role == "trainer")
+    return (
+        case.device,
+        case.device_ids,
+        case.replicas,
+        case.threads,
+        case.precision,
+        frozenset(hosts),
+    )
+
+
+def _against(result: Result, peak: float) -> Result:
+    if not (peak and result.flops_per_second):
+        return result
+    share = result.flops_per_second / peak
+    return replace(result, peak_flops_per_second=peak, peak_share=share, peak_reason=None)
+
+
+def _with_scaling(sweep: Sequence[Result]) -> list[Result]:
     measured = [result for result in sweep if result.throughput]
     baselines: dict[Case, Result] = {}
     for result in sorted(measured, key=lambda result: result.case.replicas):
@@ -216,9 +245,8 @@ def _result(records: list[Record]) -> Result:
 def _with_peak(result: Result, measured: list[Record]) -> Result:
     peaks = [record.peak for record in measured if record.peak]
     best = max(_present(peak.flops_per_second for peak in peaks), default=None)
-    if best and result.flops_per_second:
-        share = result.flops_per_second / best
-        return replace(result, peak_flops_per_second=best, peak_share=share)
+    if best:
+        return _against(result, best)
     unmeasured = "it was not measured" if result.flops_per_second else "its FLOPs are not counted"
     return replace(result, peak_reason=peaks[0].reason if peaks else unmeasured)
 

@@ -57,6 +57,7 @@ class Trainer(ABC):
         self._batches: Batches | None = None
         self._losses: list[Any] = []
         self._last_batch: Any = None
+        self._last_count = 0
 
     @abstractmethod
     def step(self, batch: Any) -> Any:
@@ -89,8 +90,9 @@ class Trainer(ABC):
     def train(self, steps: int) -> None:
         """Issue exactly this many steps, without waiting for the device."""
         for batch in itertools.islice(self._batches or (), steps):
-            self._last_batch = batch
-            self.samples += self.feeder.count(batch)
+            if batch is not self._last_batch:
+                self._last_batch, self._last_count = batch, self.feeder.count(batch)
+            self.samples += self._last_count
             self._losses.append(self.step(batch))
 
     def wait(self) -> None:

@@ -51,7 +51,7 @@ def load_runtime(name: str, tuning: bool) -> Runtime:
     if not is_installed(name):
         raise CaseError("failed", not_installed(name, sys.executable))
     if tuning:
-        for variable, value in FRAMEWORKS[name].tuning_variables().items():
+        for variable, value in FRAMEWORKS[name].host_variables().items():
             os.environ.setdefault(variable, value)
     runtime: Runtime = import_module(f"trainmark.backends.{name}.runtime").RUNTIME
     return runtime

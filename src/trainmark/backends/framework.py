@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from trainmark.case import Case, ImageLayout, Mode, Strategy
+from trainmark.case import Case, ImageLayout, Mode, Strategy, Task
 from trainmark.record import Setting
 
 
@@ -32,8 +32,9 @@ class Framework:
     required_variables: Callable[[Case], dict[str, str]] = lambda case: {}
     # Variables set for every worker, unless the user has set them.
     default_variables: dict[str, str] = field(default_factory=dict)
-    # Likewise for tuned workers. Each calls this itself, as the answer can depend on its host.
-    tuning_variables: Callable[[], dict[str, str]] = dict
+    # Likewise for tuned workers: by their case, and by their host, where each calls this itself.
+    case_variables: Callable[[Case, Task], dict[str, str]] = lambda case, task: {}
+    host_variables: Callable[[], dict[str, str]] = dict
     # The variable that names where compiled code is kept, and its value for a folder.
     cache_variable: str | None = None
     cache_value: Callable[[Path], str] = str

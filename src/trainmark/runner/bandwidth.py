@@ -23,7 +23,13 @@ def plan_link(whole: Planned, fleet: Fleet) -> Planned:
     case = replace(whole.case, nodes=len(fleet.nodes))
     case = replace(case, global_batch_size=case.batch_size * case.replicas)
     layout = lay_out(case, fleet, whole.layout.interface, whole.layout.ports)
-    return replace(whole, case=case, layout=layout, repeats=1, variables=(("NCCL_DEBUG", "INFO"),))
+    return replace(
+        whole,
+        case=case,
+        layout=layout,
+        repeats=1,
+        variables=(*whole.variables, ("NCCL_DEBUG", "INFO")),
+    )
 
 
 def examine_link(

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from trainmark.errors import CaseError
-from trainmark.record import Record
+from trainmark.record import Peak, Record
 from trainmark.runner.progress import Observer
 from trainmark.runner.repeat import Repeat
 from trainmark.runner.series import Series, now
@@ -16,13 +16,14 @@ class Keeper:
         self.store, self._observer = Store(results), observer
         self.store.prepare()
         self.all_saved = True
+        self._peaks: dict[object, Peak] = {}
 
     def new_repeat(self, series: Series, number: int) -> tuple[Repeat, Path]:
         """With the path of its log."""
         blank = series.blank_record(number)
         log = self.store.log_path(blank.id)
         record = replace(blank, log=str(log.relative_to(self.store.folder)))
-        return Repeat(record, series.planned, self._observer), log
+        return Repeat(record, series.planned, self._observer, self._peaks), log
 
     def keep(self, series: Series, record: Record, error: CaseError | None = None) -> Record:
         if error:

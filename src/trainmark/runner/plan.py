@@ -64,7 +64,8 @@ class Planned:
     def launch_key(self) -> object:
         """Equal for cases whose processes start alike."""
         case = self.case
-        return case.framework, case.device, case.threads, case.tuning, case.strategy, self.layout
+        alike = case.framework, case.device, case.threads, case.tuning, case.strategy
+        return *alike, self.variables, self.layout
 
     def as_frugal(self) -> "Planned":
         warning = "it ran out of memory, so it ran again without the tunings that cost memory"
@@ -187,6 +188,7 @@ class _Planner:
             reason = reason or "a native model keeps its own layout"
         elif case.servers and card.has_optimizer:
             reason = reason or "parameter servers cannot run a model's own optimizer or step"
+        tuned = FRAMEWORKS[case.framework].case_variables(case, card.recipe.task)
         return Planned(
             case=case,
             python=target.python,
@@ -199,6 +201,7 @@ class _Planner:
             warnings=warnings,
             automatic=_automatic_fields(options),
             has_loader=card.has_loader,
+            variables=tuple(tuned.items()) if case.tuning else (),
             repeats=options.repeats,
             goal=_goal(options),
             memory_cap=options.memory_cap,

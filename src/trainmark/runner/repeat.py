@@ -35,8 +35,10 @@ class Repeat:
         record: Record,
         planned: Planned,
         observer: Observer | None = None,
+        peaks: dict[object, Peak] | None = None,
     ) -> None:
-        self.record = record
+        """`peaks` holds those that the run has measured. Without it, none is."""
+        self.record, self._peaks = record, peaks
         self._case, self._planned, self._observer = record.case, planned, observer or Observer()
         self._phase = "start-up"
         self._session: Session
@@ -143,8 +145,12 @@ class Repeat:
         self._note(ranks=ranks.with_memory(self.record.ranks, finished))
         self._note(memory=ranks.fullest_memory(self.record.ranks))
         self._warn(*quality_warnings(self.record))
-        if self.record.windows[0].flops:
-            self._measure_peak()
+        if self._peaks is not None and self.record.windows[0].flops:
+            key = (self._planned.launch_key, self._planned.python, self._case.precision)
+            peak = self._peaks.get(key) or self._measure_peak()
+            self._note(peak=peak)
+            if peak.flops_per_second:
+                self._peaks[key] = peak
         self._note(status="ok", reason=None)
 
     def profile(self, results: Path) -> None:
@@ -181,7 +187,7 @@ class Repeat:
             return [f"{name} is set, so it decides whether compiling is cold or cached"]
         return []
 
-    def _measure_peak(self) -> None:
+    def _measure_peak(self) -> Peak:
         """The measurement stands, whatever becomes of this."""
         self._session.phase = "the matrix product"
         try:
@@ -189,7 +195,7 @@ class Repeat:
         except CaseError as error:
             parts = [Peak(None, error.reason)]
         failed = (part for part in parts if part.flops_per_second is None)
-        self._note(peak=next(failed, Peak(sum(part.flops_per_second or 0 for part in parts))))
+        return next(failed, Peak(sum(part.flops_per_second or 0 for part in parts)))
 
     def _warm_up(self) -> None:
         self._enter("warm-up")

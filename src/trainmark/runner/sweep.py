@@ -5,7 +5,7 @@ import os
 import time
 from dataclasses import dataclass, replace
 
-from trainmark.analysis.results import Result, assemble, planned_result, with_scaling
+from trainmark.analysis.results import Result, assemble, in_one_run, planned_result
 from trainmark.backends.catalog import THREAD_VARIABLES
 from trainmark.case import Case
 from trainmark.errors import CaseError
@@ -84,7 +84,7 @@ class _Sweep:
             interrupted = True
             self._close_interrupted()
         results = [result for series in self.series for result in assemble(series.records)]
-        results = with_scaling(results)
+        results = in_one_run(results)
         self.observer.on_results(results)
         return Outcome(results, interrupted, self.keeper.all_saved)
 

@@ -78,6 +78,7 @@ def tune_model(
 @dataclass(frozen=True)
 class _Tried:
     options: Options
+    planned: Planned
     trial: Trial
     record: Record
 
@@ -119,7 +120,7 @@ class _Search:
             runner_up=others[0].trial.case if others else None,
             confirmation=race,
             capacity=self._capacity(winner),
-            variables=_tuned_variables(winner.record),
+            variables=_tuned_variables(winner.planned, winner.record),
             script=tuple(
                 FRAMEWORKS[self._start.framework[0]].script_lines(
                     winner.trial.case, winner.record.settings
@@ -194,7 +195,7 @@ class _Search:
         trial, record = try_speed(planned, seconds, self._observer)
         self._trials.append(trial)
         if trial.samples_per_second:
-            self._ranking.append(_Tried(options, trial, record))
+            self._ranking.append(_Tried(options, planned, trial, record))
             self._ranking.sort(key=lambda each: -(each.trial.samples_per_second or 0))
         return trial
 
@@ -263,9 +264,9 @@ def _untried(planned: Planned) -> Trial:
     )
 
 
-def _tuned_variables(record: Record) -> dict[str, str]:
+def _tuned_variables(planned: Planned, record: Record) -> dict[str, str]:
     """With the values that the worker really had."""
     case, found = record.case, record.environment.variables if record.environment else {}
-    framework = FRAMEWORKS[case.framework]
-    tuned = [*allocator_variables(case), *(framework.tuning_variables() if case.tuning else ())]
+    of_host = FRAMEWORKS[case.framework].host_variables() if case.tuning else {}
+    tuned = [*allocator_variables(case), *dict(planned.variables), *of_host]
     return {name: found[name] for name in tuned if name in found}

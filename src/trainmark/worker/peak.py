@@ -17,8 +17,10 @@ from trainmark.worker.timing import Clock
 Squarer = Callable[[Array], Callable[[int], object]]
 
 _SIDES = (256, 512, 1024, 2048, 4096)
-_LONGEST_PRODUCT_SECONDS = 0.03
-_SAMPLE_SECONDS, _SAMPLES = 0.012, 4
+# How long one product may take. On 2 cores, a side of 1,024 is still a quarter short of the peak.
+_THOROUGH_SECONDS, _BRIEF_SECONDS = 0.3, 0.03
+_SAMPLE_SECONDS, _SAMPLES = 0.02, 3
+_IDLE_CHECK_SECONDS, _IDLE_CHECKS = 0.02, 20
 
 
 def measure_peak(runtime: Runtime, setup: Setup) -> Peak:
@@ -27,21 +29,25 @@ def measure_peak(runtime: Runtime, setup: Setup) -> Peak:
 
     try:
         if setup.device == "gpu":
-            rate = sum(best_rate(own(replica)) for replica in range(len(setup.seat.device_ids)))
-        else:
-            # A framework's product may be far below what the cores can do: for want of the
-            # right instructions, or because it emulates a format that float32 would hold.
-            rate = max(best_rate(_numpy_squarer), best_rate(own(0)))
+            return Peak(sum(best_rate(own(each)) for each in range(len(setup.seat.device_ids))))
+        # A framework's product may be far below what the cores can do: for want of the right
+        # instructions, or because it emulates a format that float32 would hold.
+        _let_threads_rest()
+        runtime.barrier()
+        in_float32 = best_rate(_numpy_squarer)
+        longest = _THOROUGH_SECONDS if setup.mixed else _BRIEF_SECONDS
+        return Peak(max(in_float32, best_rate(own(0), longest)))
     except Exception as error:  # The training has been measured, and stands.
         summary = " ".join(str(error).split())[:200]
         return Peak(None, f"the matrix product failed: {type(error).__name__}: {summary}")
-    return Peak(rate)
 
 
-def best_rate(squarer: Squarer, clock: Clock = time.perf_counter) -> float:
-    """In FLOP/s, on the largest matrix that is still quick."""
+def best_rate(
+    squarer: Squarer, longest: float = _THOROUGH_SECONDS, clock: Clock = time.perf_counter
+) -> float:
+    """In FLOP/s, on the largest matrix whose product should take under `longest` seconds."""
 
-    def seconds(square: Callable[[int], object], times: int) -> float:
+    def seconds(square: Callable[[int], object], times: int = 1) -> float:
         start = clock()
         square(times)
         return (clock() - start) / times
@@ -50,13 +56,22 @@ def best_rate(squarer: Squarer, clock: Clock = time.perf_counter) -> float:
     while larger > side:
         side = larger
         square = squarer(_matrix(side))
-        square(1)
-        each = seconds(square, 1)
-        quick = (n for n in _SIDES if each * (n / side) ** 3 <= _LONGEST_PRODUCT_SECONDS)
-        larger = max(quick, default=side)
-    times = math.ceil(_SAMPLE_SECONDS / each)
-    samples = _SAMPLES if each <= 2 * _LONGEST_PRODUCT_SECONDS else 0
+        each = min(seconds(square), seconds(square))
+        # The smallest is mostly overhead, which says little of those far above it.
+        larger = max(
+            (n for n in _SIDES if n <= 4 * side and each * (n / side) ** 3 <= longest), default=0
+        )
+    times, samples = math.ceil(_SAMPLE_SECONDS / each), min(_SAMPLES, int(longest / 2 / each))
     return 2 * side**3 / min([each, *(seconds(square, times) for _ in range(samples))])
+
+
+def _let_threads_rest() -> None:
+    """A framework's threads spin after their work, some for 0.2 s, on cores that NumPy needs."""
+    for _ in range(_IDLE_CHECKS):
+        before = time.process_time()
+        time.sleep(_IDLE_CHECK_SECONDS)
+        if time.process_time() - before < _IDLE_CHECK_SECONDS / 4:
+            return
 
 
 def _matrix(side: int) -> Array:

@@ -28,5 +28,5 @@ FRAMEWORK = Framework(
     script_lines=script_lines,
     # Otherwise its loader's batches have names in /dev/shm, and outlast a worker that is stopped.
     default_variables={"FLAGS_dataloader_use_file_descriptor": "1"},
-    tuning_variables=lambda: mkl_variables(Path("/proc/cpuinfo").read_text()),
+    host_variables=lambda: mkl_variables(Path("/proc/cpuinfo").read_text()),
 )

@@ -1,6 +1,6 @@
 from trainmark.backends.framework import Framework
 from trainmark.backends.tensorflow.advice import script_lines
-from trainmark.case import Case
+from trainmark.case import Case, Task
 
 
 def _refusal(case: Case) -> str | None:
@@ -9,6 +9,11 @@ def _refusal(case: Case) -> str | None:
     if case.servers and case.compile == "on":
         return "XLA cannot reach variables on a parameter server"
     return None
+
+
+def _case_variables(case: Case, task: Task) -> dict[str, str]:
+    # For a lone image, oneDNN can fall back on its reference convolution, which is 50x slower.
+    return {} if task == "images" and case.batch_size == 1 else {"TF_ENABLE_ONEDNN_OPTS": "1"}
 
 
 FRAMEWORK = Framework(
@@ -23,5 +28,5 @@ FRAMEWORK = Framework(
     script_lines=script_lines,
     required_variables=lambda case: {"KERAS_BACKEND": "tensorflow"},
     default_variables={"KERAS_BACKEND": "tensorflow"},
-    tuning_variables=lambda: {"TF_ENABLE_ONEDNN_OPTS": "1"},
+    case_variables=_case_variables,
 )

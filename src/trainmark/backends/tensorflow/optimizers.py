@@ -149,7 +149,7 @@ def stop_all_reducing(optimizer: Any) -> None:
 
 def fuses_kernels(setup: Setup) -> bool:
     """XLA does its own fusing."""
-    return setup.tuning and not setup.compiled and not __import__("os").environ.get("X_NOFUSE")
+    return setup.tuning and not setup.compiled
 
 
 def is_fused(optimizer: Any) -> bool:
