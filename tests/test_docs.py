@@ -14,6 +14,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SHORTER = {
     "run": ["--repeats=2", "--warmup=0", "--steps=2"],
     "ab": ["--budget=1", "--warmup=0", "--steps=2"],
+    "tune": ["--budget=20"],
     "health": ["--repeats=1", "--threshold=90"],
 }
 

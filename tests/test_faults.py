@@ -87,7 +87,7 @@ def test_a_dynamic_scale_falls_until_updates_go_through(framework):
 
 
 @pytest.mark.parametrize("framework", FRAMEWORKS)
-def test_a_frameworks_own_out_of_memory_error_is_oom_and_nothing_is_retried(framework):
+def test_a_frameworks_own_out_of_memory_error_is_oom_and_the_batch_is_not_shrunk(framework):
     allocate = {
         "torch": "import torch; torch.empty(2**45)",
         "tensorflow": "import tensorflow as tf; tf.ones(2**45)",

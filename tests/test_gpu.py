@@ -62,3 +62,21 @@ def test_a_batch_too_large_for_the_card_is_oom(on_gpu):
 def test_the_gpu_does_the_same_work(on_gpu):
     rows = trainmark.verify("lenet,resnet20", compile="off,on", **on_gpu)
     assert {row.reason for row in rows} == {None}
+
+
+def test_the_share_of_the_peak_is_a_share(on_gpu):
+    result = run(on_gpu, batch_size=512)
+    assert result.peak_flops_per_second > 1e12
+    assert 0 < result.peak_share < 1
+
+
+@pytest.mark.parametrize("optimizer", ["momentum", "adam"])
+def test_pytorch_replays_its_whole_step_and_trains_alike(on_gpu, optimizer):
+    if on_gpu["framework"] != "torch":
+        pytest.skip("XLA makes its own graphs")
+    options = {"optimizer": optimizer, "steps": None, "epochs": 2, "epoch_size": 32}
+    options |= {"batch_size": 16, "warmup": 5}
+    eager, whole = (run(on_gpu, compile=mode, **options) for mode in ("off", "on"))
+    assert whole.settings["cuda_graphs"]
+    assert whole.settings["compiled_parts"] == "forward, loss, backward, update"
+    assert whole.loss.epochs == pytest.approx(eager.loss.epochs, rel=0.05)

@@ -5,7 +5,7 @@ import pytest
 
 from trainmark.backends.paddle import mkl_variables
 from trainmark.sensors.cpus import core_list, numa_nodes, usable_cpus
-from trainmark.sensors.machine import relevant_variables
+from trainmark.sensors.machine import available_memory, relevant_variables
 
 
 @pytest.mark.parametrize(
@@ -31,6 +31,22 @@ def test_threads_follow_the_cgroup_quota(monkeypatch, membership, files, threads
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(content)
     assert usable_cpus(Path()) == threads
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "available"),
+    [
+        ("0::/", {"memory.max": "max\n"}, 8 * 2**30),
+        ("0::/pod/box", {"pod/memory.max": "1000\n", "pod/box/memory.max": "2000\n"}, 1000),
+        ("3:cpu:/a\n4:memory:/b", {"memory/b/memory.limit_in_bytes": "3000\n"}, 3000),
+    ],
+)
+def test_available_memory_follows_the_cgroup_limit(membership, files, available):
+    tree = {"proc/self/cgroup": membership, "proc/meminfo": "MemAvailable:  8388608 kB\n"}
+    for name, content in (tree | {f"sys/fs/cgroup/{n}": v for n, v in files.items()}).items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(content)
+    assert available_memory(Path()) == available
 
 
 def test_cores_are_listed_as_the_kernel_does_with_their_numa_nodes():

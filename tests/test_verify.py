@@ -24,6 +24,12 @@ def test_the_large_models_layers_agree_at_a_small_size():
     assert_all_pass(trainmark.verify("seq2seq", classes=50), 4)
 
 
+def test_the_other_layout_does_the_same_work():
+    models = ["lenet", f"{ROOT}/tests/support/small_models.py:vision"]
+    assert_all_pass(trainmark.verify(models, framework="torch", layout="channels-first"), 2)
+    assert_all_pass(trainmark.verify(models, framework="paddle", layout="channels-last"), 2)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("model", [name for name in MODELS if name not in QUICK_MODELS])
 def test_the_large_models_too(model):
@@ -49,7 +55,7 @@ network._pads_evenly = lambda layer: True
 KERAS_EPSILON = """
 import functools, paddle
 norm = paddle.nn.BatchNorm2D
-paddle.nn.BatchNorm2D = lambda channels, momentum, epsilon: norm(channels, momentum, 1e-3)
+paddle.nn.BatchNorm2D = lambda channels, momentum, epsilon, **_: norm(channels, momentum, 1e-3)
 """
 WRONG_MOMENTUM = KERAS_EPSILON.replace("momentum, 1e-3", "0.99, epsilon")
 FROZEN_LAYER = """

@@ -1,0 +1,75 @@
+"""The measured peak, and each result's share of it."""
+
+from dataclasses import replace
+
+import pytest
+
+import trainmark
+from support.commands import BRIEFLY, FRAMEWORKS, sabotaged_python
+from support.records import CASE, record, window
+from trainmark.analysis.results import assemble
+from trainmark.record import Peak
+from trainmark.worker.peak import best_rate
+
+
+class Device:
+    """Takes 20 us to start and wait, and is ten times slower on its first product of a size."""
+
+    def __init__(self, rate):
+        self.now, self._rate = 0.0, rate
+
+    def squarer(self, matrix):
+        penalties = [10]
+
+        def square(times):
+            products = times * (penalties.pop() if penalties else 1)
+            self.now += 20e-6 + products * 2 * len(matrix) ** 3 / self._rate
+
+        return square
+
+
+@pytest.mark.parametrize("rate", [1e9, 1.6e11, 3e12, 7e14])
+def test_the_rate_of_a_slow_or_a_fast_device_is_found_quickly(rate):
+    device = Device(rate)
+    assert best_rate(device.squarer, clock=lambda: device.now) == pytest.approx(rate, rel=0.01)
+    assert device.now < 4
+
+
+def test_cases_on_the_same_devices_share_the_best_peak():
+    def measured(series, peak, **case):
+        windows = (window(2.0, flops=100),)
+        return record(series=series, windows=windows, peak=peak, case=replace(CASE, **case))
+
+    results = assemble(
+        [
+            measured("a", Peak(100.0)),
+            measured("b", Peak(200.0), framework="jax"),
+            measured("c", Peak(80.0), threads=1),
+            measured("d", Peak(None, "it crashed"), precision="bf16"),
+        ]
+    )
+    assert [result.peak_share for result in results] == [0.25, 0.25, 0.625, None]
+    assert [result.peak_reason for result in results] == [None, None, None, "it crashed"]
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_a_run_has_a_share_of_the_peak_at_each_precision(framework):
+    precisions = "fp32" if framework == "paddle" else "fp32,bf16"
+    options = BRIEFLY | {"framework": framework, "precision": precisions, "batch_size": 2}
+    for result in trainmark.run("lenet", **options):
+        assert 1e9 < result.peak_flops_per_second < 1e15
+        assert 0 < result.peak_share < 1
+        assert result.peak_share * result.peak_flops_per_second == pytest.approx(
+            result.flops_per_second
+        )
+
+
+def test_a_crash_in_the_product_costs_only_the_share():
+    crash = """
+    import os, trainmark.worker.peak as peak
+    peak.best_rate = lambda *_: os.abort()
+    """
+    python = {"paddle": sabotaged_python(crash)}
+    (result,) = trainmark.run("lenet", framework="paddle", python=python, **BRIEFLY)
+    assert (result.status, result.peak_share) == ("ok", None)
+    assert "SIGABRT during the matrix product" in result.peak_reason
