@@ -1,6 +1,7 @@
 """The search for a model's fastest settings: one option at a time, and then a race."""
 
 import dataclasses
+import itertools
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -25,8 +26,10 @@ from trainmark.sensors.machine import available_memory
 # The options that are searched, in order. Compiling is slow, so it is tried only once.
 AXES = ("precision", "layout", "batch_size", "compile")
 _PRECISIONS = {"cpu": ("fp32", "bf16"), "gpu": ("fp32", "tf32", "bf16", "fp16")}
-# Shares of the budget: by which the search ends, and for the race. Capacity has what is left.
-_SEARCH_SHARE, _RACE_SHARE = 0.5, 0.25
+# Shares of the budget: by which the trials end, and what compiling may take beyond that.
+_SEARCH_SHARE, _COMPILING_SHARE = 0.4, 0.25
+# Of what the trials leave. The rest goes to the search for the largest batch.
+_RACE_SHARE = 0.6
 # A trial that takes this many times as long as the leader's will not beat it.
 _HOPELESS = 3
 _BATCHES_WITHOUT_GAIN = 2
@@ -61,7 +64,7 @@ def tune_model(
 ) -> Iterator[Tuning]:
     """`chosen` has the values to try, for those of the `AXES` that the user has narrowed."""
     firsts: dict[str, Any] = {axis: tuple(values[:1]) for axis, values in chosen.items()}
-    options = replace(options, **firsts)
+    options = replace(options, repeats=1, **firsts)
     with open_fleet(options, None) as fleet:
         assert fleet
         for planned in make_plan(options, fleet):
@@ -94,7 +97,7 @@ class _Search:
     ) -> None:
         self._start, self._chosen, self._fleet = start, chosen, fleet
         self._rules, self._observer = rules, observer
-        self._began = time.monotonic()
+        self._began, self._counter = time.monotonic(), itertools.count()
         self._trials: list[Trial] = []
         # Those that trained, fastest first.
         self._ranking: list[_Tried] = []
@@ -205,7 +208,7 @@ class _Search:
         usual, left = self._ranking[0].trial.seconds, self._left(_SEARCH_SHARE)
         if axis == "compile":
             # It comes last, and must not be starved by the others.
-            left = max(left, min(self._left(), _RACE_SHARE * self._rules.budget_seconds))
+            left = max(left, min(self._left(), _COMPILING_SHARE * self._rules.budget_seconds))
         elif not self._ranking[1:]:
             # A race needs a runner-up.
             left = self._left()
@@ -219,7 +222,7 @@ class _Search:
         # A race has two pairs at least, each a little longer than the two trials.
         if len(two) < 2 or self._left() < 2 * sum(each.trial.seconds for each in two):
             return None
-        seconds = min(self._left(), _RACE_SHARE * self._rules.budget_seconds)
+        seconds = _RACE_SHARE * self._left()
         leader, runner_up = (single_sweep(each.options) for each in two)
         rules = replace(self._rules, budget_seconds=seconds)
         (race,) = race_suites(runner_up, leader, rules, self._observer)
@@ -250,7 +253,8 @@ class _Search:
         return find_capacity(winner.trial, probe, self._start.memory_cap if on_cpu else None)
 
     def _announce(self) -> None:
-        self._observer.on_sweep(len(self._trials), len(self._trials) + 1, max(0, self._left()))
+        done = next(self._counter)
+        self._observer.on_sweep(done, done + 1, max(0, self._left()))
 
 
 def _untried(planned: Planned) -> Trial:
