@@ -32,7 +32,7 @@ COURSES = {
         1.0,
     ),
 }
-PAIRS = 6
+PAIRS = 5
 
 
 def race_timm(python: str, device: str, pairs: int = PAIRS) -> bool:

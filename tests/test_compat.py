@@ -145,7 +145,7 @@ def test_tensorflow_benchmark_prints_its_rows_and_the_true_total():
 
 
 @pytest.mark.hosts
-@pytest.mark.parametrize("mode", ["fit", "loop"])
+@pytest.mark.parametrize("mode", ["fit", pytest.param("loop", marks=pytest.mark.slow)])
 def test_two_local_workers_start_without_ssh_and_without_the_right_to_low_ports(mode):
     require("unshare", "ip", "setpriv", root=True)
     unprivileged = (

@@ -11,9 +11,9 @@ import trainmark
 from support.commands import (
     BRIEF_FLAGS,
     BRIEFLY,
-    FRAMEWORKS,
     cli_json,
     is_alive,
+    quick_in,
     sabotaged_python,
     wait_until,
 )
@@ -86,7 +86,7 @@ def test_a_dynamic_scale_falls_until_updates_go_through(framework):
     assert result.loss.last < result.loss.first
 
 
-@pytest.mark.parametrize("framework", FRAMEWORKS)
+@pytest.mark.parametrize("framework", quick_in("torch", "jax", "paddle"))
 def test_a_frameworks_own_out_of_memory_error_is_oom_and_the_batch_is_not_shrunk(framework):
     allocate = {
         "torch": "import torch; torch.empty(2**45)",

@@ -258,7 +258,7 @@ def test_a_slow_reader_gets_each_batch_of_pytorchs_loader_intact():
 
     ones = np.ones((4, 3), np.float32)
     loader = Loader(load=load, shape=(2, 4, 4, 3), scale=ones, shift=0 * ones, workers=2)
-    setup = SimpleNamespace(tuning=True, device="cpu", weight_dtype="float32")
+    setup = SimpleNamespace(tuning=True, channels_last=True, device="cpu", weight_dtype="float32")
     with closing(TorchFeeder(setup, nullcontext(), torch.device("cpu")).load(loader)) as batches:
         taken = [(next(batches), time.sleep(0.02))[0] for _ in range(20)]
     assert [(images.unique().tolist(), labels[0]) for images, labels in taken] == [

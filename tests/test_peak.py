@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 import trainmark
-from support.commands import BRIEFLY, FRAMEWORKS, sabotaged_python
+from support.commands import BRIEFLY, quick_in, sabotaged_python
 from support.records import CASE, record, window
 from trainmark.analysis.results import assemble
 from trainmark.record import Peak
@@ -52,7 +52,7 @@ def test_cases_on_the_same_devices_share_the_best_peak():
     assert [result.peak_reason for result in results] == [None, None, None, "it crashed"]
 
 
-@pytest.mark.parametrize("framework", FRAMEWORKS)
+@pytest.mark.parametrize("framework", quick_in("torch", "paddle"))
 def test_a_run_has_a_share_of_the_peak_at_each_precision(framework):
     precisions = "fp32" if framework == "paddle" else "fp32,bf16"
     options = BRIEFLY | {"framework": framework, "precision": precisions, "batch_size": 2}

@@ -56,7 +56,7 @@ def test_the_references_two_replicas_are_one_device_with_the_whole_batch():
         *((framework, {"devices": 2}) for framework in FRAMEWORKS),
         ("torch", {"devices": 2, "strategy": "ps", "servers": 2}),
         ("paddle", {"devices": 2, "strategy": "ps", "servers": 2}),
-        ("tensorflow", {**TWO_PROCESSES, "mode": "fit"}),
+        pytest.param("tensorflow", {**TWO_PROCESSES, "mode": "fit"}, marks=slow),
         pytest.param("tensorflow", {"devices": 2, "mode": "fit"}, marks=slow),
         pytest.param("tensorflow", TWO_PROCESSES, marks=slow),
         pytest.param("tensorflow", {"devices": 2, "mode": "loop,fit", "compile": "on"}, marks=slow),

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import trainmark
-from support.commands import BRIEF_FLAGS, BRIEFLY, FRAMEWORKS, cli, cli_json
+from support.commands import BRIEF_FLAGS, BRIEFLY, FRAMEWORKS, cli, cli_json, quick_in
 from support.datasets import fashion_mnist, write_cifar, write_idx
 
 
@@ -145,7 +145,7 @@ def test_batch_norm_models_are_tested_alike_on_cifar():
         assert result.accuracy == pytest.approx(results[0].accuracy, abs=2 / 16)
 
 
-@pytest.mark.parametrize("framework", FRAMEWORKS)
+@pytest.mark.parametrize("framework", quick_in("torch"))
 def test_lenet_learns_fashion_mnist_in_one_epoch(framework):
     status, (result,) = cli_json(
         *("run", "lenet", "--data", fashion_mnist(), "--framework", framework),

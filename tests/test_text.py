@@ -118,6 +118,7 @@ def ran(results):
     return found
 
 
+@pytest.mark.slow
 def test_reviews_train_alike_with_no_compilation_in_a_timed_window():
     write_reviews("set", 28)
     options = {

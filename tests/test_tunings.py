@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import trainmark
-from support.commands import BRIEFLY, sabotaged_python
+from support.commands import BRIEFLY, quick_in, sabotaged_python
 from support.records import CASE, record, window
 from trainmark.analysis.results import assemble
 from trainmark.record import Phases
@@ -73,13 +73,11 @@ def test_compile_times_come_from_the_first_repeat_and_then_the_others():
         )
 
     (result,) = assemble([repeat(0, 31.0), repeat(1, 3.0), repeat(2, 5.0)])
-    assert (result.compile_seconds, result.cached_compile_seconds) == (30, 3)
+    assert (result.compile_seconds, result.later_compile_seconds) == (30, 3)
     assert result.seconds_to_first_step == 33
 
 
-@pytest.mark.parametrize(
-    "framework", [pytest.param("torch", marks=pytest.mark.slow), "tensorflow", "jax"]
-)
+@pytest.mark.parametrize("framework", quick_in("jax")[:3])
 def test_each_case_compiles_cold_once_and_leaves_no_cache_behind(framework, monkeypatch):
     count_cached = """
     import os, pathlib

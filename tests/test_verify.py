@@ -21,6 +21,10 @@ def test_the_frameworks_do_the_same_work(framework):
 def test_the_large_models_layers_agree_at_a_small_size():
     small = [f"{ROOT}/tests/support/small_models.py:{name}" for name in ("vision", "language")]
     assert_all_pass(trainmark.verify(small), 8)
+
+
+@pytest.mark.slow
+def test_the_translator_agrees_with_a_small_vocabulary():
     assert_all_pass(trainmark.verify("seq2seq", classes=50), 4)
 
 
@@ -73,8 +77,8 @@ step = paddle.optimizer.Adam.step
 paddle.optimizer.Adam.step = lambda self: paddle.get_default_dtype() == "float32" or step(self)
 """
 KERAS_ADAM = """
-from trainmark.backends.tensorflow.optimizers import Adam
-del Adam.update_step
+from trainmark.backends.tensorflow.optimizers import FusedAdam
+del FusedAdam.update_step
 """
 
 

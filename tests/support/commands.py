@@ -11,12 +11,21 @@ import time
 from pathlib import Path
 
 import psutil
+import pytest
 
 FRAMEWORKS = ["torch", "tensorflow", "jax", "paddle"]
 ROOT = Path(__file__).parents[2]
 TRAINMARK = str(Path(sys.executable).with_name("trainmark"))
 BRIEFLY = {"device": "cpu", "batch_size": 8, "steps": 3, "warmup": 1, "repeats": 1}
 BRIEF_FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in BRIEFLY.items()]
+
+
+def quick_in(*frameworks):
+    """Parameters for every framework, of which the others are left to `make test-all`."""
+    return [
+        name if name in frameworks else pytest.param(name, marks=pytest.mark.slow)
+        for name in FRAMEWORKS
+    ]
 
 
 def cli(*arguments, prefix=(), **variables):

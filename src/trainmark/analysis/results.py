@@ -79,7 +79,7 @@ class Result:
     # Of a compiled case: from its first repeat, which compiled cold, and then from the others.
     seconds_to_first_step: float | None = None
     compile_seconds: float | None = None
-    cached_compile_seconds: float | None = None
+    later_compile_seconds: float | None = None
     # Under --error.
     error_reached: bool | None = None
     peak_resident_bytes: int | None = None
@@ -259,7 +259,7 @@ def _with_compile_times(result: Result, measured: list[Record]) -> Result:
         result,
         seconds_to_first_step=cold.phases.to_first_step,
         compile_seconds=_compile_seconds(cold),
-        cached_compile_seconds=_mean(map(_compile_seconds, cached)),
+        later_compile_seconds=_mean(map(_compile_seconds, cached)),
     )
 
 

@@ -168,7 +168,7 @@ def _details(result: Result) -> dict[str, str]:
         "J/sample": (result.power.joules_per_sample, "{:.3g}".format),
         "Device memory": (result.peak_device_used_bytes, lambda size: formatting.size(int(size))),
         "Compiling": (result.compile_seconds, formatting.duration),
-        "From cache": (result.cached_compile_seconds, formatting.duration),
+        "In later repeats": (result.later_compile_seconds, formatting.duration),
         "Tokens/s": (result.tokens_per_second, formatting.number),
         "Input wait": (result.input_wait_share, "{:.1%}".format),
         "Accuracy": (result.accuracy, "{:.2%}".format),

@@ -103,7 +103,6 @@ _RULES_OUT = {
     "hostfile": ("hosts",),
     "devices": ("device_ids",),
     "precision": ("loss_scale",),
-    "repeats": ("error", "budget"),
 }
 _LAYOUT_ALIASES = {"nhwc": "channels-last", "nchw": "channels-first"}
 _PRECISION_ALIASES = {"amp": "fp16", "float16": "fp16", "bfloat16": "bf16", "float32": "fp32"}

@@ -58,7 +58,7 @@ def race_suites(a: Suite, b: Suite, rules: Rules, observer: Observer) -> Iterato
             observer.on_sweep(position, len(pairs), None)
             sides = [
                 Series(
-                    planned=replace(planned, repeats=_FEWEST_PAIRS),
+                    planned=replace(planned, repeats=_FEWEST_PAIRS, goal=None),
                     position=position,
                     label=" ".join(filter(None, [suite.options.label, name])),
                     run_id=run_id,

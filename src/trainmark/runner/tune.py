@@ -232,8 +232,13 @@ class _Search:
         return race
 
     def _capacity(self, winner: _Tried) -> Capacity:
-        assert winner.trial.samples_per_second
-        latest = winner.trial
+        case = winner.trial.case
+        sizes: dict[str, Any] = {
+            "batch_size": case.batch_size,
+            "global_batch_size": case.global_batch_size,
+        }
+        alike = [each.trial for each in self._ranking if replace(each.trial.case, **sizes) == case]
+        latest = largest = max(alike, key=lambda trial: trial.case.batch_size)
 
         def probe(batch: int) -> Trial | None:
             nonlocal latest
@@ -249,8 +254,9 @@ class _Search:
             latest = trial if trial.samples_per_second else latest
             return trial
 
-        on_cpu = winner.trial.case.device == "cpu"
-        return find_capacity(winner.trial, probe, self._start.memory_cap if on_cpu else None)
+        return find_capacity(
+            largest, probe, self._start.memory_cap if case.device == "cpu" else None
+        )
 
     def _announce(self) -> None:
         done = next(self._counter)
@@ -260,7 +266,7 @@ class _Search:
 def _untried(planned: Planned) -> Trial:
     return Trial(
         case=planned.case,
-        status="timeout",
+        status="planned",
         reason=_NO_TIME,
         samples_per_second=None,
         peak_memory_bytes=None,
