@@ -13,7 +13,7 @@ from targets import judge
 from trainmark.backends.catalog import FRAMEWORKS
 
 EACH_TARGET, MEAN_TARGET, AGREEMENT = 1.0, 1.25, 0.03
-PAIRS, WARMUP_STEPS = 5, 1
+PAIRS, WARMUP_STEPS = 16, 1
 # Of single steps, there and back.
 ROUNDS = {"resnet20": 5, "fcn5": 6, "lstm-ptb": 4, "gpt2": 2}
 KERAS_BACKENDS = ("torch", "tensorflow", "jax")

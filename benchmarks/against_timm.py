@@ -32,7 +32,7 @@ COURSES = {
         1.0,
     ),
 }
-PAIRS = 5
+PAIRS = 10
 
 
 def race_timm(python: str, device: str, pairs: int = PAIRS) -> bool:

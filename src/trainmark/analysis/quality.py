@@ -3,8 +3,9 @@
 import statistics
 from collections.abc import Sequence
 
+from trainmark.analysis.statistics import estimate_rate, rate, repeats_needed
 from trainmark.errors import CaseError
-from trainmark.record import Evaluation, Record, Window
+from trainmark.record import Evaluation, Goal, Record, Window
 
 _DRIFT = 1.15
 _LOSS_GROWTH = 10
@@ -54,6 +55,23 @@ def quality_warnings(record: Record) -> list[str]:
     if sum(window.seconds for window in windows) < _SHORTEST_SECONDS:
         warnings.append(f"under {_SHORTEST_SECONDS} s was timed; more steps give a steadier rate")
     return warnings
+
+
+def goal_warnings(measured: Sequence[Record], goal: Goal) -> tuple[str, ...]:
+    """Empty if the interval is as narrow as was asked."""
+    asked, repeats = f"--error {100 * goal.error:g}", [record.windows for record in measured]
+    if len(repeats) < goal.pilot:
+        return (f"{asked} was not reached: its pilot needs {goal.pilot} repeats",)
+    needed = repeats_needed(list(map(rate, repeats)), goal.pilot, goal.error)
+    if needed <= len(repeats):
+        return ()
+    found = estimate_rate(repeats, goal.pilot)
+    assert found.high
+    return (
+        f"the {'--budget' if goal.is_last else 'run'} ended before {asked} was reached: "
+        f"{len(repeats)} repeats gave {found.high / found.value - 1:.1%}, "
+        f"and it needs about {needed:,}",
+    )
 
 
 def drift(windows: Sequence[Window]) -> float | None:

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from trainmark.analysis.power import Power, power
+from trainmark.analysis.quality import goal_warnings
 from trainmark.analysis.statistics import (
     Estimate,
+    compile_seconds,
     estimate_rate,
     estimate_ratio,
     estimate_scale,
-    rate,
-    repeats_needed,
 )
 from trainmark.case import Case
 from trainmark.errors import Status
@@ -235,7 +235,7 @@ def _result(records: list[Record]) -> Result:
     result = _with_compile_times(_with_peak(result, measured), measured)
     warnings = _warnings(records, measured)
     if goal := records[-1].goal:
-        shortfall = _shortfall(result, measured, goal)
+        shortfall = goal_warnings(measured, goal)
         result, warnings = replace(result, error_reached=not shortfall), (*warnings, *shortfall)
     if (share := result.input_wait_share or 0) >= _BOTTLENECK_SHARE:
         warnings += (f"input is the bottleneck: steps waited for it {share:.0%} of the time",)
@@ -258,31 +258,8 @@ def _with_compile_times(result: Result, measured: list[Record]) -> Result:
     return replace(
         result,
         seconds_to_first_step=cold.phases.to_first_step,
-        compile_seconds=_compile_seconds(cold),
-        later_compile_seconds=_mean(map(_compile_seconds, cached)),
-    )
-
-
-def _compile_seconds(record: Record) -> float | None:
-    """How much longer its compiling steps took than steady ones."""
-    steady = sum(w.seconds for w in record.windows) / sum(w.steps for w in record.windows)
-    extras = [w.seconds - w.steps * steady for w in record.warmup if w.compilations]
-    return max(0.0, sum(extras)) if extras else None
-
-
-def _shortfall(result: Result, measured: list[Record], goal: Goal) -> tuple[str, ...]:
-    asked, rates = f"--error {100 * goal.error:g}", [rate(record.windows) for record in measured]
-    if len(rates) < goal.pilot:
-        return (f"{asked} was not reached: its pilot needs {goal.pilot} repeats",)
-    needed = repeats_needed(rates, goal.pilot, goal.error)
-    if needed <= len(rates):
-        return ()
-    assert result.throughput and result.throughput.high
-    reached = result.throughput.high / result.throughput.value - 1
-    cause = "the --budget ended" if goal.is_last else "the run ended"
-    return (
-        f"{cause} before {asked} was reached: {len(rates)} repeats gave "
-        f"{reached:.1%}, and it needs about {needed:,}",
+        compile_seconds=compile_seconds(cold),
+        later_compile_seconds=_mean(map(compile_seconds, cached)),
     )
 
 

@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from trainmark.record import Window
+from trainmark.record import Record, Window
 
 CONFIDENCE = 0.95
 
@@ -23,6 +23,13 @@ class Estimate:
 def rate(windows: Sequence[Window]) -> float:
     """Total samples over total time; a mean of rates would overstate it."""
     return sum([window.samples for window in windows]) / math.fsum([w.seconds for w in windows])
+
+
+def compile_seconds(record: Record) -> float | None:
+    """How much longer its compiling steps took than steady ones."""
+    steady = sum(w.seconds for w in record.windows) / sum(w.steps for w in record.windows)
+    extras = [w.seconds - w.steps * steady for w in record.warmup if w.compilations]
+    return max(0.0, sum(extras)) if extras else None
 
 
 def estimate_rate(repeats: Sequence[Sequence[Window]], pilot: int | None = None) -> Estimate:

@@ -1,7 +1,7 @@
 """Paddle's `fluid_benchmark.py`, with the later meaning of its flags."""
 
+import itertools
 import os
-import statistics
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -186,7 +186,11 @@ class Fluid(FrontEnd):
         skipped = 0 if self._passes else untimed_steps(record)
         for link, ranks in self._ranks.items():
             own = [[losses[rank] for rank in ranks] for losses in self._pass_losses]
-            lines = [self._step_line(own[: n + 1], skipped + n) for n in range(done, len(own))]
+            sums = list(itertools.accumulate(losses[0] for losses in own))
+            lines = [
+                self._step_line(own[n], sums[n] / (n + 1), skipped + n)
+                for n in range(done, len(own))
+            ]
             self._show(link, lines)
 
     def on_results(self, results: Sequence[Result]) -> None:
@@ -202,11 +206,11 @@ class Fluid(FrontEnd):
             self._show(link, ["", total, ""])
         self._end_pass(result.records[-1])
 
-    def _step_line(self, losses: list[list[float]], step: int) -> str:
-        if len(losses[-1]) > 1:
-            each = " ".join(f"{loss:.7g}" for loss in losses[-1])
+    def _step_line(self, losses: list[float], mean: float, step: int) -> str:
+        """Several devices show this step's losses, and one the mean of its pass so far."""
+        if len(losses) > 1:
+            each = " ".join(f"{loss:.7g}" for loss in losses)
             return f"Pass {self._passes}, batch {step}, loss [{each}]"
-        mean = statistics.fmean(loss for (loss,) in losses)
         return f"Pass: {self._passes}, Iter: {step + 1}, Loss: {mean:f}"
 
     def _end_pass(self, record: Record) -> None:
