@@ -1,7 +1,6 @@
 """Plain scripts and trainmark's cases, alive together and ready to take turns."""
 
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -20,6 +19,7 @@ from trainmark.runner.repeat import Repeat
 from trainmark.runner.series import Series
 from trainmark.runner.session import Session
 from trainmark.runner.turns import alternate
+from trainmark.sensors.resident import high_water_mark
 from trainmark.worker.protocol import MeasurePeak
 
 ON_CPU = {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}
@@ -110,11 +110,10 @@ def race(
 def _showing(entrant: PlainScript | Session, windows: list[Window]) -> Showing:
     is_plain = isinstance(entrant, PlainScript)
     pid = entrant.process.pid if is_plain else entrant.identities[0].pid
-    kilobytes = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]
     share = None
     if not is_plain and (peak := entrant.ask(MeasurePeak(), Peak).flops_per_second):
         share = rate(windows) * windows[0].flops / windows[0].samples / peak
-    return Showing(rate(windows), 1024 * int(kilobytes), share)
+    return Showing(rate(windows), high_water_mark(pid), share)
 
 
 def ratios(heats: list[dict[str, Showing]], above: str, below: str) -> list[float]:

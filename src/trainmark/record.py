@@ -71,6 +71,11 @@ class Memory:
     peak_device_bytes: int | None
     device_reason: str | None = None
 
+    @property
+    def peak_bytes(self) -> int:
+        """Where the model lives: on its GPU, or else in the host's memory."""
+        return self.peak_device_bytes or self.peak_resident_bytes
+
 
 @dataclass(frozen=True)
 class Peak:

@@ -15,7 +15,7 @@ def describe_side(case: Case, records: Sequence[Record]) -> Side:
     # Later repeats find their compiled code in a cache.
     firsts = firsts[:1] if case.compile == "on" else firsts
     memories = [record.memory for record in measured if record.memory]
-    peaks = [each.peak_device_bytes or each.peak_resident_bytes for each in memories]
+    peaks = [each.peak_bytes for each in memories]
     return Side(
         case=case,
         rate=rate([w for record in measured for w in record.windows]) if measured else None,

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from trainmark.launch.launchers import LAUNCHER_VARIABLE
 from trainmark.launch.messages import BOOT_SCRIPT, SCRATCH_VARIABLE, Program
+from trainmark.sensors.resident import high_water_mark
 
 
 class WorkerProcess:
@@ -53,10 +54,8 @@ class WorkerProcess:
     def enforce_cap(self) -> bool:
         """Ends it if it has ever held more than its cap, and says whether that is so."""
         if self.memory_cap and not self._passed_cap:
-            status = Path(f"/proc/{self._process.pid}/status").read_text(errors="replace")
-            peak = re.search(r"^VmHWM:\s*(\d+) kB", status, re.MULTILINE)
-            if peak and 1024 * int(peak[1]) > self.memory_cap:
-                self._passed_cap = True
+            self._passed_cap = (high_water_mark(self._process.pid) or 0) > self.memory_cap
+            if self._passed_cap:
                 self.signal(signal.SIGKILL)
         return self._passed_cap
 

@@ -17,7 +17,7 @@ _AIM = 1.04
 @dataclass(frozen=True)
 class Capacity:
     # The largest batch that was seen to fit, and the smallest that ran out of memory.
-    fits: int | None
+    fits: int
     too_large: int | None
     # Why the search ended early, where it did.
     reason: str | None

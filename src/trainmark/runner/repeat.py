@@ -177,9 +177,9 @@ class Repeat:
         """Each series has its own, so its first repeat compiles cold."""
         if self._case.compile == "off":
             return None
-        return hashlib.sha256(f"{self.record.series}{self._planned.frugal}".encode()).hexdigest()[
-            :16
-        ]
+        # Hashed, since it names a folder and a resumed series has its id from a stored file.
+        key = f"{self.record.series}{self._planned.frugal}"
+        return hashlib.sha256(key.encode()).hexdigest()[:16]
 
     def _cache_warnings(self) -> list[str]:
         name, found = FRAMEWORKS[self._case.framework].cache_variable, self.record.environment

@@ -72,9 +72,7 @@ def _try(
         status=status,
         reason=reason,
         samples_per_second=rate(record.windows) if status == "ok" else None,
-        peak_memory_bytes=(memory.peak_device_bytes or memory.peak_resident_bytes)
-        if memory
-        else None,
+        peak_memory_bytes=memory.peak_bytes if memory else None,
         seconds=time.monotonic() - start,
     )
     return trial, record

@@ -15,6 +15,7 @@ from trainmark.record import Environment
 from trainmark.sensors.cgroups import memory_limits
 from trainmark.sensors.cpus import usable_cpus
 from trainmark.sensors.driver import driver_version, has_tf32
+from trainmark.sensors.resident import high_water_mark
 from trainmark.version import VERSION
 
 _RELEVANT = re.compile(
@@ -89,7 +90,4 @@ def children_private_bytes() -> int:
 
 def peak_resident_bytes() -> int:
     # getrusage's figure would include the peak of the process that started this one.
-    match = re.search(r"^VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text(), re.MULTILINE)
-    if match:
-        return int(match[1]) * 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    return high_water_mark() or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024

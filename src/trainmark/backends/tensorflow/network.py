@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from trainmark.backends.setup import Setup
 from trainmark.backends.tensorflow import modules
+from trainmark.backends.tensorflow.optimizers import fuses_kernels
 from trainmark.models import layers
 from trainmark.models.layers import ROOT, Layer
 from trainmark.models.weights import Weights, tensors
@@ -29,8 +30,8 @@ _ATTRIBUTES = {
 class Network:
     def __init__(self, tree: Layer, setup: Setup) -> None:
         self._tree, self._setup = tree, setup
-        # The fused kernel has no float64, and XLA does its own fusing.
-        self.fuses_norms = setup.tuning and setup.precision != "fp64" and not setup.compiled
+        # The fused kernel has no float64.
+        self._fuses_norms = fuses_kernels(setup) and setup.precision != "fp64"
         made = {path: self._stateful(layer, path) for layer, path in layers.walk(tree)}
         self.by_path = {path: native for path, native in made.items() if native is not None}
 
@@ -73,7 +74,7 @@ class Network:
                 native = keras.layers.Dense(layer.features_out, use_bias=layer.bias, **blank)
                 shape = (None, layer.features_in)
             case layers.BatchNorm():
-                fused = self.fuses_norms and layer.spatial
+                fused = self._fuses_norms and layer.spatial
                 kind = modules.FusedBatchNormalization if fused else keras.layers.BatchNormalization
                 native = kind(momentum=layer.keep, epsilon=layer.epsilon)
                 shape = (*[None] * (3 if layer.spatial else 1), layer.channels)
