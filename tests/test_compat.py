@@ -241,26 +241,15 @@ def test_on_cards_with_tf32_nvidia_perf_has_eight_runs_that_are_recorded_so():
 @slow
 def test_nvidia_perf_writes_its_four_lines_on_a_cpu():
     Path("training_benchmark.txt").write_text("older")
-    finished = cli(
-        *BRIEF,
-        "--device=cpu",
-        "--image-size=32",
-        "--lr=1e-6",
-        "--loss-scale=1e-6",
-        "nvidia-perf",
-        "2",
-        "2",
-    )
+    # At 32 px the last BatchNorms would see two values each, and the gradients reach 1e9.
+    small = ["--device=cpu", "--image-size=64", "--lr=1e-6", "--loss-scale=1"]
+    finished = cli(*BRIEF, *small, "nvidia-perf", "2", "2")
     assert finished.stdout == Path("training_benchmark.txt").read_text()
     assert Path("training_benchmark.previous.txt").read_text() == "older"
-    assert (
-        len(
-            re.findall(
-                r"^BS=2,\w+,XLA=[01] train_throughput : [\d.]+ images/s$", finished.stdout, re.M
-            )
-        )
-        == 4
-    )
+    rates = r"^BS=2,(\w+),XLA=([01]) train_throughput : [\d.]+ images/s$"
+    assert re.findall(rates, finished.stdout, re.M) == [
+        (precision, xla) for precision in ("amp", "fp32") for xla in "01"
+    ], finished.stderr
 
 
 def test_fluid_packs_its_data_and_tests_after_each_pass():
