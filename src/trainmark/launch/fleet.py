@@ -3,7 +3,6 @@
 import contextlib
 import socket
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 
@@ -13,6 +12,7 @@ from trainmark.launch.hostfile import HostEntry
 from trainmark.launch.launchers import Launch
 from trainmark.launch.links import Link, LocalLink
 from trainmark.launch.ssh import SshLink
+from trainmark.launch.threads import impatient_pool
 
 # sshd drops connections beyond ten that have not yet logged in, which a shared jump host meets.
 _CONNECTIONS_AT_ONCE = 8
@@ -78,10 +78,10 @@ def listed_fleet(
     def nodes(entries: Sequence[HostEntry]) -> tuple[Node, ...]:
         return tuple(Node((links[entry.name],), entry.slots, entry.port) for entry in entries)
 
-    pool = ThreadPoolExecutor(_CONNECTIONS_AT_ONCE)
     try:
-        attempts = [pool.submit(link.connect) for link in remote.values()]
-        faults = [fault for attempt in attempts if (fault := attempt.exception())]
+        with impatient_pool(_CONNECTIONS_AT_ONCE) as pool:
+            attempts = [pool.submit(link.connect) for link in remote.values()]
+            faults = [fault for attempt in attempts if (fault := attempt.exception())]
         for fault in faults:
             if not isinstance(fault, CaseError):
                 raise fault
@@ -93,7 +93,6 @@ def listed_fleet(
                     stack.enter_context(link.kept_open())
             yield Fleet(nodes(hosts), nodes(servers))
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
         for link in remote.values():
             link.close()
 

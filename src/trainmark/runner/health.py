@@ -5,7 +5,6 @@ import functools
 import itertools
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -23,6 +22,7 @@ from trainmark.analysis.statistics import rate
 from trainmark.errors import CaseError, InputError
 from trainmark.launch.fleet import Fleet
 from trainmark.launch.launchers import Launch
+from trainmark.launch.threads import impatient_pool
 from trainmark.runner.bandwidth import examine_link, plan_link
 from trainmark.runner.cases import find_target
 from trainmark.runner.hosts import open_fleet
@@ -102,11 +102,8 @@ def _baseline(checkup: Checkup, whole: Planned) -> Baseline | None:
 
 
 def _at_once(jobs: Sequence[Callable[[], T]]) -> list[T]:
-    pool = ThreadPoolExecutor(max(1, len(jobs)))
-    try:
+    with impatient_pool(max(1, len(jobs))) as pool:
         return [future.result() for future in [pool.submit(job) for job in jobs]]
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
 
 
 @dataclass

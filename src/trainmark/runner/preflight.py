@@ -1,12 +1,12 @@
 """What is wrong with the hosts, found before the first case starts."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from trainmark.errors import CaseError
 from trainmark.launch.addresses import is_loopback
 from trainmark.launch.links import Link
+from trainmark.launch.threads import impatient_pool
 from trainmark.runner.plan import Planned
 from trainmark.runner.session import probe
 from trainmark.runner.startup import check_versions
@@ -54,11 +54,8 @@ def _fault(
         return {framework: versions[framework]}
 
     new = [link for link in links if (framework, link) not in findings]
-    pool = ThreadPoolExecutor(_PROBES_AT_ONCE)
-    try:
+    with impatient_pool(_PROBES_AT_ONCE) as pool:
         findings |= {(framework, n): f for n, f in zip(new, pool.map(examine, new), strict=True)}
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
     found = [findings[framework, link] for link in links]
     try:
         for finding in found:
