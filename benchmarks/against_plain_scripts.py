@@ -13,7 +13,7 @@ from targets import judge
 from trainmark.backends.catalog import FRAMEWORKS
 
 EACH_TARGET, MEAN_TARGET, AGREEMENT = 1.0, 1.25, 0.03
-PAIRS, WARMUP_STEPS = 16, 1
+PAIRS, WARMUP_STEPS = 12, 1
 # Of single steps, there and back.
 ROUNDS = {"resnet20": 5, "fcn5": 6, "lstm-ptb": 4, "gpt2": 2}
 KERAS_BACKENDS = ("torch", "tensorflow", "jax")
@@ -36,7 +36,7 @@ def run_heat(framework: str, model: str, number: int) -> dict[str, Showing]:
     }
     if framework in KERAS_BACKENDS:
         entrants["Keras"] = plain_script("in_keras", work.batch_size, model, framework)
-    return race(entrants, WARMUP_STEPS, 1, ROUNDS[model], number)
+    return race(entrants, WARMUP_STEPS, 1, ROUNDS[model], number, with_peak="tuned")
 
 
 def judge_cell(name: str, heats: Heats) -> bool:

@@ -49,7 +49,8 @@ def race_timm(python: str, device: str, pairs: int = PAIRS) -> bool:
             for name, flags in rivals.items()
         }
         entrants["trainmark"] = warm_case("resnet50", batch_size=batch, **options, **course.options)
-        heats.append(race(entrants, course.warmup_steps, course.turn_steps, course.rounds, number))
+        turns = course.warmup_steps, course.turn_steps, course.rounds
+        heats.append(race(entrants, *turns, number, with_peak="trainmark"))
     rates = {}
     for name in heats[0]:
         rates[name] = statistics.geometric_mean(heat[name].samples_per_second for heat in heats)

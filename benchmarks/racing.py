@@ -81,7 +81,7 @@ def warm_case(model: str, **options: Any) -> Iterator[Session]:
 class Showing(NamedTuple):
     samples_per_second: float
     resident_bytes: int
-    # Of trainmark's cases alone.
+    # Only of the entrant that `with_peak` names.
     peak_share: float | None
 
 
@@ -91,6 +91,7 @@ def race(
     turn_steps: int,
     rounds: int,
     number: int,
+    with_peak: str,
 ) -> dict[str, Showing]:
     """One heat of fresh processes. Its `number` rotates the order in which they start and run."""
     names = [*entrants][number % len(entrants) :] + [*entrants][: number % len(entrants)]
@@ -104,14 +105,17 @@ def race(
 
         live = list(pool.map(start, names))
         turns = alternate(live, turn_steps, rounds)
-        return dict(zip(names, map(_showing, live, turns), strict=True))
+        return {
+            name: _showing(entrant, windows, name == with_peak)
+            for name, entrant, windows in zip(names, live, turns, strict=True)
+        }
 
 
-def _showing(entrant: PlainScript | Session, windows: list[Window]) -> Showing:
+def _showing(entrant: PlainScript | Session, windows: list[Window], with_peak: bool) -> Showing:
     is_plain = isinstance(entrant, PlainScript)
     pid = entrant.process.pid if is_plain else entrant.identities[0].pid
     share = None
-    if not is_plain and (peak := entrant.ask(MeasurePeak(), Peak).flops_per_second):
+    if with_peak and (peak := entrant.ask(MeasurePeak(), Peak).flops_per_second):
         share = rate(windows) * windows[0].flops / windows[0].samples / peak
     return Showing(rate(windows), high_water_mark(pid), share)
 

@@ -15,7 +15,7 @@ from trainmark.runner.session import Session, common_window
 from trainmark.runner.turns import alternate
 
 TARGETS = {"torch": 0.9}
-STEPS, ROUNDS = 3, 3
+PAIRS, STEPS, ROUNDS = 12, 3, 3
 
 
 @dataclass
@@ -44,16 +44,15 @@ def race(framework: str) -> tuple[float, float]:
         warm_case("resnet20", **options) as first,
         warm_case("resnet20", **options) as second,
     ):
-        together, apart = alternate([replicas, SideBySide((first, second))], STEPS, ROUNDS)
-        second.suspend(True)
-        two, one = alternate([replicas, first], STEPS, 1)
-    return rate(together) / rate(apart), rate(two) / rate(one) / 2
+        turns = alternate([SideBySide((first, second)), replicas, first], STEPS, ROUNDS)
+    apart, together, alone = map(rate, turns)
+    return together / apart, together / alone / 2
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("frameworks", nargs="*", default=list(FRAMEWORKS))
-    parser.add_argument("--pairs", type=int, default=6)
+    parser.add_argument("--pairs", type=int, default=PAIRS)
     arguments = parser.parse_args()
     met = []
     for framework in arguments.frameworks:
