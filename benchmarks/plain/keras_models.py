@@ -45,9 +45,7 @@ class Tables(layers.Layer):
     def call(self, x: Any, reverse: bool = False) -> Any:
         if reverse:
             return ops.einsum("btw,vw->btv", x, self.words)
-        # The reshape keeps TensorFlow's gradient dense. A sparse one costs a tenth of the step.
-        words = ops.reshape(self.words, self.words.shape)
-        return ops.take(words, x, axis=0) + self.places[: x.shape[1]]
+        return ops.take(self.words, x, axis=0) + self.places[: x.shape[1]]
 
 
 def gpt2(words: Any) -> tuple[Any, Any]:
