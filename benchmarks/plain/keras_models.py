@@ -37,6 +37,8 @@ def word_model(words: Any) -> tuple[Any, Any]:
 
 
 class Tables(layers.Layer):
+    einsum = staticmethod(ops.einsum)
+
     def __init__(self) -> None:
         super().__init__()
         self.words = self.add_weight((50_257, 768), "random_normal")
@@ -44,7 +46,7 @@ class Tables(layers.Layer):
 
     def call(self, x: Any, reverse: bool = False) -> Any:
         if reverse:
-            return ops.einsum("btw,vw->btv", x, self.words)
+            return self.einsum("btw,vw->btv", x, self.words)
         return ops.take(self.words, x, axis=0) + self.places[: x.shape[1]]
 
 
