@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 
 import pytest
@@ -42,7 +43,9 @@ def test_a_slowed_replica_is_named_and_none_when_none_was():
         (each["kind"], each["device"]) for each in sick["problems"] if each["device"] is not None
     ]
     assert (status, found) == (1, [("shortfall", 0), ("outlier", 1)])
-    assert "device 1 on localhost is 33% slower than the others, alone" in str(sick["problems"])
+    # A third by the paces. Sleeps overrun, so the exact figure is tested on given rates below.
+    outlier = r"device 1 on localhost is (\d+)% slower than the others, alone"
+    assert 20 <= int(re.search(outlier, str(sick["problems"]))[1]) <= 45
 
 
 def test_a_missing_gpu_fails():
