@@ -24,6 +24,10 @@ from trainmark.worker.protocol import MeasurePeak
 
 ON_CPU = {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}
 
+# A suspended script never sees its input close, so these must unwind as Ctrl-C does.
+for _ending in (signal.SIGTERM, signal.SIGHUP):
+    signal.signal(_ending, signal.default_int_handler)
+
 
 @dataclass
 class PlainScript:
@@ -111,11 +115,11 @@ def race(
         }
 
 
-def _showing(entrant: PlainScript | Session, windows: list[Window], with_peak: bool) -> Showing:
+def _showing(entrant: PlainScript | Session, windows: list[Window], measure_peak: bool) -> Showing:
     is_plain = isinstance(entrant, PlainScript)
     pid = entrant.process.pid if is_plain else entrant.identities[0].pid
     share = None
-    if with_peak and (peak := entrant.ask(MeasurePeak(), Peak).flops_per_second):
+    if measure_peak and (peak := entrant.ask(MeasurePeak(), Peak).flops_per_second):
         share = rate(windows) * windows[0].flops / windows[0].samples / peak
     return Showing(rate(windows), high_water_mark(pid), share)
 

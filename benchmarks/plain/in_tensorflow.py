@@ -3,13 +3,12 @@
 import sys
 
 import tensorflow as tf
-from keras_models import Tables, make
+from keras_models import make
 from turn_taking import looped, serve
 from workloads import WORKLOADS
 
-# Keras's own makes another copy of the 154 MB table in every step.
-Tables.einsum = staticmethod(tf.einsum)
-model, optimizer, cross_entropy = make(sys.argv[2])
+# Keras's own einsum makes another copy of the 154 MB table in every step.
+model, optimizer, cross_entropy = make(sys.argv[2], tf.einsum)
 batch = [tf.constant(part) for part in WORKLOADS[sys.argv[2]].batch()]
 
 

@@ -1,11 +1,14 @@
 """Four models as a Keras user would write them, for any of its backends."""
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
 import numpy as np
 from keras import layers, ops, optimizers
 from workloads import RESNET20_WIDTHS, WORKLOADS
+
+Einsum = Callable[..., Any]
 
 
 def conv_bn(x: Any, width: int, kernel: int, stride: int = 1) -> Any:
@@ -37,10 +40,9 @@ def word_model(words: Any) -> tuple[Any, Any]:
 
 
 class Tables(layers.Layer):
-    einsum = staticmethod(ops.einsum)
-
-    def __init__(self) -> None:
+    def __init__(self, einsum: Einsum) -> None:
         super().__init__()
+        self.einsum = einsum
         self.words = self.add_weight((50_257, 768), "random_normal")
         self.places = self.add_weight((1024, 768), "random_normal")
 
@@ -50,8 +52,8 @@ class Tables(layers.Layer):
         return ops.take(self.words, x, axis=0) + self.places[: x.shape[1]]
 
 
-def gpt2(words: Any) -> tuple[Any, Any]:
-    tables = Tables()
+def gpt2(words: Any, einsum: Einsum) -> tuple[Any, Any]:
+    tables = Tables(einsum)
     x = tables(words)
     for _ in range(12):
         normal = layers.LayerNormalization(epsilon=1e-5)(x)
@@ -62,12 +64,12 @@ def gpt2(words: Any) -> tuple[Any, Any]:
     return logits, optimizers.AdamW(3e-4, 0.1, beta_2=0.95)
 
 
-def make(name: str) -> tuple[Any, Any, Any]:
+def make(name: str, einsum: Einsum = ops.einsum) -> tuple[Any, Any, Any]:
     """The model, its optimizer and its loss."""
     work = WORKLOADS[name]
     inputs = keras.Input(work.shape, dtype=work.batch()[0].dtype.name)
-    build = {"resnet20": resnet20, "fcn5": fcn5, "lstm-ptb": word_model, "gpt2": gpt2}[name]
-    outputs, optimizer = build(inputs)
+    others = {"resnet20": resnet20, "fcn5": fcn5, "lstm-ptb": word_model}
+    outputs, optimizer = gpt2(inputs, einsum) if name == "gpt2" else others[name](inputs)
     model = keras.Model(inputs, outputs)
     assert sum(np.prod(each.shape) for each in model.trainable_variables) == work.parameters
     return model, optimizer, keras.losses.SparseCategoricalCrossentropy(from_logits=True)
