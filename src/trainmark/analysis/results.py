@@ -23,6 +23,9 @@ from trainmark.record import Environment, Goal, Rank, Record, Setting, Window, W
 
 _BOTTLENECK_SHARE = 0.2
 
+# Some of a Result's. It is built once from these, since copying it is slow in a large store.
+_Fields = dict[str, Any]
+
 
 @dataclass(frozen=True)
 class Throughput(Estimate):
@@ -161,14 +164,19 @@ def _devices_of(result: Result) -> object:
 
 
 def _against(result: Result, peak: float) -> Result:
-    if not (peak and result.flops_per_second):
+    if not (peak and result.flops_per_second) or peak == result.peak_flops_per_second:
         return result
-    share = result.flops_per_second / peak
-    return replace(result, peak_flops_per_second=peak, peak_share=share, peak_reason=None)
+    return replace(result, **_share_of(peak, result.flops_per_second), peak_reason=None)
+
+
+def _share_of(peak: float, flops_per_second: float) -> _Fields:
+    return {"peak_flops_per_second": peak, "peak_share": flops_per_second / peak}
 
 
 def _with_scaling(sweep: Sequence[Result]) -> list[Result]:
     measured = [result for result in sweep if result.throughput]
+    if len({result.case.replicas for result in measured}) < 2:
+        return list(sweep)
     baselines: dict[Case, Result] = {}
     for result in sorted(measured, key=lambda result: result.case.replicas):
         baselines.setdefault(at_any_scale(result.case), result)
@@ -211,104 +219,110 @@ def _result(records: list[Record]) -> Result:
     standing = _standing(records)
     measured = [record for record in standing if record.status == "ok"]
     failed = [record for record in standing if record.status != "ok"]
-    shown = (failed or measured)[0]
-    result = Result(
+    shown, last = (failed or measured)[0], records[-1]
+    figures: _Fields = {"loss": Loss(_first_loss(shown))}
+    if not failed:
+        figures = _figures(measured, last.goal)
+        figures |= _peak(measured, figures["flops_per_second"]) | _compile_times(measured)
+        figures |= _doubts(records, measured, figures["input_wait_share"])
+    return Result(
         case=shown.case,
         status=shown.status,
         reason=shown.reason,
         parameters=shown.workload.parameters if shown.workload else None,
-        loss=Loss(shown.warmup[0].first_loss if shown.warmup else None),
         repeats=len(measured),
-        run_id=records[-1].run_id,
+        run_id=last.run_id,
         label=shown.label,
-        created=records[-1].created,
+        created=last.created,
         workload=shown.workload,
         settings=shown.settings,
         environment=shown.environment,
         other_environments=shown.other_environments,
         profile=next((record.profile for record in records if record.profile), None),
         records=tuple(records),
+        **figures,
     )
-    if failed:
-        return result
-    result = _with_figures(result, measured, records[-1].goal)
-    result = _with_compile_times(_with_peak(result, measured), measured)
-    warnings = _warnings(records, measured)
+
+
+def _first_loss(record: Record) -> float | None:
+    return record.warmup[0].first_loss if record.warmup else None
+
+
+def _doubts(records: list[Record], measured: list[Record], wait_share: float | None) -> _Fields:
+    warnings, error_reached = _warnings(records, measured), None
     if goal := records[-1].goal:
         shortfall = goal_warnings(measured, goal)
-        result, warnings = replace(result, error_reached=not shortfall), (*warnings, *shortfall)
-    if (share := result.input_wait_share or 0) >= _BOTTLENECK_SHARE:
-        warnings += (f"input is the bottleneck: steps waited for it {share:.0%} of the time",)
-    return replace(result, warnings=warnings)
+        warnings, error_reached = (*warnings, *shortfall), not shortfall
+    if (wait_share or 0) >= _BOTTLENECK_SHARE:
+        warnings += (f"input is the bottleneck: steps waited for it {wait_share:.0%} of the time",)
+    return {"warnings": warnings, "error_reached": error_reached}
 
 
-def _with_peak(result: Result, measured: list[Record]) -> Result:
+def _peak(measured: list[Record], flops_per_second: float | None) -> _Fields:
     peaks = [record.peak for record in measured if record.peak]
-    best = max(_present(peak.flops_per_second for peak in peaks), default=None)
-    if best:
-        return _against(result, best)
-    unmeasured = "it was not measured" if result.flops_per_second else "its FLOPs are not counted"
-    return replace(result, peak_reason=peaks[0].reason if peaks else unmeasured)
+    if best := max(_present(peak.flops_per_second for peak in peaks), default=None):
+        return _share_of(best, flops_per_second) if flops_per_second else {}
+    unmeasured = "it was not measured" if flops_per_second else "its FLOPs are not counted"
+    return {"peak_reason": peaks[0].reason if peaks else unmeasured}
 
 
-def _with_compile_times(result: Result, measured: list[Record]) -> Result:
-    if result.case.compile == "off" or result.case.input_only:
-        return result
+def _compile_times(measured: list[Record]) -> _Fields:
     cold, *cached = measured
-    return replace(
-        result,
-        seconds_to_first_step=cold.phases.to_first_step,
-        compile_seconds=compile_seconds(cold),
-        later_compile_seconds=_mean(map(compile_seconds, cached)),
-    )
+    if cold.case.compile == "off" or cold.case.input_only:
+        return {}
+    return {
+        "seconds_to_first_step": cold.phases.to_first_step,
+        "compile_seconds": compile_seconds(cold),
+        "later_compile_seconds": _mean(map(compile_seconds, cached)),
+    }
 
 
-def _with_figures(result: Result, measured: list[Record], goal: Goal | None) -> Result:
+def _figures(measured: list[Record], goal: Goal | None) -> _Fields:
     estimate = estimate_rate([record.windows for record in measured], goal.pilot if goal else None)
     windows = [window for record in measured for window in record.windows]
     memories = [record.memory for record in measured if record.memory]
     tested = [record.evaluations for record in measured if record.evaluations]
     first_steps = _present(record.phases.to_first_step for record in measured)
     device_peaks = [m.peak_device_bytes for m in memories if m.peak_device_bytes is not None]
-    gpus = [gpu for record in measured for host in record.sensors for gpu in host.gpus]
+    held = [gpu.peak_used_bytes for r in measured for host in r.sensors for gpu in host.gpus]
     first, seconds = measured[0], sum(window.seconds for window in windows)
 
     def per_second(amounts: Iterable[float | None]) -> float | None:
         known = _present(amounts)
         return sum(known) / seconds if known else None
 
-    return replace(
-        result,
-        samples=sum(window.samples for window in windows),
-        throughput=Throughput(estimate.value, estimate.low, estimate.high),
-        ranks=tuple(map(_over_repeats, zip(*(r.ranks for r in measured), strict=False))),
-        loss=Loss(result.loss.first, first.windows[-1].last_loss, first.epoch_losses),
-        accuracy=_mean(evaluations[-1].accuracy for evaluations in tested),
-        perplexity=_mean(evaluations[-1].perplexity for evaluations in tested),
-        evaluation_seconds=_mean(sum(each.seconds for each in every) for every in tested),
-        seconds_to_target=estimate_scale([sum(w.seconds for w in r.windows) for r in measured])
+    return {
+        "samples": sum(window.samples for window in windows),
+        "throughput": Throughput(estimate.value, estimate.low, estimate.high),
+        "ranks": tuple(map(_over_repeats, zip(*(r.ranks for r in measured), strict=False))),
+        "loss": Loss(_first_loss(first), first.windows[-1].last_loss, first.epoch_losses),
+        "accuracy": _mean(evaluations[-1].accuracy for evaluations in tested),
+        "perplexity": _mean(evaluations[-1].perplexity for evaluations in tested),
+        "evaluation_seconds": _mean(sum(each.seconds for each in every) for every in tested),
+        "seconds_to_target": estimate_scale([sum(w.seconds for w in r.windows) for r in measured])
         if first.case.target_accuracy
         else None,
-        tokens_per_second=per_second(window.tokens for window in windows),
-        flops_per_second=per_second(window.flops for window in windows),
-        input_wait_share=None
+        "tokens_per_second": per_second(window.tokens for window in windows),
+        "flops_per_second": per_second(window.flops for window in windows),
+        "input_wait_share": None
         if first.case.input_only
         else per_second(window.input_wait_seconds for window in windows),
-        step_seconds=seconds / sum(w.steps for w in windows),
-        seconds_to_first_step=statistics.median(first_steps) if first_steps else None,
-        peak_resident_bytes=max((m.peak_resident_bytes for m in memories), default=None),
-        peak_device_bytes=max(device_peaks, default=None),
-        peak_device_used_bytes=max(filter(None, (g.peak_used_bytes for g in gpus)), default=None),
-        power=power(measured),
-        sensors=first.sensors,
-    )
+        "step_seconds": seconds / sum(w.steps for w in windows),
+        "seconds_to_first_step": statistics.median(first_steps) if first_steps else None,
+        "peak_resident_bytes": max((m.peak_resident_bytes for m in memories), default=None),
+        "peak_device_bytes": max(device_peaks, default=None),
+        "peak_device_used_bytes": max(filter(None, held), default=None),
+        "power": power(measured),
+        "sensors": first.sensors,
+    }
 
 
 def _over_repeats(repeats: Sequence[Rank]) -> RankResult:
     samples = sum(rank.samples or 0 for rank in repeats) or None
     seconds = sum(rank.seconds or 0 for rank in repeats) or None
+    sums: _Fields = {"samples": samples, "seconds": seconds}
     return RankResult(
-        **vars(replace(repeats[0], samples=samples, seconds=seconds)),
+        **vars(repeats[0]) | sums,
         samples_per_second=samples / seconds if samples and seconds else None,
     )
 
