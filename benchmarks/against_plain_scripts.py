@@ -5,6 +5,7 @@ import os
 import statistics
 import sys
 import tempfile
+from collections.abc import Iterable
 
 from plain.workloads import WORKLOADS
 from racing import Showing, plain_script, race, ratios, warm_case
@@ -56,7 +57,7 @@ def judge_cell(name: str, heats: Heats) -> bool:
     return judge("  untuned over plain", agreement, 1 - AGREEMENT, 1 + AGREEMENT) and all(met)
 
 
-def over_cells(cells: list[Heats], above: str, below: str) -> list[float]:
+def over_cells(cells: Iterable[Heats], above: str, below: str) -> list[float]:
     """For each heat's number, the geometric mean of the cells' ratios."""
     columns = [ratios(heats, above, below) for heats in cells if below in heats[0]]
     return [statistics.geometric_mean(row) for row in zip(*columns, strict=True)]
@@ -68,18 +69,22 @@ def main() -> int:
     parser.add_argument("--models", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--pairs", type=int, default=PAIRS)
     arguments = parser.parse_args()
-    cells, met = [], []
+    cells: dict[tuple[str, str], Heats] = {
+        (framework, model): [] for framework in arguments.frameworks for model in arguments.models
+    }
     with tempfile.TemporaryDirectory() as cache:
         # Only shortens the start of each heat, for every entrant alike.
         os.environ["JAX_COMPILATION_CACHE_DIR"] = cache
-        for framework in arguments.frameworks:
-            for model in arguments.models:
-                cells.append([run_heat(framework, model, n) for n in range(arguments.pairs)])
-                met.append(judge_cell(f"{framework} {model}", cells[-1]))
+        # A cell's heats are spread over the run, so that no slow spell holds them all.
+        for number in range(arguments.pairs):
+            print(f"pair {number + 1} of {arguments.pairs}", file=sys.stderr)
+            for (framework, model), heats in cells.items():
+                heats.append(run_heat(framework, model, number))
+    met = [judge_cell(" ".join(cell), heats) for cell, heats in cells.items()]
     for rival in ("plain", "Keras"):
-        if means := over_cells(cells, "tuned", rival):
+        if means := over_cells(cells.values(), "tuned", rival):
             met.append(judge(f"geometric mean over {rival}", means, MEAN_TARGET))
-    means = over_cells(cells, "untuned", "plain")
+    means = over_cells(cells.values(), "untuned", "plain")
     met.append(judge("geometric mean, untuned over plain", means, 1 - AGREEMENT, 1 + AGREEMENT))
     return 0 if all(met) else 1
 
