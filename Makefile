@@ -39,8 +39,10 @@ $(TIMM_ENV)/installed: benchmarks/timm-requirements.txt
 	$(TIMM_ENV)/bin/python -m pip install --requirement $<
 	touch $@
 
+# pip compiles no editable install, and under PYTHONDONTWRITEBYTECODE every worker would do it anew.
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "trainmark needs Python 3.11 or newer: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[cpu,dev]"
+	$(BIN)/python -m compileall -q src
 	touch $@
