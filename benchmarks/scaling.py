@@ -10,9 +10,9 @@ from targets import judge
 
 from trainmark.analysis.statistics import estimate_scale, rate
 from trainmark.backends.catalog import FRAMEWORKS
-from trainmark.record import Window
 from trainmark.runner.session import Session, common_window
 from trainmark.runner.turns import alternate
+from trainmark.schema.record import Window
 
 TARGETS = {"torch": 0.9}
 PAIRS, STEPS, ROUNDS = 12, 3, 3

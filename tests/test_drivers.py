@@ -15,8 +15,8 @@ import pytest
 import trainmark
 from support.commands import BRIEFLY, sabotaged_python
 from support.stub_drivers import Gpu, build_hip, build_nvidia, pci_address
-from trainmark import wire
 from trainmark.launch.messages import BOOT_SCRIPT
+from trainmark.schema import wire
 from trainmark.sensors.host_watch import Summarise, Watch
 from trainmark.sensors.meter import GpuIdentity
 from trainmark.sensors.sampler import Answer

@@ -21,9 +21,7 @@ import pytest
 from support import small_models
 from support.commands import BRIEF_FLAGS, ROOT, cli_json, free_port
 from trainmark.backends.catalog import FRAMEWORKS, load_runtime
-from trainmark.backends.seat import Seat
 from trainmark.backends.setup import Setup, Tree
-from trainmark.case import PADDING
 from trainmark.data.feeds import Batch, Resident
 from trainmark.errors import CaseError
 from trainmark.models import layers
@@ -31,6 +29,8 @@ from trainmark.models.catalog import MODELS
 from trainmark.models.optimizers import SGD
 from trainmark.models.own import Native
 from trainmark.models.weights import initial_weights, tensors
+from trainmark.schema.case import PADDING
+from trainmark.schema.rank_context import Seat
 from trainmark.worker import readback
 from trainmark.worker.failures import as_failure
 

@@ -11,19 +11,19 @@ from hypothesis import strategies as st
 
 from support.commands import sabotaged_python, wait_until
 from support.records import CASE
-from trainmark import wire
 from trainmark.backends.catalog import required_variables
 from trainmark.data.dataset import synthetic_dataset
 from trainmark.errors import CaseError
 from trainmark.launch.group import Placement, WorkerGroup
 from trainmark.launch.host import Host, local_host
 from trainmark.launch.messages import BOOT_SCRIPT, Program
-from trainmark.record import Environment
 from trainmark.runner.options import Options, parse_options
 from trainmark.runner.plan import make_plan
 from trainmark.runner.session import Session, open_session
 from trainmark.runner.subjects import find_card
 from trainmark.runner.turns import alternate
+from trainmark.schema import wire
+from trainmark.schema.record import Environment
 from trainmark.worker import protocol
 
 PROGRAM = Program(sys.executable, required_variables(CASE))

@@ -13,8 +13,8 @@ import pytest
 
 from support.commands import ROOT, is_alive
 from support.records import CASE, record
-from trainmark.readings import GpuReading, HostReading
-from trainmark.record import Memory
+from trainmark.schema.readings import GpuReading, HostReading
+from trainmark.schema.record import Memory
 
 BENCHMARKS = ROOT / "benchmarks"
 STEPS = """

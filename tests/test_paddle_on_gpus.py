@@ -19,7 +19,6 @@ from support import small_models
 from support.commands import BRIEFLY, ROOT
 from trainmark import layers
 from trainmark.backends.catalog import FRAMEWORKS, load_runtime, required_variables
-from trainmark.backends.seat import Seat
 from trainmark.backends.setup import Setup, Tree
 from trainmark.data.feeds import Batch, Resident
 from trainmark.models.layers import Translator
@@ -28,6 +27,7 @@ from trainmark.models.own import Native
 from trainmark.models.weights import initial_weights
 from trainmark.runner.options import Options
 from trainmark.runner.plan import make_plan
+from trainmark.schema.rank_context import Seat
 from trainmark.worker.failures import as_failure
 
 ON_A_CPU = Setup(

@@ -8,7 +8,7 @@ import trainmark
 from support.commands import BRIEFLY, quick_in, sabotaged_python
 from support.records import CASE, record, window
 from trainmark.analysis.results import assemble
-from trainmark.record import Peak
+from trainmark.schema.record import Peak
 from trainmark.worker.peak import best_rate
 
 

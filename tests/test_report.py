@@ -12,8 +12,8 @@ import trainmark
 from support.commands import cli, cli_json
 from support.hosts import require
 from support.records import HOST, store_case
-from trainmark.readings import HostReading
 from trainmark.report.command import reproducing_command
+from trainmark.schema.readings import HostReading
 
 HOSTILE = "</script><img src=x onerror=alert(1)><a href='//x'>"
 FOLDER = "trainmark-results"

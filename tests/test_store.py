@@ -9,7 +9,7 @@ import pytest
 import trainmark
 from support.commands import cli
 from support.records import record
-from trainmark.record import FORMAT
+from trainmark.schema.record import FORMAT
 from trainmark.store import Store
 
 FIXTURES = Path(__file__).parent / "fixtures"

@@ -22,14 +22,14 @@ from support import small_models
 from support.commands import BRIEFLY, ROOT, sabotaged_python
 from trainmark import layers
 from trainmark.backends.catalog import FRAMEWORKS
-from trainmark.backends.seat import Seat
 from trainmark.backends.setup import Setup, Tree
-from trainmark.case import PADDING
 from trainmark.data.feeds import Batch, Resident, Stream
 from trainmark.errors import CaseError
 from trainmark.models.optimizers import SGD
 from trainmark.models.own import Native
 from trainmark.models.weights import initial_weights
+from trainmark.schema.case import PADDING
+from trainmark.schema.rank_context import Seat
 from trainmark.worker.failures import as_failure
 from trainmark.worker.timing import Stopwatch
 

@@ -12,7 +12,6 @@ from support import small_models
 from support.commands import BRIEFLY
 from support.records import CASE
 from trainmark.backends.catalog import FRAMEWORKS
-from trainmark.backends.seat import Seat
 from trainmark.backends.setup import Setup, Tree
 from trainmark.backends.torch import rocm_variables
 from trainmark.data.feeds import Batch, Resident
@@ -21,6 +20,7 @@ from trainmark.layers import LSTM, Dense, Embedding, Sequential
 from trainmark.models.optimizers import SGD
 from trainmark.models.own import Native
 from trainmark.models.weights import initial_weights
+from trainmark.schema.rank_context import Seat
 from trainmark.worker import readback
 from trainmark.worker.failures import as_failure
 from trainmark.worker.timing import Stopwatch

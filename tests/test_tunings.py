@@ -10,9 +10,9 @@ import trainmark
 from support.commands import BRIEFLY, quick_in, sabotaged_python
 from support.records import CASE, record, window
 from trainmark.analysis.results import assemble
-from trainmark.record import Phases
 from trainmark.runner.options import parse_options
 from trainmark.runner.plan import make_plan
+from trainmark.schema.record import Phases
 
 WHOLE_STEP = """
 from trainmark.backends.torch import compiling

@@ -10,8 +10,8 @@ from typing import Any
 from gpu.outcomes import Outcome
 from trainmark.backends.catalog import FRAMEWORKS
 from trainmark.errors import CaseError
-from trainmark.record import Environment
 from trainmark.runner.session import probe
+from trainmark.schema.record import Environment
 from trainmark.sensors.cpus import usable_cpus
 from trainmark.sensors.machine import cpu_name
 

@@ -15,7 +15,7 @@ from racing import warm_repeat
 
 from gpu.machine import Machine
 from gpu.outcomes import Outcome
-from trainmark.record import Record
+from trainmark.schema.record import Record
 
 _SECONDS, _PERIOD_SECONDS = 4, 0.1
 _POWER_TOLERANCE, _MEMORY_TOLERANCE = 0.15, 0.05

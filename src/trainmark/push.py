@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from trainmark.errors import InputError
-from trainmark.record import Record
+from trainmark.schema.record import Record
 
 RECORDS_ROUTE = "/api/records"
 TOKEN_VARIABLE = "TRAINMARK_SERVER_TOKEN"

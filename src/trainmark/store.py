@@ -13,7 +13,7 @@ from pathlib import Path
 import pydantic
 
 from trainmark.errors import InputError
-from trainmark.record import FORMAT, Record
+from trainmark.schema.record import FORMAT, Record
 
 DEFAULT_FOLDER = "trainmark-results"
 

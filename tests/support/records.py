@@ -3,8 +3,8 @@
 import itertools
 from dataclasses import replace
 
-from trainmark.case import Case
-from trainmark.record import Environment, Memory, Phases, Record, Window, Workload
+from trainmark.schema.case import Case
+from trainmark.schema.record import Environment, Memory, Phases, Record, Window, Workload
 from trainmark.store import Store
 
 CASE = Case(

@@ -8,8 +8,8 @@ from trainmark.analysis.differences import describe_side, differences, hardware
 from trainmark.analysis.results import Result, measured_records
 from trainmark.analysis.statistics import estimate_ratio
 from trainmark.analysis.verdicts import Comparison, observations_needed, verdict
-from trainmark.case import Case
-from trainmark.record import Record, Window
+from trainmark.schema.case import Case
+from trainmark.schema.record import Record, Window
 
 # From this many, a whole run is the unit: runs differ more than the repeats within one do.
 _RUNS_AS_UNITS = 3

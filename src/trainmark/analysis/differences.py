@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from trainmark.analysis.statistics import rate
 from trainmark.analysis.verdicts import Side
-from trainmark.case import Case
-from trainmark.record import Environment, Record
+from trainmark.schema.case import Case
+from trainmark.schema.record import Environment, Record
 
 
 def describe_side(case: Case, records: Sequence[Record]) -> Side:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from trainmark.analysis.results import Result
-from trainmark.case import Case
-from trainmark.readings import GpuReading
-from trainmark.record import Record
+from trainmark.schema.case import Case
+from trainmark.schema.readings import GpuReading
+from trainmark.schema.record import Record
 
 BANDWIDTH_SETTING, PLACE_SETTING = "allreduce_bytes_per_second", "health_phase"
 # Bandwidth is noisier than a rate, and a wrong transport costs far more than this.

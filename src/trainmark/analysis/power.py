@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from trainmark.record import Record
+from trainmark.schema.record import Record
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from trainmark.analysis.statistics import estimate_rate, rate, repeats_needed
 from trainmark.errors import CaseError
-from trainmark.record import Evaluation, Goal, Record, Window
+from trainmark.schema.record import Evaluation, Goal, Record, Window
 
 _DRIFT = 1.15
 _LOSS_GROWTH = 10

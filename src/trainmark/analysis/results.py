@@ -16,10 +16,10 @@ from trainmark.analysis.statistics import (
     estimate_ratio,
     estimate_scale,
 )
-from trainmark.case import Case
 from trainmark.errors import Status
-from trainmark.readings import HostReading
-from trainmark.record import Environment, Goal, Rank, Record, Setting, Window, Workload
+from trainmark.schema.case import Case
+from trainmark.schema.readings import HostReading
+from trainmark.schema.record import Environment, Goal, Rank, Record, Setting, Window, Workload
 
 _BOTTLENECK_SHARE = 0.2
 

@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from trainmark.record import Record, Window
+from trainmark.schema.record import Record, Window
 
 CONFIDENCE = 0.95
 

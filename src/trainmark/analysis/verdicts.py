@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from trainmark.analysis.statistics import CONFIDENCE, Estimate, estimate_scale, t_quantile
-from trainmark.case import Case
+from trainmark.schema.case import Case
 
 Verdict = Literal["faster", "slower", "same", "inconclusive", "missing"]
 

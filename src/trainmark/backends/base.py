@@ -10,14 +10,14 @@ from typing import Any
 
 from trainmark.backends.feeder import Batches, Feeder, Waiting
 from trainmark.backends.layer_types import LayerTypes
-from trainmark.backends.seat import Seat
 from trainmark.backends.setup import Setup, Tree
-from trainmark.case import Device
 from trainmark.data.feeds import Feed
 from trainmark.errors import CaseError
 from trainmark.models.own import Native
 from trainmark.models.weights import Array, Weights
-from trainmark.record import Setting
+from trainmark.schema.case import Device
+from trainmark.schema.rank_context import Seat
+from trainmark.schema.record import Setting
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from trainmark.backends.base import Runtime
 from trainmark.backends.framework import Framework
-from trainmark.case import Case
 from trainmark.errors import CaseError
+from trainmark.schema.case import Case
 
 FRAMEWORKS: dict[str, Framework] = {
     name: import_module(f"trainmark.backends.{name}").FRAMEWORK

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from trainmark.case import Case, ImageLayout, Mode, Strategy, Task
-from trainmark.record import Setting
+from trainmark.schema.case import Case, ImageLayout, Mode, Strategy, Task
+from trainmark.schema.record import Setting
 
 
 @dataclass(frozen=True, kw_only=True)

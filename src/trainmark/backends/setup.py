@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from trainmark.backends.seat import Seat
-from trainmark.case import Device, Mode, Precision
 from trainmark.errors import CaseError
 from trainmark.models.layers import Layer, Shape
 from trainmark.models.optimizers import Optimizer
+from trainmark.schema.case import Device, Mode, Precision
+from trainmark.schema.rank_context import Seat
 
 # Dynamic loss scaling: halve on overflow, and double after this many steps without one.
 INITIAL_LOSS_SCALE = 2.0**15

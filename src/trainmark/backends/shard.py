@@ -4,7 +4,7 @@ import threading
 from abc import ABC, abstractmethod
 from typing import Any
 
-from trainmark.backends.seat import Seat
+from trainmark.schema.rank_context import Seat
 
 
 def shard_sizes(weights: int, servers: int) -> list[int]:

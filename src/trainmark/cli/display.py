@@ -15,11 +15,11 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from trainmark.analysis.statistics import rate
-from trainmark.case import Case
-from trainmark.record import Record
 from trainmark.report import formatting
 from trainmark.report.console import make_console
 from trainmark.runner.progress import Observer, Progress
+from trainmark.schema.case import Case
+from trainmark.schema.record import Record
 
 _PLAIN_LINE_SECONDS = 5.0
 _NAMED_FACETS = ("batch", "precision", "compile", "layout", "mode", "strategy")

@@ -14,9 +14,9 @@ from trainmark.analysis.power import power
 from trainmark.compat.front_end import FrontEnd, OldFlags, truth
 from trainmark.errors import InputError
 from trainmark.push import PushError, check_url, send
-from trainmark.record import Record
 from trainmark.runner.plan import Planned
 from trainmark.runner.suite import Suite
+from trainmark.schema.record import Record
 from trainmark.suites.dlbench import dlbench_suite, experiments
 from trainmark.suites.dlbench_config import read_config
 from trainmark.suites.dlbench_plugin import LOG_FOLDER, log_name, plugin_arguments

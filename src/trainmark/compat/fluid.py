@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from trainmark.analysis.results import Result, measured_windows
-from trainmark.case import SYNTHETIC
 from trainmark.compat.front_end import FrontEnd, OldFlags, natural, positive
 from trainmark.compat.steps import latest_steps, untimed_steps
 from trainmark.data.check import check_dataset
@@ -17,9 +16,10 @@ from trainmark.data.pack import pack
 from trainmark.errors import InputError
 from trainmark.launch.launchers import Launch, find_launch
 from trainmark.launch.links import StandingLink
-from trainmark.record import Record
 from trainmark.runner.options import Habits, Options
 from trainmark.runner.suite import Suite
+from trainmark.schema.case import SYNTHETIC
+from trainmark.schema.record import Record
 from trainmark.worker.protocol import Trained
 
 _RULE = "-" * 48

@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn, TextIO
 
-from trainmark.case import SYNTHETIC
 from trainmark.errors import InputError
 from trainmark.runner.options import Habits, Options, check_together, overridden, parse_values
 from trainmark.runner.plan import Planned, count_cases
 from trainmark.runner.progress import Observer
 from trainmark.runner.suite import Entry, Suite
+from trainmark.schema.case import SYNTHETIC
 
 _TRUTHS = {"true": True, "t": True, "yes": True, "1": True}
 _TRUTHS |= {"false": False, "f": False, "no": False, "0": False, "": False}

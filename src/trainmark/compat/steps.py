@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from trainmark.record import Record
+from trainmark.schema.record import Record
 from trainmark.worker.protocol import Trained
 
 

@@ -12,9 +12,9 @@ from trainmark.compat.steps import latest_steps
 from trainmark.errors import InputError
 from trainmark.launch.hostfile import parse_host
 from trainmark.launch.launchers import Launch, parse_endpoint
-from trainmark.record import Record
 from trainmark.runner.options import Habits, Options
 from trainmark.runner.suite import Suite
+from trainmark.schema.record import Record
 from trainmark.worker.protocol import Trained
 
 # Workers started by hand must agree on a port to meet at, and only root may bind the low ones.

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy.typing as npt
 
-from trainmark.case import SYNTHETIC, Task
+from trainmark.schema.case import SYNTHETIC, Task
 
 Split = Literal["train", "test"]
 SPLITS: tuple[Split, ...] = ("train", "test")

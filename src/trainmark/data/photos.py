@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from trainmark.case import PADDING
 from trainmark.data.dataset import Dataset
 from trainmark.data.decoding import Encoded, ImageSet, decode, open_image
 from trainmark.data.feeds import Array, Loader, Resize, as_fault
 from trainmark.data.jpeg import top_rows
 from trainmark.data.order import AUGMENTATION_STREAM, Order
 from trainmark.errors import InputError
+from trainmark.schema.case import PADDING
 
 Box = tuple[int, int, int, int]
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trainmark.case import PADDING, Case
 from trainmark.data import arrays, photos
 from trainmark.data.dataset import Dataset, Split
 from trainmark.data.feeds import Array, Batch, Feed, Resident, Stream
@@ -15,6 +14,7 @@ from trainmark.data.image_sets import open_images
 from trainmark.data.order import Order
 from trainmark.data.synthetic import batch_lengths, synthetic_batches
 from trainmark.data.text import Text
+from trainmark.schema.case import PADDING, Case
 
 # More would fill memory with prefetched batches, and not feed one device any faster.
 _MOST_WORKERS = 32

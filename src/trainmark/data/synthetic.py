@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from trainmark.case import PADDING
 from trainmark.data.dataset import Dataset
 from trainmark.data.feeds import Array, Batch
 from trainmark.data.order import SYNTHETIC_STREAM, bucket_edges
+from trainmark.schema.case import PADDING
 
 
 def batch_lengths(dataset: Dataset) -> list[int]:

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from trainmark.case import PADDING
 from trainmark.data.dataset import Dataset, Part, Split
 from trainmark.data.feeds import Array, Batch
 from trainmark.data.order import bucket_edges
 from trainmark.data.text_files import END, Corpus, Row, find_corpus
 from trainmark.errors import InputError
+from trainmark.schema.case import PADDING
 
 UNKNOWN = "<unk>"
 _HELD_OUT_SHARE = 0.05

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from trainmark.case import Task
 from trainmark.data.dataset import Split
 from trainmark.data.files import TEST_NAMES, child_named, text_lines, text_pieces, visible_entries
 from trainmark.errors import InputError
+from trainmark.schema.case import Task
 
 END = "<eos>"
 _SENTIMENTS = ("pos", "neg")

@@ -13,12 +13,12 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from trainmark import wire
 from trainmark.errors import unhandled
 from trainmark.launch import messages
 from trainmark.launch.messages import LEASE_SECONDS, Answer, Order
 from trainmark.launch.process import WorkerProcess
 from trainmark.launch.survey import take_survey
+from trainmark.schema import wire
 
 _CANNOT_EXECUTE = 126
 _CAP_CHECK_SECONDS = 0.05

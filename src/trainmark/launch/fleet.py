@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Literal
 
-from trainmark.case import Strategy
 from trainmark.errors import CaseError, InputError
 from trainmark.launch.hostfile import HostEntry
 from trainmark.launch.launchers import Launch
@@ -15,6 +14,7 @@ from trainmark.launch.links import Link, LocalLink
 from trainmark.launch.ssh import SshLink
 from trainmark.launch.threads import impatient_pool
 from trainmark.launch.waiting import announced
+from trainmark.schema.case import Strategy
 
 # sshd drops connections beyond ten that have not yet logged in, which a shared jump host meets.
 _CONNECTIONS_AT_ONCE = 8

@@ -11,7 +11,6 @@ import subprocess
 import time
 from collections.abc import Callable, Collection, Iterator
 
-from trainmark import wire
 from trainmark.errors import CaseError, InputError
 from trainmark.launch import handshake, messages
 from trainmark.launch.addresses import is_loopback
@@ -20,6 +19,7 @@ from trainmark.launch.launchers import Endpoint, Launch
 from trainmark.launch.links import Link, LocalLink, StandingLink
 from trainmark.launch.rendezvous import locate_leader
 from trainmark.launch.waiting import announced, numbered, say
+from trainmark.schema import wire
 from trainmark.version import VERSION
 
 _STDOUT = 1

@@ -14,7 +14,7 @@ from trainmark.errors import CaseError
 from trainmark.launch import blame, messages
 from trainmark.launch.host import Host
 from trainmark.launch.messages import Event, Program
-from trainmark.wire import Payload
+from trainmark.schema.wire import Payload
 
 _ALONE = "the worker"
 _TICK_SECONDS = 1.0

@@ -9,10 +9,10 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import IO
 
-from trainmark import wire
 from trainmark.launch import messages
 from trainmark.launch.messages import BOOT_SCRIPT, LEASE_SECONDS, Answer, Event, Order, Program
 from trainmark.launch.survey import Survey
+from trainmark.schema import wire
 
 # Stands in for an exit code when the agent is gone and cannot give one.
 AGENT_LOST = 1000

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from trainmark.case import Strategy
 from trainmark.errors import InputError
 from trainmark.launch.ancestors import lineage
 from trainmark.launch.slurm_step import runs_alone
+from trainmark.schema.case import Strategy
 
 Variables = Mapping[str, str]
 Endpoint = tuple[str, int]

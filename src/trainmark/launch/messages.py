@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from trainmark.launch.survey import Survey
-from trainmark.wire import Payload
+from trainmark.schema.wire import Payload
 
 BOOT_SCRIPT = Path(__file__).parent.parent / "boot.py"
 # Names a folder that a worker may make, and that its agent removes.

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from trainmark.case import Task
 from trainmark.models.layers import Layer, Shape
+from trainmark.schema.case import Task
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,13 +12,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from trainmark.case import Task
 from trainmark.errors import InputError, unknown_name
 from trainmark.models import layers
 from trainmark.models.layers import Layer, Shape
 from trainmark.models.model import Recipe
 from trainmark.models.optimizers import OPTIMIZERS
 from trainmark.models.shapes import ShapeError, output_shape
+from trainmark.schema.case import Task
 
 # What the function is given, if it has a parameter of that name.
 OFFERED = ("batch_size", "input_shape", "classes", "image_size", "seq_len", "data", "rank", "ranks")

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trainmark.case import PADDING
 from trainmark.data.feeds import Batch
 from trainmark.models.layers import BatchNorm, Layer, walk
 from trainmark.models.optimizers import SGD, Optimizer
 from trainmark.models.weights import Array, Weights, trainable_names
 from trainmark.reference.autodiff import Value, gradients
 from trainmark.reference.network import ForwardPass, cross_entropy
+from trainmark.schema.case import PADDING
 
 
 class ReferenceTrainer:

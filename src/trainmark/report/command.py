@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from trainmark.analysis.results import Result
 from trainmark.backends.catalog import FRAMEWORKS
-from trainmark.case import SYNTHETIC, Case
+from trainmark.schema.case import SYNTHETIC, Case
 
 _ALWAYS = ("framework", "device", "threads")
 _UNLESS = {

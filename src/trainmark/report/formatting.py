@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from trainmark.analysis.statistics import Estimate
 from trainmark.backends.catalog import FRAMEWORKS
-from trainmark.case import SYNTHETIC, Case
+from trainmark.schema.case import SYNTHETIC, Case
 
 MISSING = "-"
 

@@ -6,12 +6,12 @@ from rich.console import Console
 from rich.text import Text
 
 from trainmark.analysis.results import Result
-from trainmark.case import SYNTHETIC
-from trainmark.record import Workload
 from trainmark.report import formatting
 from trainmark.report.console import print_grid, print_lines, styled
 from trainmark.report.formatting import MISSING
 from trainmark.report.text import printable
+from trainmark.schema.case import SYNTHETIC
+from trainmark.schema.record import Workload
 
 _MOST_LISTED = 4
 _STATUS_STYLES = {"unsupported": "yellow", "interrupted": "yellow", "planned": "cyan"}

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from trainmark.backends.catalog import FRAMEWORKS
-from trainmark.case import Case, Device, Strategy
 from trainmark.errors import CaseError, InputError
 from trainmark.launch.fleet import Fleet
 from trainmark.models.optimizers import OPTIMIZERS
@@ -15,6 +14,7 @@ from trainmark.runner.hosts import device_counts, node_counts
 from trainmark.runner.layout import threads_per_replica
 from trainmark.runner.options import Options
 from trainmark.runner.session import probe
+from trainmark.schema.case import Case, Device, Strategy
 from trainmark.worker.protocol import Card
 
 # How long --target-accuracy trains for at most, unless --epochs says.

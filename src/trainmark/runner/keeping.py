@@ -4,10 +4,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from trainmark.errors import CaseError
-from trainmark.record import Peak, Record
 from trainmark.runner.progress import Observer
 from trainmark.runner.repeat import Repeat
 from trainmark.runner.series import Series, now
+from trainmark.schema.record import Peak, Record
 from trainmark.store import Store
 
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from trainmark.backends.catalog import FRAMEWORKS
-from trainmark.case import Case
 from trainmark.errors import InputError
 from trainmark.launch.addresses import LOOPBACK, choose_addresses
 from trainmark.launch.fleet import Fleet, Node
 from trainmark.launch.links import Link
+from trainmark.schema.case import Case
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from trainmark.backends.catalog import ALIASES, FRAMEWORKS
-from trainmark.case import SYNTHETIC, Compile, ImageLayout, Mode, Precision, Strategy
 from trainmark.errors import InputError, unknown_name
 from trainmark.launch.hostfile import MOST_SLOTS, HostEntry, parse_host
 from trainmark.models.catalog import MODELS
 from trainmark.models.optimizers import OPTIMIZERS
 from trainmark.models.own import is_own
 from trainmark.push import check_url
+from trainmark.schema.case import SYNTHETIC, Compile, ImageLayout, Mode, Precision, Strategy
 from trainmark.store import DEFAULT_FOLDER
 from trainmark.values import (
     Parser,

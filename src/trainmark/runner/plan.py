@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from trainmark.backends.catalog import FRAMEWORKS, is_installed, refusal
-from trainmark.case import SYNTHETIC, Case
 from trainmark.data.check import check_dataset
 from trainmark.data.dataset import Dataset
 from trainmark.errors import InputError
@@ -16,12 +15,13 @@ from trainmark.launch.fleet import Fleet, local_fleet
 from trainmark.launch.links import LocalLink
 from trainmark.models.model import Recipe
 from trainmark.models.own import is_own, read_source
-from trainmark.record import Goal, Record, Workload
 from trainmark.runner.cases import Target, find_target, sweep_cases
 from trainmark.runner.layout import Layout, lay_out
 from trainmark.runner.options import Options, Tests
 from trainmark.runner.subjects import check_sizes_apply, find_card, fit_dataset
 from trainmark.runner.suite import Outside, Suite, single_sweep
+from trainmark.schema.case import SYNTHETIC, Case
+from trainmark.schema.record import Goal, Record, Workload
 from trainmark.worker.protocol import Card
 from trainmark.worker.setup import describe_workload, make_tree
 

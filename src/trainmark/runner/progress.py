@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from trainmark.analysis.results import Result
-from trainmark.case import Case
-from trainmark.record import Record
 from trainmark.runner.plan import Planned
+from trainmark.schema.case import Case
+from trainmark.schema.record import Record
 from trainmark.worker.protocol import Trained
 
 

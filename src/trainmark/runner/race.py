@@ -10,9 +10,7 @@ from dataclasses import dataclass, replace
 from trainmark.analysis.differences import describe_side, differences
 from trainmark.analysis.statistics import rate
 from trainmark.analysis.verdicts import Comparison, look, observations_needed, verdict
-from trainmark.case import SYNTHETIC
 from trainmark.errors import CaseError, InputError
-from trainmark.record import Window
 from trainmark.runner.hosts import open_fleet
 from trainmark.runner.keeping import Keeper
 from trainmark.runner.plan import Planned, plan_suite
@@ -22,6 +20,8 @@ from trainmark.runner.repeat import Repeat
 from trainmark.runner.series import Series, new_id
 from trainmark.runner.suite import Suite
 from trainmark.runner.turns import alternate
+from trainmark.schema.case import SYNTHETIC
+from trainmark.schema.record import Window
 
 _TURN_SECONDS, _PAIR_SECONDS, _FEWEST_ROUNDS = 0.05, 3.0, 2
 _FEWEST_PAIRS = 2

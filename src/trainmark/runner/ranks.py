@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from trainmark.case import Case
 from trainmark.errors import CaseError
-from trainmark.record import Memory, Rank
 from trainmark.runner.layout import Layout
+from trainmark.schema.case import Case
+from trainmark.schema.record import Memory, Rank
 from trainmark.sensors.cpus import core_list
 from trainmark.worker.protocol import Finished, Trained
 

@@ -3,12 +3,12 @@
 import contextlib
 from collections import defaultdict
 
-from trainmark.case import Case
 from trainmark.errors import CaseError
-from trainmark.record import Environment, Record
 from trainmark.runner.plan import Planned
 from trainmark.runner.series import Series
 from trainmark.runner.startup import start_case
+from trainmark.schema.case import Case
+from trainmark.schema.record import Environment, Record
 
 
 def adopt_stored(sweep: list[Series], stored: list[Record], timeout: float | None) -> None:

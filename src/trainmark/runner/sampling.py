@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from trainmark import wire
 from trainmark.errors import CaseError
 from trainmark.launch.group import Placement, WorkerGroup
 from trainmark.launch.messages import Program
-from trainmark.readings import HostReading
 from trainmark.runner.layout import Layout
 from trainmark.runner.session import Session
+from trainmark.schema import wire
+from trainmark.schema.readings import HostReading
 from trainmark.sensors.host_watch import Summarise, Watch
 from trainmark.sensors.sampler import Answer, Order
 from trainmark.worker.protocol import Trained

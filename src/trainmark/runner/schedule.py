@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from trainmark.record import Window
+from trainmark.schema.record import Window
 
 _WARMUP_WINDOW_SECONDS = 0.2
 _WARMUP_BUDGET_SECONDS = 30.0

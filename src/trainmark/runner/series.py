@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 
 from trainmark.analysis.statistics import rate, repeats_needed
 from trainmark.backends.catalog import spends_memory_on_speed
-from trainmark.record import Record
 from trainmark.runner.options import MOST_REPEATS
 from trainmark.runner.plan import Planned
+from trainmark.schema.record import Record
 
 
 def new_id() -> str:

@@ -8,13 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from trainmark import wire
 from trainmark.backends.catalog import default_variables
 from trainmark.errors import CaseError
 from trainmark.launch.group import Placement, WorkerGroup
 from trainmark.launch.links import Link, LocalLink
 from trainmark.launch.messages import Program
-from trainmark.record import Environment, Window
+from trainmark.schema import wire
+from trainmark.schema.record import Environment, Window
 from trainmark.worker import protocol
 
 R = TypeVar("R")

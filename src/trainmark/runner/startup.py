@@ -8,16 +8,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from trainmark.backends.catalog import allocator_variables, default_variables, required_variables
-from trainmark.backends.seat import Seat
 from trainmark.errors import CaseError
 from trainmark.launch.addresses import is_loopback, share_files
 from trainmark.launch.group import Placement, WorkerGroup
 from trainmark.launch.launchers import LAUNCHER_VARIABLE
 from trainmark.launch.messages import Program
-from trainmark.record import Environment
 from trainmark.runner.layout import Spot
 from trainmark.runner.plan import Planned
 from trainmark.runner.session import Session
+from trainmark.schema.rank_context import Seat
+from trainmark.schema.record import Environment
 from trainmark.sensors.machine import portable_variables
 from trainmark.worker import protocol
 

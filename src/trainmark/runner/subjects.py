@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from trainmark.backends.catalog import FRAMEWORKS, default_variables
-from trainmark.case import SYNTHETIC, Task
 from trainmark.data.dataset import Dataset, synthetic_dataset
 from trainmark.errors import CaseError, InputError
 from trainmark.launch.links import Link
@@ -15,6 +14,7 @@ from trainmark.models.model import Recipe
 from trainmark.models.own import is_own, read_source
 from trainmark.runner.options import Options
 from trainmark.runner.session import open_session
+from trainmark.schema.case import SYNTHETIC, Task
 from trainmark.worker.protocol import Card, Describe
 
 _TASK_NEEDS: dict[Task, str] = {

@@ -4,12 +4,12 @@ import os
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
-from trainmark.case import Case
 from trainmark.launch.launchers import Launch, find_launch
 from trainmark.models.model import Recipe
-from trainmark.record import Record
 from trainmark.runner.options import Options
 from trainmark.runner.schedule import TIMED_SECONDS
+from trainmark.schema.case import Case
+from trainmark.schema.record import Record
 
 
 @dataclass(frozen=True)

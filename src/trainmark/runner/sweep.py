@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 from trainmark.analysis.results import Result, assemble, in_one_run, planned_result
 from trainmark.backends.catalog import THREAD_VARIABLES
-from trainmark.case import Case
 from trainmark.errors import CaseError
 from trainmark.launch.fleet import Fleet
 from trainmark.push import PushError, push_records
@@ -20,6 +19,7 @@ from trainmark.runner.progress import Observer
 from trainmark.runner.resume import adopt_stored
 from trainmark.runner.series import Series, new_id
 from trainmark.runner.suite import Suite
+from trainmark.schema.case import Case
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from trainmark.analysis.statistics import rate
-from trainmark.case import Case
 from trainmark.errors import CaseError, Status
-from trainmark.record import Record
 from trainmark.runner.plan import Planned
 from trainmark.runner.progress import Observer, Progress
 from trainmark.runner.repeat import Repeat
 from trainmark.runner.series import Series
+from trainmark.schema.case import Case
+from trainmark.schema.record import Record
 
 _TIMED_SECONDS = 1.5
 

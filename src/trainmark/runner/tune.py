@@ -9,10 +9,8 @@ from typing import Any
 
 from trainmark.analysis.verdicts import Comparison
 from trainmark.backends.catalog import FRAMEWORKS, allocator_variables
-from trainmark.case import Case
 from trainmark.errors import InputError, Status
 from trainmark.launch.fleet import Fleet
-from trainmark.record import Record
 from trainmark.runner.capacity import Capacity, find_capacity
 from trainmark.runner.hosts import open_fleet
 from trainmark.runner.options import Options
@@ -21,6 +19,8 @@ from trainmark.runner.progress import Observer
 from trainmark.runner.race import Rules, race_suites
 from trainmark.runner.suite import single_sweep
 from trainmark.runner.trials import Trial, try_fit, try_speed
+from trainmark.schema.case import Case
+from trainmark.schema.record import Record
 from trainmark.sensors.machine import available_memory
 
 # The options that are searched, in order. Compiling is slow, so it is tried only once.

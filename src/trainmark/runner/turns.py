@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from trainmark.record import Window
+from trainmark.schema.record import Window
 
 
 class Contestant(Protocol):

@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from trainmark.readings import EnergyMethod, GpuReading
+from trainmark.schema.readings import EnergyMethod, GpuReading
 from trainmark.sensors.amd import AmdMeter, load_amdsmi
 from trainmark.sensors.meter import GpuIdentity, GpuMeter, SensorError
 from trainmark.sensors.nvidia import NvidiaMeter, load_nvml

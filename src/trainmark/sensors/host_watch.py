@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from trainmark.readings import GpuReading, HostReading
+from trainmark.schema.readings import GpuReading, HostReading
 from trainmark.sensors import load
 from trainmark.sensors.gpu_watch import GpuWatch, measured, open_meter
 from trainmark.sensors.meter import POWER_CAP, POWER_OR_HEAT, GpuIdentity, SensorError

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from trainmark.record import Environment
+from trainmark.schema.record import Environment
 from trainmark.sensors.cgroups import memory_limits
 from trainmark.sensors.cpus import usable_cpus
 from trainmark.sensors.driver import driver_version, has_tf32

@@ -3,8 +3,8 @@
 import select
 import socket
 
-from trainmark import wire
-from trainmark.readings import HostReading
+from trainmark.schema import wire
+from trainmark.schema.readings import HostReading
 from trainmark.sensors.host_watch import PERIOD_SECONDS, HostWatch, Summarise, Watch, Watching
 
 Order = Watch | Summarise

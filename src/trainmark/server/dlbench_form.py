@@ -5,8 +5,8 @@ import json
 import urllib.parse
 from datetime import UTC, datetime
 
-from trainmark.case import Case
-from trainmark.record import Record, Window
+from trainmark.schema.case import Case
+from trainmark.schema.record import Record, Window
 
 _NEEDED = ("tool_name", "network", "batch_size", "average_time", "create_time")
 

@@ -17,8 +17,8 @@ from fastapi.responses import HTMLResponse, Response
 
 from trainmark.analysis.results import Result, assemble
 from trainmark.push import LOOPBACK_NAMES, RECORDS_ROUTE
-from trainmark.record import Record
 from trainmark.report.html.page import report_page
+from trainmark.schema.record import Record
 from trainmark.server.dlbench_form import record_of_form
 from trainmark.store import Store, parse_record
 

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from trainmark.backends.catalog import ALIASES, FRAMEWORKS
-from trainmark.case import SYNTHETIC, Case
 from trainmark.data.files import child_named, settings_lines
 from trainmark.errors import InputError, unknown_name
 from trainmark.launch.hostfile import HostEntry, parse_hostfile
 from trainmark.models.catalog import MODELS
 from trainmark.runner.options import Options, check_together, overridden, parse_values
 from trainmark.runner.suite import Entry, Outside, Suite
+from trainmark.schema.case import SYNTHETIC, Case
 from trainmark.suites.dlbench_config import Config, Row
 from trainmark.suites.dlbench_plugin import find_plugin, run_plugin
 

@@ -14,7 +14,7 @@ from datetime import datetime
 from pathlib import Path
 
 from trainmark.errors import CaseError
-from trainmark.record import Record, Window
+from trainmark.schema.record import Record, Window
 from trainmark.suites.dlbench_config import Config, Row
 
 LOG_FOLDER = Path("logs")

@@ -9,7 +9,6 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-from trainmark.case import SYNTHETIC, Case
 from trainmark.data.files import settings_lines
 from trainmark.errors import InputError, unknown_name
 from trainmark.models.own import is_file_model
@@ -22,6 +21,7 @@ from trainmark.runner.options import (
 )
 from trainmark.runner.plan import check_size, count_cases
 from trainmark.runner.suite import Entry, Suite
+from trainmark.schema.case import SYNTHETIC, Case
 from trainmark.values import list_items
 
 _SECTIONS = {"defaults": "defaults", "matrix": "matrix", "cases": "cases", "exclude": "exclude"}

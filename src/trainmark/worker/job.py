@@ -8,12 +8,12 @@ from dataclasses import replace
 import numpy as np
 
 from trainmark.backends.base import Observed, Runtime, Trainer
-from trainmark.backends.seat import Seat
 from trainmark.backends.setup import Setup
 from trainmark.data.feeds import PREFETCH, Feed, Loader, Resident
 from trainmark.errors import CaseError
 from trainmark.models.weights import Weights
-from trainmark.record import Memory, Setting, Workload
+from trainmark.schema.rank_context import Seat
+from trainmark.schema.record import Memory, Setting, Workload
 from trainmark.sensors.machine import children_private_bytes, peak_resident_bytes
 from trainmark.worker import readback
 from trainmark.worker.protocol import Build, Built, Finished, Inspected, Trained

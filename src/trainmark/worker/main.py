@@ -12,13 +12,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
-from trainmark import wire
 from trainmark.backends.base import Runtime
 from trainmark.backends.catalog import keep_compiled_code, load_runtime
-from trainmark.backends.seat import Seat
 from trainmark.errors import unhandled
 from trainmark.models.own import is_own, located
-from trainmark.record import Environment
+from trainmark.schema import wire
+from trainmark.schema.rank_context import Seat
+from trainmark.schema.record import Environment
 from trainmark.sensors.cpus import move_to_first_core
 from trainmark.sensors.driver import identify
 from trainmark.sensors.machine import describe_environment

@@ -5,13 +5,13 @@ from typing import Any
 
 from trainmark.backends.base import Observed, Runtime
 from trainmark.backends.catalog import FRAMEWORKS, framework_of
-from trainmark.backends.seat import Seat
-from trainmark.case import Case
 from trainmark.data.feeds import Feed, Resident, Stream, count_samples
 from trainmark.errors import CaseError, InputError
 from trainmark.models.own import DEFAULT_BATCH_SIZE, OFFERED, Native, OwnFunction
 from trainmark.models.weights import Weights
-from trainmark.record import Workload
+from trainmark.schema.case import Case
+from trainmark.schema.rank_context import Seat
+from trainmark.schema.record import Workload
 from trainmark.worker.input_only import InputOnlyTrainer
 from trainmark.worker.job import Job, checksums
 from trainmark.worker.protocol import Build, Card, Describe, Inspected

@@ -6,8 +6,8 @@ import socket
 from collections.abc import Sequence
 from pathlib import Path
 
-from trainmark.backends.seat import Seat
 from trainmark.errors import CaseError
+from trainmark.schema.rank_context import Seat
 
 _NO_PROXY = ("no_proxy", "NO_PROXY", "no_grpc_proxy")
 _held: set[int] = set()

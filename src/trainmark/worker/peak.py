@@ -10,7 +10,7 @@ import numpy as np
 from trainmark.backends.base import Runtime
 from trainmark.backends.setup import Setup
 from trainmark.models.weights import Array
-from trainmark.record import Peak
+from trainmark.schema.record import Peak
 from trainmark.worker.timing import Clock
 
 # From a matrix to a function that multiplies it by itself, or its transpose, so many times.

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from trainmark.backends.seat import Seat
-from trainmark.case import Case, Device
 from trainmark.data.dataset import Dataset
 from trainmark.errors import Status
 from trainmark.models.model import Recipe
-from trainmark.record import Environment, Evaluation, Memory, Peak, Setting, Window, Workload
+from trainmark.schema.case import Case, Device
+from trainmark.schema.rank_context import Seat
+from trainmark.schema.record import Environment, Evaluation, Memory, Peak, Setting, Window, Workload
 from trainmark.sensors.meter import GpuIdentity
 
 

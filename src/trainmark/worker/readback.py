@@ -8,7 +8,7 @@ from trainmark.backends.base import Observed, Runtime
 from trainmark.backends.setup import Setup
 from trainmark.errors import CaseError
 from trainmark.models.weights import Array
-from trainmark.record import Setting
+from trainmark.schema.record import Setting
 
 # Exact in float32; TF32, bf16 and fp16 all round it to 1.
 _PROBE = 1 + 2**-12

@@ -4,9 +4,7 @@ from typing import Any
 
 from trainmark.backends.base import Runtime
 from trainmark.backends.catalog import FRAMEWORKS
-from trainmark.backends.seat import Seat
 from trainmark.backends.setup import Setup, Tree
-from trainmark.case import SYNTHETIC, Case
 from trainmark.data.dataset import Dataset
 from trainmark.errors import InputError
 from trainmark.models.catalog import MODELS
@@ -15,7 +13,9 @@ from trainmark.models.optimizers import OPTIMIZERS, optimizer_named
 from trainmark.models.own import Described, OwnFunction, is_own
 from trainmark.models.shapes import ShapeError, output_shape, training_flops
 from trainmark.models.weights import parameter_count
-from trainmark.record import Workload
+from trainmark.schema.case import SYNTHETIC, Case
+from trainmark.schema.rank_context import Seat
+from trainmark.schema.record import Workload
 
 
 def make_setup(runtime: Runtime, case: Case, recipe: Recipe, seat: Seat | None) -> Setup:

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from trainmark.backends.base import Trainer
 from trainmark.errors import CaseError
-from trainmark.record import Window
+from trainmark.schema.record import Window
 from trainmark.worker.protocol import Trained
 
 Clock = Callable[[], float]

@@ -9,14 +9,14 @@ from contextlib import closing
 from dataclasses import replace
 
 from trainmark.backends.base import Observed, Runtime, TreeTrainer
-from trainmark.backends.seat import Seat
-from trainmark.case import PADDING
 from trainmark.data.feeds import Batch, Feed, Resident, Stream
 from trainmark.data.supply import open_supplies
 from trainmark.errors import CaseError
 from trainmark.models.shapes import training_flops
 from trainmark.models.weights import Weights, initial_weights, trainable_names
-from trainmark.record import Evaluation, Workload
+from trainmark.schema.case import PADDING
+from trainmark.schema.rank_context import Seat
+from trainmark.schema.record import Evaluation, Workload
 from trainmark.worker import readback
 from trainmark.worker.input_only import InputOnlyTrainer
 from trainmark.worker.job import Job, checksums

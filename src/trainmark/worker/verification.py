@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from trainmark.backends.base import Runtime, Trainer
-from trainmark.backends.seat import Seat
 from trainmark.backends.setup import Setup
 from trainmark.data.feeds import Feed, Resident, Stream
 from trainmark.data.synthetic import synthetic_batches
@@ -17,6 +16,7 @@ from trainmark.models.layers import BatchNorm, Dropout, Identity, Layer, LayerNo
 from trainmark.models.optimizers import SGD, Optimizer
 from trainmark.models.weights import Weights, initial_weights, parameter_count, trainable_names
 from trainmark.reference.training import ReferenceTrainer
+from trainmark.schema.rank_context import Seat
 from trainmark.worker import readback
 from trainmark.worker.protocol import Check, Verified, Verify
 from trainmark.worker.setup import make_setup, make_tree

@@ -1,6 +1,6 @@
 from trainmark.backends.framework import Framework
 from trainmark.backends.jax.advice import script_lines
-from trainmark.case import Case
+from trainmark.schema.case import Case
 
 
 def _required_variables(case: Case) -> dict[str, str]:

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from trainmark.backends.setup import Setup
-from trainmark.case import PADDING
+from trainmark.schema.case import PADDING
 
 
 def summed_loss(logits: Any, labels: Any, setup: Setup) -> Any:

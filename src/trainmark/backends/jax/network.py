@@ -10,10 +10,10 @@ from trainmark.backends.jax.attention import AttentionKernels
 from trainmark.backends.jax.program import layer_scope
 from trainmark.backends.layer_types import kind_of
 from trainmark.backends.setup import Setup
-from trainmark.case import PADDING
 from trainmark.errors import unhandled
 from trainmark.models import layers
 from trainmark.models.layers import ROOT, Layer
+from trainmark.schema.case import PADDING
 
 Named = dict[str, Any]
 

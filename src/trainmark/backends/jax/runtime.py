@@ -20,12 +20,12 @@ from trainmark.backends.jax.native import JaxNativeTrainer
 from trainmark.backends.jax.network import convolve
 from trainmark.backends.jax.team import Team
 from trainmark.backends.jax.trainer import JaxTrainer, JaxTreeTrainer
-from trainmark.backends.seat import Seat
 from trainmark.backends.setup import Setup, Tree
-from trainmark.case import Device
 from trainmark.errors import CaseError
 from trainmark.models.own import Native
 from trainmark.models.weights import Array
+from trainmark.schema.case import Device
+from trainmark.schema.rank_context import Seat
 
 
 class JaxRuntime(Runtime):

@@ -10,8 +10,8 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from trainmark.backends.jax.devices import collective_transport
-from trainmark.backends.seat import Seat
-from trainmark.case import Device
+from trainmark.schema.case import Device
+from trainmark.schema.rank_context import Seat
 
 REPLICAS = "replicas"
 _WHOLE, _ROWS = PartitionSpec(), PartitionSpec(REPLICAS)

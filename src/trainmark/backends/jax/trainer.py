@@ -24,10 +24,10 @@ from trainmark.backends.jax.program import TF32, Product
 from trainmark.backends.jax.team import REPLICAS, Team
 from trainmark.backends.layer_types import LayerTypes
 from trainmark.backends.setup import Tree
-from trainmark.case import PADDING
 from trainmark.models import layers
 from trainmark.models.weights import Weights, trainable_names
-from trainmark.record import Setting
+from trainmark.schema.case import PADDING
+from trainmark.schema.record import Setting
 
 _Result = TypeVar("_Result")
 _PRODUCT_TYPE = re.compile(r"= (\w+)\[[^=]*? (?:dot|convolution)\(")

@@ -2,7 +2,7 @@ from pathlib import Path
 
 from trainmark.backends.framework import Framework
 from trainmark.backends.paddle.advice import script_lines
-from trainmark.case import Case, ImageLayout
+from trainmark.schema.case import Case, ImageLayout
 
 
 def _refusal(case: Case) -> str | None:

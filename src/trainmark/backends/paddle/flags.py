@@ -7,7 +7,7 @@ import paddle
 from paddle.base import core
 
 from trainmark.backends.setup import Setup
-from trainmark.record import Setting
+from trainmark.schema.record import Setting
 
 _WORKSPACE = "FLAGS_conv_workspace_size_limit"
 # In MB: Paddle's default, and what its own recipes for ImageNet give a large card.

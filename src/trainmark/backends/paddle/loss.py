@@ -4,7 +4,7 @@ from typing import Any
 
 import paddle
 
-from trainmark.case import PADDING
+from trainmark.schema.case import PADDING
 
 _LOSS_CAP = 64
 # 128 MB in float32, which still fills a card.

@@ -7,8 +7,8 @@ from paddle import Tensor, nn
 from paddle.nn import functional
 
 from trainmark.backends.paddle.attention import EXCLUDED
-from trainmark.case import PADDING
 from trainmark.models import layers
+from trainmark.schema.case import PADDING
 
 
 class Container(nn.Layer):

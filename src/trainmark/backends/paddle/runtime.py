@@ -18,11 +18,11 @@ from trainmark.backends.paddle.out_of_memory import OutOfMemory
 from trainmark.backends.paddle.servers import Server
 from trainmark.backends.paddle.team import Team
 from trainmark.backends.paddle.trainer import PaddleTreeTrainer
-from trainmark.backends.seat import Seat
 from trainmark.backends.setup import Setup, Tree
-from trainmark.case import Device
 from trainmark.models.own import Native
 from trainmark.models.weights import Array
+from trainmark.schema.case import Device
+from trainmark.schema.rank_context import Seat
 
 
 class PaddleRuntime(Runtime):

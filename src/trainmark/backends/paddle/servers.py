@@ -12,12 +12,12 @@ import numpy as np
 import paddle
 from paddle import distributed
 
-from trainmark import wire
 from trainmark.backends.paddle.optimizers import make_optimizer
 from trainmark.backends.paddle.team import Team
 from trainmark.backends.setup import Setup
 from trainmark.backends.shard import Shard, shard_sizes
 from trainmark.models.optimizers import Optimizer
+from trainmark.schema import wire
 
 # Each request starts with a header of this many bytes, as `recv` must know the size beforehand.
 _HEADER_BYTES = 512

@@ -10,8 +10,8 @@ from paddle import distributed
 from paddle.base import core
 from paddle.distributed.collective import _set_default_store
 
-from trainmark.backends.seat import Seat
-from trainmark.case import Device
+from trainmark.schema.case import Device
+from trainmark.schema.rank_context import Seat
 
 
 class Team:

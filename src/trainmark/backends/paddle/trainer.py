@@ -20,8 +20,8 @@ from trainmark.backends.paddle.optimizers import make_optimizer
 from trainmark.backends.paddle.servers import ServedOptimizer
 from trainmark.backends.paddle.team import Replicated, Team, WithLoss
 from trainmark.backends.setup import INITIAL_LOSS_SCALE, LOSS_SCALE_GROWTH_STEPS, Tree
-from trainmark.case import PADDING
 from trainmark.models.weights import Weights
+from trainmark.schema.case import PADDING
 
 
 class PaddleTrainer(Trainer):

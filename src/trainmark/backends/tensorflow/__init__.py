@@ -1,6 +1,6 @@
 from trainmark.backends.framework import Framework
 from trainmark.backends.tensorflow.advice import script_lines
-from trainmark.case import Case, Task
+from trainmark.schema.case import Case, Task
 
 
 def _refusal(case: Case) -> str | None:

@@ -8,8 +8,8 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.ops import script_ops
 
-from trainmark.backends.seat import Seat
-from trainmark.case import Device
+from trainmark.schema.case import Device
+from trainmark.schema.rank_context import Seat
 
 
 class Cluster:

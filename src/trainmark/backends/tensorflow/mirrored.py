@@ -8,11 +8,11 @@ import tensorflow as tf
 from tensorflow.python.framework import kernels
 
 from trainmark.backends.feeder import Batches, Waiting
-from trainmark.backends.seat import Seat
 from trainmark.backends.setup import Setup
 from trainmark.backends.tensorflow.feeder import Pipeline, TensorFlowFeeder
-from trainmark.case import Device
 from trainmark.data.feeds import Feed, Resident, count_samples
+from trainmark.schema.case import Device
+from trainmark.schema.rank_context import Seat
 
 _ALL_REDUCE = "CollectiveReduceV2"
 

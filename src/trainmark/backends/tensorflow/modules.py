@@ -6,8 +6,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from trainmark.case import PADDING
 from trainmark.models import layers
+from trainmark.schema.case import PADDING
 
 # Far below any score, and still finite in float16.
 _EXCLUDED = -1e4

@@ -11,10 +11,10 @@ from trainmark.backends.layer_types import narrowest
 from trainmark.backends.tensorflow.feeder import TensorFlowFeeder
 from trainmark.backends.tensorflow.optimizers import make_optimizer
 from trainmark.backends.tensorflow.trainer import TensorFlowTrainer
-from trainmark.case import Device
 from trainmark.errors import CaseError
 from trainmark.models.own import Native
 from trainmark.models.weights import Weights
+from trainmark.schema.case import Device
 
 _REWRITES = {
     "gpu": ["auto_mixed_precision"],

@@ -11,7 +11,6 @@ import tensorflow as tf
 
 from trainmark.backends.base import Runtime, Trainer, TreeTrainer
 from trainmark.backends.feeder import Feeder, Waiting
-from trainmark.backends.seat import Seat
 from trainmark.backends.setup import Setup, Tree
 from trainmark.backends.tensorflow.cluster import Cluster
 from trainmark.backends.tensorflow.feeder import TensorFlowFeeder
@@ -20,9 +19,10 @@ from trainmark.backends.tensorflow.native import TensorFlowNativeTrainer
 from trainmark.backends.tensorflow.out_of_memory import is_out_of_memory
 from trainmark.backends.tensorflow.served import ServedTrainer
 from trainmark.backends.tensorflow.trainer import TensorFlowTreeTrainer
-from trainmark.case import Device
 from trainmark.models.own import Native
 from trainmark.models.weights import Array
+from trainmark.schema.case import Device
+from trainmark.schema.rank_context import Seat
 
 
 class TensorFlowRuntime(Runtime):

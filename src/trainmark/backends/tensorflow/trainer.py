@@ -25,10 +25,10 @@ from trainmark.backends.tensorflow.optimizers import (
     make_optimizer,
     stop_all_reducing,
 )
-from trainmark.case import PADDING
 from trainmark.data.feeds import Feed
 from trainmark.models.weights import Weights
-from trainmark.record import Setting
+from trainmark.schema.case import PADDING
+from trainmark.schema.record import Setting
 
 
 class TensorFlowTrainer(Trainer):

@@ -2,7 +2,7 @@ from pathlib import Path
 
 from trainmark.backends.framework import Framework
 from trainmark.backends.torch.advice import script_lines
-from trainmark.case import Case, ImageLayout
+from trainmark.schema.case import Case, ImageLayout
 
 
 def _tuned_layout(case: Case) -> ImageLayout:

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from trainmark.case import Case
-from trainmark.record import Setting
+from trainmark.schema.case import Case
+from trainmark.schema.record import Setting
 
 
 def script_lines(case: Case, settings: Mapping[str, Setting]) -> list[str]:

@@ -12,7 +12,7 @@ from torch.utils._triton import has_triton
 
 from trainmark.backends.setup import Setup
 from trainmark.errors import CaseError
-from trainmark.record import Setting
+from trainmark.schema.record import Setting
 
 
 def takes_whole_step(setup: Setup) -> bool:

@@ -7,7 +7,7 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from trainmark.backends.setup import Setup
-from trainmark.case import PADDING
+from trainmark.schema.case import PADDING
 
 # 128 MiB in float32: enough work for a GPU to hide the launches.
 _CHUNK_LOGITS = 2**25

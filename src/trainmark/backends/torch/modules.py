@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from trainmark.case import PADDING
 from trainmark.models import layers
+from trainmark.schema.case import PADDING
 
 
 class Container(nn.Module):

@@ -9,17 +9,17 @@ import torch
 
 from trainmark.backends.base import Runtime, Trainer, TreeTrainer
 from trainmark.backends.feeder import Feeder, Waiting
-from trainmark.backends.seat import Seat
 from trainmark.backends.setup import Setup, Tree
 from trainmark.backends.torch import compiling, servers
 from trainmark.backends.torch.feeder import TorchFeeder
 from trainmark.backends.torch.native import TorchNativeTrainer
 from trainmark.backends.torch.team import Team
 from trainmark.backends.torch.trainer import TorchTreeTrainer
-from trainmark.case import Device
 from trainmark.errors import CaseError
 from trainmark.models.own import Native
 from trainmark.models.weights import Array
+from trainmark.schema.case import Device
+from trainmark.schema.rank_context import Seat
 
 # cuDNN and cuBLAS say these for want of workspace, and for other reasons too.
 _MAY_BE_MEMORY = re.compile(

@@ -6,8 +6,8 @@ import torch
 from torch import distributed
 from torch.distributed import rpc
 
-from trainmark.backends.seat import Seat
-from trainmark.case import Device
+from trainmark.schema.case import Device
+from trainmark.schema.rank_context import Seat
 
 _SPARE_RPC_THREADS = 4
 # The controller keeps the deadlines.

@@ -17,9 +17,9 @@ from trainmark.backends.torch.network import Network
 from trainmark.backends.torch.optimizers import make_optimizer
 from trainmark.backends.torch.servers import ServedOptimizer
 from trainmark.backends.torch.team import Replicated, Team, WithLoss
-from trainmark.case import PADDING
 from trainmark.models.weights import Weights
-from trainmark.record import Setting
+from trainmark.schema.case import PADDING
+from trainmark.schema.record import Setting
 
 
 class TorchTrainer(Trainer):

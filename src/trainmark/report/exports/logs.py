@@ -7,8 +7,8 @@ from typing import Any
 
 from trainmark.analysis.results import Result, measured_records
 from trainmark.analysis.statistics import rate
-from trainmark.record import Record
 from trainmark.report import dllogger
+from trainmark.schema.record import Record
 
 _EVENT_TYPES = {"start": "INTERVAL_START", "stop": "INTERVAL_END"}
 

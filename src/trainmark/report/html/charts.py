@@ -11,8 +11,8 @@ from trainmark.analysis.health import PLACE_SETTING
 from trainmark.analysis.results import Result, at_any_scale, measured_records, measured_windows
 from trainmark.analysis.statistics import Estimate, estimate_ratio
 from trainmark.backends.catalog import FRAMEWORKS
-from trainmark.case import Case
 from trainmark.report import formatting
+from trainmark.schema.case import Case
 
 Trace = dict[str, Any]
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from trainmark.case import Strategy
+from trainmark.schema.case import Strategy
 
 
 @dataclass(frozen=True, kw_only=True)

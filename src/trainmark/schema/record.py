@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import ClassVar, Literal
 
-from trainmark.case import Case
 from trainmark.errors import Status
-from trainmark.readings import HostReading
+from trainmark.schema.case import Case
+from trainmark.schema.readings import HostReading
 
 FORMAT = 1
 _ID = re.compile(r"\w[\w.-]{0,199}", re.ASCII)
