@@ -11,7 +11,7 @@ from support.datasets import fashion_mnist, photo, write_class_folders, write_id
 
 SLOW_DISK = """
 import time
-from trainmark.data.image_files import ImageFiles
+from trainmark.data.formats.image_files import ImageFiles
 read = ImageFiles.__getitem__
 ImageFiles.__getitem__ = lambda self, index: time.sleep(0.05) or read(self, index)
 """

@@ -26,8 +26,8 @@ from trainmark.data.feeds import Batch
 from trainmark.data.synthetic import synthetic_batches
 from trainmark.models.catalog import MODELS
 from trainmark.models.optimizers import OPTIMIZERS
+from trainmark.models.reference.training import ReferenceTrainer
 from trainmark.models.weights import initial_weights
-from trainmark.reference.training import ReferenceTrainer
 
 slow = pytest.mark.slow
 # Two nodes, so that TensorFlow too has a process for each replica.

@@ -22,10 +22,10 @@ from support.datasets import (
     write_idx,
 )
 from trainmark import InputError
-from trainmark.data import example, tfrecords
 from trainmark.data.arrays import load_arrays
 from trainmark.data.check import check_dataset
-from trainmark.data.crc32c import crc32c
+from trainmark.data.formats import example, tfrecords
+from trainmark.data.formats.crc32c import crc32c
 
 
 def bitwise_crc(content):

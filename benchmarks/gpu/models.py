@@ -16,7 +16,7 @@ from trainmark.layers import (
     Sequential,
     TiedEmbedding,
 )
-from trainmark.models.transformers import pre_norm_block
+from trainmark.models.zoo.transformers import pre_norm_block
 
 # Two heads of 64, which every fused attention kernel takes.
 WIDTH = 128

@@ -15,9 +15,9 @@ from trainmark.layers import (
     Sequential,
     TiedEmbedding,
 )
-from trainmark.models.bottleneck import bottleneck
-from trainmark.models.resnet import conv_bn
-from trainmark.models.transformers import pre_norm_block
+from trainmark.models.zoo.bottleneck import bottleneck
+from trainmark.models.zoo.resnet import conv_bn
+from trainmark.models.zoo.transformers import pre_norm_block
 
 
 def vision(input_shape=(12, 12, 3), classes=5):

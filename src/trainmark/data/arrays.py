@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import numpy.typing as npt
 
-from trainmark.data import cifar, idx
 from trainmark.data.dataset import SPLITS, Chunk, Dataset, Part, Split
+from trainmark.data.formats import cifar, idx
 from trainmark.errors import InputError
 
 

@@ -5,13 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from trainmark.data import arrays, cifar, flowers, idx, image_files, tfrecords
+from trainmark.data import arrays
 from trainmark.data.dataset import SPLITS, Dataset, Part
 from trainmark.data.decoding import check_image, open_image
 from trainmark.data.files import naming_errors
+from trainmark.data.formats import cifar, flowers, idx, image_files, tfrecords
+from trainmark.data.formats.text_files import find_corpus
 from trainmark.data.image_sets import open_images
 from trainmark.data.text import check_text
-from trainmark.data.text_files import find_corpus
 from trainmark.errors import InputError
 
 # Of each split. Damage in the rest is named when training reaches it.

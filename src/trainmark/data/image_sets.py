@@ -3,9 +3,10 @@
 import io
 from pathlib import Path
 
-from trainmark.data import arrays, image_files, tfrecords
+from trainmark.data import arrays
 from trainmark.data.dataset import SPLITS, Dataset, Split
 from trainmark.data.decoding import Encoded, ImageSet
+from trainmark.data.formats import image_files, tfrecords
 from trainmark.errors import InputError
 
 

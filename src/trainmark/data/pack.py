@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from trainmark.data import example, tfrecords
 from trainmark.data.dataset import Dataset, Split
 from trainmark.data.decoding import Encoded, ImageSet, check_image, check_size, decode, open_image
 from trainmark.data.files import visible_entries
+from trainmark.data.formats import example, tfrecords
 from trainmark.data.image_sets import open_images
 from trainmark.errors import InputError
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from trainmark.data.dataset import Dataset, Part, Split
 from trainmark.data.feeds import Array, Batch
+from trainmark.data.formats.text_files import END, Corpus, Row, find_corpus
 from trainmark.data.order import bucket_edges
-from trainmark.data.text_files import END, Corpus, Row, find_corpus
 from trainmark.errors import InputError
 from trainmark.schema.case import PADDING
 

@@ -14,8 +14,8 @@ from trainmark.data.feeds import Feed, Resident, Stream
 from trainmark.data.synthetic import synthetic_batches
 from trainmark.models.layers import BatchNorm, Dropout, Identity, Layer, LayerNorm, transform
 from trainmark.models.optimizers import SGD, Optimizer
+from trainmark.models.reference.training import ReferenceTrainer
 from trainmark.models.weights import Weights, initial_weights, parameter_count, trainable_names
-from trainmark.reference.training import ReferenceTrainer
 from trainmark.schema.rank_context import Seat
 from trainmark.worker import readback
 from trainmark.worker.protocol import Check, Verified, Verify

@@ -6,11 +6,11 @@ from array import array
 from bisect import bisect_right
 from pathlib import Path
 
-from trainmark.data import example
-from trainmark.data.crc32c import masked_crc
 from trainmark.data.dataset import Split
 from trainmark.data.decoding import Encoded, check_size
 from trainmark.data.files import TEST_NAMES, find_files, naming_errors
+from trainmark.data.formats import example
+from trainmark.data.formats.crc32c import masked_crc
 from trainmark.errors import InputError
 
 IMAGE, LABEL = "image/encoded", "image/class/label"

@@ -8,9 +8,9 @@ from typing import IO, Any
 import numpy as np
 import numpy.typing as npt
 
-from trainmark.data import inert_pickle
 from trainmark.data.dataset import Chunk
 from trainmark.data.files import archive_members, find_files, is_archive, naming_errors
+from trainmark.data.formats import inert_pickle
 from trainmark.errors import InputError
 
 _BATCHES = [*(f"data_batch_{number}" for number in range(1, 6)), "test_batch"]

@@ -16,7 +16,7 @@ from trainmark.models.layers import (
     Sigmoid,
 )
 from trainmark.models.model import Model
-from trainmark.models.resnet import conv_bn
+from trainmark.models.zoo.resnet import conv_bn
 
 
 def squeeze_and_excite(channels: int) -> Layer:

@@ -8,8 +8,8 @@ import numpy as np
 from trainmark.errors import unhandled
 from trainmark.models import layers
 from trainmark.models.layers import ROOT, Layer
+from trainmark.models.reference.autodiff import Value, join, stack
 from trainmark.models.weights import Array, Weights
-from trainmark.reference.autodiff import Value, join, stack
 from trainmark.schema.case import PADDING
 
 _EXCLUDED = -1e30

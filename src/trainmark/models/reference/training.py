@@ -7,9 +7,9 @@ import numpy as np
 from trainmark.data.feeds import Batch
 from trainmark.models.layers import BatchNorm, Layer, walk
 from trainmark.models.optimizers import SGD, Optimizer
+from trainmark.models.reference.autodiff import Value, gradients
+from trainmark.models.reference.network import ForwardPass, cross_entropy
 from trainmark.models.weights import Array, Weights, trainable_names
-from trainmark.reference.autodiff import Value, gradients
-from trainmark.reference.network import ForwardPass, cross_entropy
 from trainmark.schema.case import PADDING
 
 

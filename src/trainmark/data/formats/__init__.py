@@ -1,0 +1,1 @@
+"""The readers of data sets, a format to a file."""

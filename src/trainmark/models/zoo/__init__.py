@@ -1,0 +1,1 @@
+"""The built-in models, a family to a file."""
