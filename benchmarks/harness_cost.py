@@ -9,10 +9,10 @@ import time
 from trainmark.backends.catalog import FRAMEWORKS, load_runtime
 from trainmark.launch.links import LocalLink
 from trainmark.launch.messages import Program
+from trainmark.launch.session import open_session
 from trainmark.runner.options import parse_options
 from trainmark.runner.plan import make_plan
 from trainmark.runner.progress import Observer
-from trainmark.runner.session import open_session
 from trainmark.runner.suite import single_sweep
 from trainmark.runner.sweep import run_suite
 from trainmark.worker import protocol

@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from trainmark.analysis.statistics import rate
+from trainmark.launch.session import Session
 from trainmark.runner.options import parse_options
 from trainmark.runner.plan import make_plan
 from trainmark.runner.repeat import Repeat
 from trainmark.runner.series import Series
-from trainmark.runner.session import Session
 from trainmark.runner.turns import alternate
 from trainmark.schema.record import Peak, Window
 from trainmark.sensors.resident import high_water_mark

@@ -10,7 +10,7 @@ from targets import judge
 
 from trainmark.analysis.statistics import estimate_scale, rate
 from trainmark.backends.catalog import FRAMEWORKS
-from trainmark.runner.session import Session, common_window
+from trainmark.launch.session import Session, common_window
 from trainmark.runner.turns import alternate
 from trainmark.schema.record import Window
 

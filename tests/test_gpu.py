@@ -9,7 +9,7 @@ import pytest
 import trainmark
 from support.commands import FRAMEWORKS
 from trainmark.backends.catalog import is_installed
-from trainmark.runner.session import probe
+from trainmark.launch.session import probe
 from trainmark.sensors.gpus import has_gpu_driver
 
 pytestmark = pytest.mark.gpu

@@ -17,9 +17,9 @@ from trainmark.errors import CaseError
 from trainmark.launch.group import Placement, WorkerGroup
 from trainmark.launch.host import Host, local_host
 from trainmark.launch.messages import BOOT_SCRIPT, Program
+from trainmark.launch.session import Session, open_session
 from trainmark.runner.options import Options, parse_options
 from trainmark.runner.plan import make_plan
-from trainmark.runner.session import Session, open_session
 from trainmark.runner.subjects import find_card
 from trainmark.runner.turns import alternate
 from trainmark.schema import wire

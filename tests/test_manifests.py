@@ -10,7 +10,7 @@ import yaml
 
 from support.commands import BRIEF_FLAGS, ROOT, cli, free_port
 from trainmark.cli.manifest import manifest
-from trainmark.manifests.job import parse_time
+from trainmark.launch.manifests.job import parse_time
 
 LABEL = "it's $(date) $HOME"
 

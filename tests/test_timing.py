@@ -10,11 +10,11 @@ import pytest
 from support.records import CASE, record, window
 from trainmark.analysis.statistics import rate
 from trainmark.errors import CaseError
+from trainmark.launch.session import Session
 from trainmark.runner import schedule
 from trainmark.runner.options import parse_options
 from trainmark.runner.plan import make_plan
 from trainmark.runner.repeat import Repeat
-from trainmark.runner.session import Session
 from trainmark.runner.turns import alternate
 from trainmark.schema.record import Memory
 from trainmark.worker import protocol

@@ -10,7 +10,7 @@ from typing import Any
 from gpu.outcomes import Outcome
 from trainmark.backends.catalog import FRAMEWORKS
 from trainmark.errors import CaseError
-from trainmark.runner.session import probe
+from trainmark.launch.session import probe
 from trainmark.schema.record import Environment
 from trainmark.sensors.cpus import usable_cpus
 from trainmark.sensors.machine import cpu_name

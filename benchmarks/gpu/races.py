@@ -18,7 +18,7 @@ from gpu.outcomes import Outcome
 from trainmark.analysis.statistics import estimate_scale
 from trainmark.backends.out_of_memory import says_out_of_memory
 from trainmark.errors import CaseError
-from trainmark.runner.session import Session
+from trainmark.launch.session import Session
 from trainmark.worker.protocol import Finish, Finished
 
 Entrants = Mapping[str, Callable[[], AbstractContextManager[Any]]]

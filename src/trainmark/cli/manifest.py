@@ -6,9 +6,9 @@ from typing import Any
 from trainmark.cli.app import command_names, read_flags
 from trainmark.cli.output import tell, write_text
 from trainmark.errors import InputError, unknown_name
-from trainmark.manifests.job import Job, parse_time
-from trainmark.manifests.kubernetes import kubernetes_manifest, volume_notice
-from trainmark.manifests.slurm import sbatch_script
+from trainmark.launch.manifests.job import Job, parse_time
+from trainmark.launch.manifests.kubernetes import kubernetes_manifest, volume_notice
+from trainmark.launch.manifests.slurm import sbatch_script
 from trainmark.runner.options import PARSERS, Options
 from trainmark.suites.catalog import find_suite
 from trainmark.values import parse_count, parse_size

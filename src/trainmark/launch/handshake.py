@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from trainmark.errors import InputError
-from trainmark.tokens import read_or_make_token
+from trainmark.launch.tokens import read_or_make_token
 
 _SECONDS = 5
 _LONGEST_LINE = 1024

@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from trainmark.backends.catalog import FRAMEWORKS
 from trainmark.errors import CaseError, InputError
 from trainmark.launch.fleet import Fleet
+from trainmark.launch.session import probe
 from trainmark.models.optimizers import OPTIMIZERS
 from trainmark.runner.hosts import device_counts, node_counts
 from trainmark.runner.layout import threads_per_replica
 from trainmark.runner.options import Options
-from trainmark.runner.session import probe
 from trainmark.schema.case import Case, Device, Strategy
 from trainmark.worker.protocol import Card
 

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from trainmark.backends.builds import BUILDS, installed_build
 from trainmark.backends.catalog import FRAMEWORKS
 from trainmark.errors import CaseError
+from trainmark.launch.session import probe
 from trainmark.runner.gpu_advice import advise, describe_interpreter
 from trainmark.runner.options import Options
-from trainmark.runner.session import probe
 from trainmark.sensors import machine
 from trainmark.sensors.amd import load_amdsmi
 from trainmark.sensors.cpus import usable_cpus

@@ -6,9 +6,9 @@ from dataclasses import replace
 from trainmark.errors import CaseError
 from trainmark.launch.addresses import is_loopback
 from trainmark.launch.links import Link
+from trainmark.launch.session import probe
 from trainmark.launch.threads import impatient_pool
 from trainmark.runner.plan import Planned
-from trainmark.runner.session import probe
 from trainmark.runner.startup import check_versions
 
 _Finding = dict[str, str] | CaseError

@@ -14,12 +14,12 @@ from trainmark.analysis.statistics import rate
 from trainmark.backends.catalog import FRAMEWORKS
 from trainmark.data.order import steps_per_epoch
 from trainmark.errors import CaseError
+from trainmark.launch.session import Session
 from trainmark.runner import ranks
 from trainmark.runner.plan import Planned
 from trainmark.runner.progress import Observer, Progress
 from trainmark.runner.sampling import Sampling, open_sampling
 from trainmark.runner.schedule import Schedule, has_settled
-from trainmark.runner.session import Session
 from trainmark.runner.startup import start_case
 from trainmark.schema.record import Evaluation, Peak, Record, Window
 from trainmark.worker import protocol

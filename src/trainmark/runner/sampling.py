@@ -8,8 +8,8 @@ from typing import Any
 from trainmark.errors import CaseError
 from trainmark.launch.group import Placement, WorkerGroup
 from trainmark.launch.messages import Program
+from trainmark.launch.session import Session
 from trainmark.runner.layout import Layout
-from trainmark.runner.session import Session
 from trainmark.schema import wire
 from trainmark.schema.readings import HostReading
 from trainmark.sensors.host_watch import Summarise, Watch

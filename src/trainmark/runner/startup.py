@@ -13,9 +13,9 @@ from trainmark.launch.addresses import is_loopback, share_files
 from trainmark.launch.group import Placement, WorkerGroup
 from trainmark.launch.launchers import LAUNCHER_VARIABLE
 from trainmark.launch.messages import Program
+from trainmark.launch.session import Session
 from trainmark.runner.layout import Spot
 from trainmark.runner.plan import Planned
-from trainmark.runner.session import Session
 from trainmark.schema.rank_context import Seat
 from trainmark.schema.record import Environment
 from trainmark.sensors.machine import portable_variables

@@ -9,11 +9,11 @@ from trainmark.data.dataset import Dataset, synthetic_dataset
 from trainmark.errors import CaseError, InputError
 from trainmark.launch.links import Link
 from trainmark.launch.messages import Program
+from trainmark.launch.session import open_session
 from trainmark.models.catalog import MODELS
 from trainmark.models.model import Recipe
 from trainmark.models.own import is_own, read_source
 from trainmark.runner.options import Options
-from trainmark.runner.session import open_session
 from trainmark.schema.case import SYNTHETIC, Task
 from trainmark.worker.protocol import Card, Describe
 

@@ -8,10 +8,10 @@ from collections.abc import Callable
 import uvicorn
 
 from trainmark.errors import InputError
+from trainmark.launch.tokens import read_or_make_token
 from trainmark.push import TOKEN_VARIABLE, token_file
 from trainmark.server.routes import make_app
 from trainmark.store import Store
-from trainmark.tokens import read_or_make_token
 
 
 def listen(

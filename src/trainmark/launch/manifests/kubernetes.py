@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from trainmark.errors import InputError
-from trainmark.manifests.job import Job
+from trainmark.launch.manifests.job import Job
 
 _Document = dict[str, Any]
 _WORKING_FOLDER = "/trainmark"

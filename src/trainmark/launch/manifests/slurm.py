@@ -3,7 +3,7 @@
 import shlex
 
 from trainmark.errors import InputError
-from trainmark.manifests.job import Job
+from trainmark.launch.manifests.job import Job
 
 
 def sbatch_script(job: Job) -> str:
