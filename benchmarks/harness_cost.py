@@ -7,14 +7,14 @@ import tempfile
 import time
 
 from trainmark.backends.catalog import FRAMEWORKS, load_runtime
+from trainmark.experiments.sweep import run_suite
 from trainmark.launch.links import LocalLink
 from trainmark.launch.messages import Program
 from trainmark.launch.session import open_session
-from trainmark.runner.options import parse_options
-from trainmark.runner.plan import make_plan
-from trainmark.runner.progress import Observer
-from trainmark.runner.suite import single_sweep
-from trainmark.runner.sweep import run_suite
+from trainmark.measuring.progress import Observer
+from trainmark.options.case_options import parse_options
+from trainmark.planning.plan import make_plan
+from trainmark.planning.suite import single_sweep
 from trainmark.worker import protocol
 from trainmark.worker.tree_job import TreeJob
 

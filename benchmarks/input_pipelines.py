@@ -15,7 +15,7 @@ from racing import plain_script, warm_case
 from targets import judge
 
 from trainmark.analysis.statistics import rate
-from trainmark.runner.turns import alternate
+from trainmark.measuring.turns import alternate
 
 FRAMEWORKS = ["torch", "tensorflow", "jax", "paddle"]
 EACH_TARGET, BEST_TARGET = 1.0, 1.5

@@ -11,7 +11,7 @@ from targets import judge
 from trainmark.analysis.statistics import estimate_scale, rate
 from trainmark.backends.catalog import FRAMEWORKS
 from trainmark.launch.session import Session, common_window
-from trainmark.runner.turns import alternate
+from trainmark.measuring.turns import alternate
 from trainmark.schema.record import Window
 
 TARGETS = {"torch": 0.9}

@@ -11,9 +11,9 @@ from support.commands import ROOT, cli
 from support.stub_drivers import CRASHES, HANGS, Gpu, build_nvidia
 from trainmark.backends.builds import BUILDS
 from trainmark.errors import CaseError
-from trainmark.runner import doctor
-from trainmark.runner.gpu_advice import Interpreter, describe_interpreter
-from trainmark.runner.options import parse_options
+from trainmark.experiments import doctor
+from trainmark.experiments.gpu_advice import Interpreter, describe_interpreter
+from trainmark.options.case_options import parse_options
 from trainmark.sensors import inventory, nvidia_driver
 from trainmark.sensors.nvidia_driver import NvidiaDriver
 

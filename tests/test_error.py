@@ -10,9 +10,9 @@ from support.commands import BRIEFLY
 from support.records import window
 from trainmark.analysis.results import assemble
 from trainmark.analysis.statistics import repeats_needed
-from trainmark.runner.options import parse_options
-from trainmark.runner.plan import make_plan
-from trainmark.runner.series import Series
+from trainmark.measuring.series import Series
+from trainmark.options.case_options import parse_options
+from trainmark.planning.plan import make_plan
 
 TRUE_RATE = 100
 

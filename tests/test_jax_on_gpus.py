@@ -758,7 +758,7 @@ def test_autotuning_stays_shared_where_that_is_safe_or_the_users_choice(variable
 
 
 def test_only_rank_0_fills_jaxs_cache():
-    from trainmark.runner.repeat import Repeat
+    from trainmark.measuring.repeat import Repeat
 
     def cache(*agents):
         repeat = SimpleNamespace(

@@ -18,10 +18,10 @@ from trainmark.launch.group import Placement, WorkerGroup
 from trainmark.launch.host import Host, local_host
 from trainmark.launch.messages import BOOT_SCRIPT, Program
 from trainmark.launch.session import Session, open_session
-from trainmark.runner.options import Options, parse_options
-from trainmark.runner.plan import make_plan
-from trainmark.runner.subjects import find_card
-from trainmark.runner.turns import alternate
+from trainmark.measuring.turns import alternate
+from trainmark.options.case_options import Options, parse_options
+from trainmark.planning.plan import make_plan
+from trainmark.planning.subjects import find_card
 from trainmark.schema import wire
 from trainmark.schema.record import Environment
 from trainmark.worker import protocol

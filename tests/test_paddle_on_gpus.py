@@ -25,8 +25,8 @@ from trainmark.models.layers import Translator
 from trainmark.models.optimizers import SGD
 from trainmark.models.own import Native
 from trainmark.models.weights import initial_weights
-from trainmark.runner.options import Options
-from trainmark.runner.plan import make_plan
+from trainmark.options.case_options import Options
+from trainmark.planning.plan import make_plan
 from trainmark.schema.rank_context import Seat
 from trainmark.worker.failures import as_failure
 

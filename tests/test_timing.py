@@ -11,11 +11,11 @@ from support.records import CASE, record, window
 from trainmark.analysis.statistics import rate
 from trainmark.errors import CaseError
 from trainmark.launch.session import Session
-from trainmark.runner import schedule
-from trainmark.runner.options import parse_options
-from trainmark.runner.plan import make_plan
-from trainmark.runner.repeat import Repeat
-from trainmark.runner.turns import alternate
+from trainmark.measuring import schedule
+from trainmark.measuring.repeat import Repeat
+from trainmark.measuring.turns import alternate
+from trainmark.options.case_options import parse_options
+from trainmark.planning.plan import make_plan
 from trainmark.schema.record import Memory
 from trainmark.worker import protocol
 from trainmark.worker.timing import Stopwatch, time_window
@@ -79,8 +79,8 @@ def measure(step_seconds, shapes=1, prefetched=0, **case):
     session = DeviceSession(QueueingDevice(step_seconds), shapes=shapes, prefetched=prefetched)
     repeat = Repeat(blank, planned)
     with (
-        mock.patch("trainmark.runner.repeat.start_case", lambda *_: nullcontext(session)),
-        mock.patch("trainmark.runner.repeat.open_sampling"),
+        mock.patch("trainmark.measuring.repeat.start_case", lambda *_: nullcontext(session)),
+        mock.patch("trainmark.measuring.repeat.open_sampling"),
         mock.patch.object(Repeat, "read_sensors"),
         repeat.warmed_up(None, None),
     ):

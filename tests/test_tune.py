@@ -14,13 +14,13 @@ from support.commands import cli, cli_json, sabotaged_python
 from support.records import CASE
 from trainmark.analysis.statistics import Estimate
 from trainmark.analysis.verdicts import Comparison, Side
-from trainmark.runner import tune
-from trainmark.runner.capacity import find_capacity
-from trainmark.runner.options import parse_options
-from trainmark.runner.progress import Observer
-from trainmark.runner.race import Rules
-from trainmark.runner.series import Series
-from trainmark.runner.trials import Trial
+from trainmark.experiments import tune
+from trainmark.experiments.capacity import find_capacity
+from trainmark.experiments.race import Rules
+from trainmark.experiments.trials import Trial
+from trainmark.measuring.progress import Observer
+from trainmark.measuring.series import Series
+from trainmark.options.case_options import parse_options
 
 
 def trial(case, status="ok", rate=1.0, memory=1):

@@ -7,12 +7,12 @@ from typing import TypedDict, Unpack
 
 from trainmark.analysis.results import Result, assemble
 from trainmark.errors import unknown_name
-from trainmark.runner.options import parse_options
-from trainmark.runner.progress import Observer
-from trainmark.runner.sweep import run_suite
-from trainmark.runner.verify import Verification, verify_models
+from trainmark.experiments.sweep import run_suite
+from trainmark.experiments.verify import Verification, verify_models
+from trainmark.measuring.progress import Observer
+from trainmark.options.case_options import parse_options
+from trainmark.planning.suites.catalog import find_suite
 from trainmark.store import DEFAULT_FOLDER, Store
-from trainmark.suites.catalog import find_suite
 
 __all__ = ["Result", "Verification", "load", "run", "verify"]
 

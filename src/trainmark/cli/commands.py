@@ -9,14 +9,14 @@ from trainmark.cli.display import counting_display
 from trainmark.cli.output import print_json
 from trainmark.data.check import check_dataset
 from trainmark.data.pack import pack as pack_dataset
+from trainmark.experiments.doctor import diagnose
 from trainmark.models.catalog import MODELS
 from trainmark.models.weights import parameter_count
+from trainmark.options.case_options import parse_options
+from trainmark.options.values import parse_count
+from trainmark.planning.suites.catalog import built_in_suites
 from trainmark.report.console import stdout_console
 from trainmark.report.formatting import plural
-from trainmark.runner.doctor import diagnose
-from trainmark.runner.options import parse_options
-from trainmark.suites.catalog import built_in_suites
-from trainmark.values import parse_count
 
 
 def list_models(given: dict[str, Any], as_json: bool) -> int:

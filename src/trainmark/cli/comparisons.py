@@ -12,13 +12,13 @@ from trainmark.cli.display import progress_display
 from trainmark.cli.output import print_json, write_text
 from trainmark.cli.stored import read_results
 from trainmark.errors import InputError
+from trainmark.experiments.race import Rules, race_suites
+from trainmark.options.case_options import overridden
+from trainmark.options.values import parse_count, parse_percent, parse_seconds
+from trainmark.planning.suite import Suite
+from trainmark.planning.suites.catalog import find_suite
 from trainmark.report.comparisons import comparisons_as_markdown, print_comparisons, print_race
 from trainmark.report.console import stdout_console
-from trainmark.runner.options import overridden
-from trainmark.runner.race import Rules, race_suites
-from trainmark.runner.suite import Suite
-from trainmark.suites.catalog import find_suite
-from trainmark.values import parse_count, parse_percent, parse_seconds
 
 INCONCLUSIVE = 3
 _OF_THE_RACE = ("a", "b", "threshold", "budget", "markdown")

@@ -15,12 +15,12 @@ from trainmark.compat.nvidia import Nvidia
 from trainmark.compat.nvidia_perf import NvidiaPerf
 from trainmark.compat.tensorflow_benchmark import TensorFlowBenchmark
 from trainmark.errors import unknown_name
+from trainmark.experiments.sweep import run_suite
+from trainmark.measuring.progress import Observer, Progress
+from trainmark.options.case_options import parse_values
+from trainmark.planning.plan import Planned
 from trainmark.report.console import make_console
 from trainmark.report.results import print_results
-from trainmark.runner.options import parse_values
-from trainmark.runner.plan import Planned
-from trainmark.runner.progress import Observer, Progress
-from trainmark.runner.sweep import run_suite
 from trainmark.schema.record import Record
 from trainmark.worker.protocol import Trained
 

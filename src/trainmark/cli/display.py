@@ -15,9 +15,9 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from trainmark.analysis.statistics import rate
+from trainmark.measuring.progress import Observer, Progress
 from trainmark.report import formatting
 from trainmark.report.console import make_console
-from trainmark.runner.progress import Observer, Progress
 from trainmark.schema.case import Case
 from trainmark.schema.record import Record
 

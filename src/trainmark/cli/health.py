@@ -6,12 +6,12 @@ from typing import Any
 from trainmark.cli.display import progress_display
 from trainmark.cli.output import print_json
 from trainmark.cli.stored import read_results
+from trainmark.experiments.health import Checkup, check_health
 from trainmark.launch.launchers import find_launch
+from trainmark.options.case_options import parse_options
+from trainmark.options.values import parse_percent, parse_seconds
 from trainmark.report.console import stdout_console
 from trainmark.report.health import print_health
-from trainmark.runner.health import Checkup, check_health
-from trainmark.runner.options import parse_options
-from trainmark.values import parse_percent, parse_seconds
 
 
 def health(given: dict[str, Any], as_json: bool) -> int:

@@ -6,12 +6,12 @@ from trainmark.cli import tables
 from trainmark.cli.app import INTERRUPTED
 from trainmark.cli.display import progress_display
 from trainmark.cli.output import print_json, tell
+from trainmark.experiments.sweep import Outcome, run_suite
+from trainmark.experiments.verify import verify_models
+from trainmark.options.case_options import parse_options
+from trainmark.planning.suites.catalog import find_suite
 from trainmark.report.console import stdout_console
 from trainmark.report.results import print_failures, print_results
-from trainmark.runner.options import parse_options
-from trainmark.runner.sweep import Outcome, run_suite
-from trainmark.runner.verify import verify_models
-from trainmark.suites.catalog import find_suite
 
 
 def run(given: dict[str, Any], as_json: bool) -> int:

@@ -9,11 +9,11 @@ from trainmark.analysis.results import Result, assemble
 from trainmark.backends.catalog import ALIASES, FRAMEWORKS
 from trainmark.cli.output import json_text, print_json, tell, write_text
 from trainmark.errors import InputError, unknown_name
+from trainmark.options.values import list_items, parse_count
 from trainmark.report.console import stdout_console
 from trainmark.report.exports import logs, tables, trackers
 from trainmark.report.results import print_results
 from trainmark.store import DEFAULT_FOLDER, Store
-from trainmark.values import list_items, parse_count
 
 _REPORT_FILE = "trainmark-report.html"
 _FORMATS: dict[str, Callable[[Sequence[Result]], str]] = {

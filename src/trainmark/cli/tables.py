@@ -8,12 +8,12 @@ from rich.console import Console
 from rich.text import Text
 
 from trainmark.backends.catalog import FRAMEWORKS
+from trainmark.experiments.doctor import Diagnosis
+from trainmark.experiments.verify import Verification
 from trainmark.models.layers import Shape
 from trainmark.report import formatting
 from trainmark.report.console import make_table, print_table
 from trainmark.report.formatting import MISSING
-from trainmark.runner.doctor import Diagnosis
-from trainmark.runner.verify import Verification
 from trainmark.sensors.inventory import VENDOR_NAMES, VendorGpus
 
 _FLOAT32_CHECKS = {

@@ -7,14 +7,14 @@ from typing import Any
 from trainmark.cli.display import progress_display
 from trainmark.cli.output import print_json
 from trainmark.errors import InputError
+from trainmark.experiments.race import Rules
+from trainmark.experiments.tune import AXES, Tuning, tune_model
 from trainmark.launch.launchers import find_launch
+from trainmark.options.case_options import Options, parse_options
+from trainmark.options.values import parse_percent, parse_seconds
 from trainmark.report.command import command_for
 from trainmark.report.console import stdout_console
 from trainmark.report.tuning import print_tuning
-from trainmark.runner.options import Options, parse_options
-from trainmark.runner.race import Rules
-from trainmark.runner.tune import AXES, Tuning, tune_model
-from trainmark.values import parse_percent, parse_seconds
 
 
 def tune(given: dict[str, Any], as_json: bool) -> int:

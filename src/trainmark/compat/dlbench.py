@@ -13,13 +13,13 @@ from pathlib import Path
 from trainmark.analysis.power import power
 from trainmark.compat.front_end import FrontEnd, OldFlags, truth
 from trainmark.errors import InputError
+from trainmark.planning.plan import Planned
+from trainmark.planning.suite import Suite
+from trainmark.planning.suites.dlbench import dlbench_suite, experiments
+from trainmark.planning.suites.dlbench_config import read_config
+from trainmark.planning.suites.dlbench_plugin import LOG_FOLDER, log_name, plugin_arguments
 from trainmark.push import PushError, check_url, send
-from trainmark.runner.plan import Planned
-from trainmark.runner.suite import Suite
 from trainmark.schema.record import Record
-from trainmark.suites.dlbench import dlbench_suite, experiments
-from trainmark.suites.dlbench_config import read_config
-from trainmark.suites.dlbench_plugin import LOG_FOLDER, log_name, plugin_arguments
 
 _LARGEST_EXPONENT = 700
 

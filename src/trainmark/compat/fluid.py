@@ -16,8 +16,8 @@ from trainmark.data.pack import pack
 from trainmark.errors import InputError
 from trainmark.launch.launchers import Launch, find_launch
 from trainmark.launch.links import StandingLink
-from trainmark.runner.options import Habits, Options
-from trainmark.runner.suite import Suite
+from trainmark.options.case_options import Habits, Options
+from trainmark.planning.suite import Suite
 from trainmark.schema.case import SYNTHETIC
 from trainmark.schema.record import Record
 from trainmark.worker.protocol import Trained

@@ -7,10 +7,10 @@ from dataclasses import replace
 from typing import Any, NoReturn, TextIO
 
 from trainmark.errors import InputError
-from trainmark.runner.options import Habits, Options, check_together, overridden, parse_values
-from trainmark.runner.plan import Planned, count_cases
-from trainmark.runner.progress import Observer
-from trainmark.runner.suite import Entry, Suite
+from trainmark.measuring.progress import Observer
+from trainmark.options.case_options import Habits, Options, check_together, overridden, parse_values
+from trainmark.planning.plan import Planned, count_cases
+from trainmark.planning.suite import Entry, Suite
 from trainmark.schema.case import SYNTHETIC
 
 _TRUTHS = {"true": True, "t": True, "yes": True, "1": True}

@@ -11,9 +11,9 @@ from trainmark.analysis.statistics import rate
 from trainmark.compat.front_end import FrontEnd, OldFlags, natural, positive
 from trainmark.compat.steps import latest_steps, untimed_steps
 from trainmark.errors import InputError
+from trainmark.options.case_options import Habits
+from trainmark.planning.suite import Suite
 from trainmark.report import dllogger
-from trainmark.runner.options import Habits
-from trainmark.runner.suite import Suite
 from trainmark.schema.record import Record
 from trainmark.worker.protocol import Trained
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from trainmark.analysis.results import Result
 from trainmark.compat.front_end import FrontEnd, OldFlags, positive
 from trainmark.errors import InputError
-from trainmark.runner.options import Habits
-from trainmark.runner.suite import Entry, Suite
+from trainmark.options.case_options import Habits
+from trainmark.planning.suite import Entry, Suite
 
 _DATA = Path("/data/tfrecords")
 _SUMMARY, _EARLIER_SUMMARY = Path("training_benchmark.txt"), Path("training_benchmark.previous.txt")

@@ -12,8 +12,8 @@ from trainmark.compat.steps import latest_steps
 from trainmark.errors import InputError
 from trainmark.launch.hostfile import parse_host
 from trainmark.launch.launchers import Launch, parse_endpoint
-from trainmark.runner.options import Habits, Options
-from trainmark.runner.suite import Suite
+from trainmark.options.case_options import Habits, Options
+from trainmark.planning.suite import Suite
 from trainmark.schema.record import Record
 from trainmark.worker.protocol import Trained
 

@@ -1,0 +1,217 @@
+"""A against B: fresh pairs of workers, until the verdict is clear or the time is spent."""
+
+import contextlib
+import itertools
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from trainmark.analysis.differences import describe_side, differences
+from trainmark.analysis.statistics import rate
+from trainmark.analysis.verdicts import Comparison, look, observations_needed, verdict
+from trainmark.errors import CaseError, InputError
+from trainmark.experiments.preflight import preflight
+from trainmark.measuring.progress import Observer
+from trainmark.measuring.recorder import Keeper
+from trainmark.measuring.repeat import Repeat
+from trainmark.measuring.series import Series, new_id
+from trainmark.measuring.turns import alternate
+from trainmark.planning.hosts import open_fleet
+from trainmark.planning.plan import Planned, plan_suite
+from trainmark.planning.suite import Suite
+from trainmark.schema.case import SYNTHETIC
+from trainmark.schema.record import Window
+
+_TURN_SECONDS, _PAIR_SECONDS, _FEWEST_ROUNDS = 0.05, 3.0, 2
+_FEWEST_PAIRS = 2
+# What must be equal for two cases to have the same losses, up to rounding.
+_SAME_TRAINING = ("model", "global_batch_size", "data", "optimizer", "lr", "seed", "shuffle_buffer")
+
+
+@dataclass(frozen=True)
+class Rules:
+    # A fraction.
+    threshold: float
+    budget_seconds: float
+
+
+def race_suites(a: Suite, b: Suite, rules: Rules, observer: Observer) -> Iterator[Comparison]:
+    with contextlib.ExitStack() as stack:
+        plans = []
+        for suite in (a, b):
+            fleet = stack.enter_context(open_fleet(suite.options, None))
+            plans.append(
+                preflight(plan_suite(suite, fleet), suite.options.timeout, observer.on_notice)
+            )
+        if len(plans[0]) != len(plans[1]):
+            raise InputError(
+                f"A has {len(plans[0])} cases and B {len(plans[1])}; they must pair off."
+            )
+        pairs = [pair for pair in zip(*plans, strict=True) if not all(p.refusal for p in pair)]
+        if not pairs:
+            raise InputError(f"nothing to race: {plans[0][0].refusal}.")
+        if any(planned.outside for pair in pairs for planned in pair):
+            raise InputError("a dlbench plug-in cannot take turns. Use `run`, and then `compare`.")
+        keeper, run_ids = Keeper(a.options.results, observer), (new_id(), new_id())
+        for position, pair in enumerate(pairs):
+            observer.on_sweep(position, len(pairs), None)
+            sides = [
+                Series(
+                    planned=replace(planned, repeats=_FEWEST_PAIRS, goal=None),
+                    position=position,
+                    label=" ".join(filter(None, [suite.options.label, name])),
+                    run_id=run_id,
+                )
+                for planned, suite, name, run_id in zip(pair, (a, b), "AB", run_ids, strict=True)
+            ]
+            yield _Race(sides, keeper, a).run(rules, len(pairs))
+
+
+class _SideError(Exception):
+    def __init__(self, side: int, repeat: Repeat, error: CaseError) -> None:
+        self.side, self.repeat, self.error = side, repeat, error
+
+
+@dataclass
+class _Runner:
+    """Says which side a failure belongs to."""
+
+    side: int
+    repeat: Repeat
+
+    @contextlib.contextmanager
+    def blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except CaseError as error:
+            raise _SideError(self.side, self.repeat, error) from None
+
+    def train(self, steps: int) -> Window:
+        with self.blamed():
+            return self.repeat.train(steps)
+
+    def suspend(self, suspended: bool) -> None:
+        self.repeat.suspend(suspended)
+
+
+class _Race:
+    def __init__(self, sides: list[Series], keeper: Keeper, suite: Suite) -> None:
+        self._sides, self._keeper, self._suite = sides, keeper, suite
+        self._early_losses: list[list[float]] = [[], []]
+        # Why whole processes alternate, where they do.
+        self._apart = next(filter(None, (_cannot_pause(side.planned) for side in sides)), None)
+
+    def run(self, rules: Rules, cases: int) -> Comparison:
+        started, longest, ratios = time.monotonic(), 0.0, []
+        for number in itertools.count():
+            before = time.monotonic()
+            try:
+                self._run_pair(number)
+            except _SideError as failure:
+                side = self._sides[failure.side]
+                record = self._keeper.keep(side, failure.repeat.record, failure.error)
+                reason = f"{'AB'[failure.side]} is {record.status}: {record.reason}"
+                return Comparison(case=record.case, ratio=None, verdict="missing", reason=reason)
+            first, second = (rate(side.records[-1].windows) for side in self._sides)
+            ratios.append(second / first)
+            longest = max(longest, time.monotonic() - before)
+            out_of_time = time.monotonic() + longest - started > rules.budget_seconds
+            is_last = out_of_time and len(ratios) >= _FEWEST_PAIRS
+            ratio = look(ratios, cases, is_last)
+            if ratio and (is_last or verdict(ratio, rules.threshold) != "inconclusive"):
+                break
+        assert ratio
+        a, b = self._sides
+        found = Comparison(
+            case=b.planned.case,
+            ratio=ratio,
+            verdict=verdict(ratio, rules.threshold),
+            observations=len(ratios),
+            a=describe_side(a.planned.case, a.records),
+            b=describe_side(b.planned.case, b.records),
+            loss_difference=self._loss_difference(),
+            differences=differences(a.records[-1], b.records[-1]),
+            notes=self._notes(),
+        )
+        if found.verdict != "inconclusive":
+            return found
+        needed = observations_needed(ratio, len(ratios), rules.threshold)
+        return replace(found, reason="the --budget was spent", observations_needed=needed)
+
+    def _run_pair(self, number: int) -> None:
+        # Whichever starts first may have the better memory, so they take that in turn too.
+        order = (1, 0) if number % 2 else (0, 1)
+        if not self._apart:
+            try:
+                self._in_turns(number, order)
+                return
+            except _SideError as failure:
+                if failure.error.status != "oom":
+                    raise
+                self._apart = "both do not fit in memory at once"
+        for side in order:
+            with contextlib.ExitStack() as stack:
+                runner = self._start(side, number, stack)
+                with runner.blamed():
+                    runner.repeat.measure(self._sides[side].steps(), self._suite.timed_seconds)
+                self._keeper.keep(self._sides[side], runner.repeat.record)
+
+    def _in_turns(self, number: int, order: tuple[int, int]) -> None:
+        with contextlib.ExitStack() as stack:
+            runners = []
+            for side in order:
+                runners.append(self._start(side, number, stack))
+                runners[-1].suspend(True)
+            repeats = [runner.repeat for runner in runners]
+            turn, rounds = self._turns(repeats)
+            alternate(runners, turn, rounds)
+            for runner in runners:
+                with runner.blamed():
+                    runner.repeat.conclude()
+            for runner in runners:
+                self._keeper.keep(self._sides[runner.side], runner.repeat.record)
+
+    def _turns(self, repeats: list[Repeat]) -> tuple[int, int]:
+        """The steps of a turn, and the rounds of A B B A."""
+        whole = math.lcm(*(repeat.steps_lasting(0) for repeat in repeats))
+        turn = whole * math.ceil(min(r.steps_lasting(_TURN_SECONDS) for r in repeats) / whole)
+        seconds = 2 * turn * sum(repeat.record.warmup[-1].step_seconds for repeat in repeats)
+        if steps := repeats[0].record.case.steps:
+            turn = min(turn, whole * math.ceil(steps / 2 / whole))
+            return turn, math.ceil(steps / 2 / turn)
+        return turn, max(_FEWEST_ROUNDS, round(_PAIR_SECONDS / seconds))
+
+    def _start(self, side: int, number: int, stack: contextlib.ExitStack) -> _Runner:
+        series = self._sides[side]
+        series.planned = replace(series.planned, repeats=number + 1)
+        repeat, log = self._keeper.new_repeat(series, number)
+        runner = _Runner(side, repeat)
+        with runner.blamed():
+            session = stack.enter_context(repeat.warmed_up(log, self._suite.options.timeout))
+        self._early_losses[side] = session.early_losses
+        return runner
+
+    def _loss_difference(self) -> float | None:
+        a, b = (side.planned for side in self._sides)
+        alike = all(getattr(a.case, name) == getattr(b.case, name) for name in _SAME_TRAINING)
+        if not alike or a.dataset != b.dataset:
+            return None
+        pairs = zip(*self._early_losses, strict=False)
+        return max((abs(second / first - 1) for first, second in pairs if first), default=None)
+
+    def _notes(self) -> tuple[str, ...]:
+        notes = [f"whole processes took turns, since {self._apart}"] if self._apart else []
+        for name, side in zip("AB", self._sides, strict=True):
+            common = set.intersection(*(set(record.warnings) for record in side.records))
+            notes += [f"{name}: {warning}" for warning in sorted(common)]
+        return tuple(notes)
+
+
+def _cannot_pause(planned: Planned) -> str | None:
+    case = planned.case
+    if case.data != SYNTHETIC or planned.has_loader:
+        return "a loader's queue would refill between short turns"
+    if case.strategy == "ps-async" or case.epochs:
+        return "epochs and asynchronous training need unbroken windows"
+    return None

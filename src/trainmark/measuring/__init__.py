@@ -1,0 +1,1 @@
+"""One live case, from start-up to its record."""

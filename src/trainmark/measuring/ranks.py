@@ -1,0 +1,76 @@
+"""What each process of a repeat did, and whether its replicas trained as one."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from trainmark.errors import CaseError
+from trainmark.planning.topology import Layout
+from trainmark.schema.case import Case
+from trainmark.schema.record import Memory, Rank
+from trainmark.sensors.cpus import core_list
+from trainmark.worker.protocol import Finished, Trained
+
+# Of the weights' whole change. Replicas that exchange nothing differ by about all of it.
+_MOST_APART = 0.01
+
+
+def describe_ranks(case: Case, layout: Layout) -> tuple[Rank, ...]:
+    return tuple(
+        Rank(
+            rank=rank,
+            role="trainer" if spot.device_ids else "server",
+            host=spot.link.survey.name,
+            address=spot.address if layout.spots[1:] else None,
+            replicas=len(spot.device_ids),
+            device_ids=spot.device_ids if case.device == "gpu" and spot.device_ids else None,
+            cores=core_list(spot.link.survey.cores),
+            numa_nodes=spot.link.survey.numa_nodes,
+        )
+        for rank, spot in enumerate(layout.spots)
+    )
+
+
+def with_window(ranks: Sequence[Rank], parts: Sequence[Trained]) -> tuple[Rank, ...]:
+    trainers = [
+        replace(
+            rank,
+            samples=(rank.samples or 0) + part.window.samples,
+            seconds=(rank.seconds or 0) + part.own_seconds,
+        )
+        for rank, part in zip(ranks, parts, strict=False)
+    ]
+    return (*trainers, *ranks[len(parts) :])
+
+
+def with_memory(ranks: Sequence[Rank], finished: Sequence[Finished]) -> tuple[Rank, ...]:
+    trainers = [replace(r, memory=end.memory) for r, end in zip(ranks, finished, strict=False)]
+    return (*trainers, *ranks[len(finished) :])
+
+
+def fullest_memory(ranks: Sequence[Rank]) -> Memory:
+    """The trainers of the fullest host together, and the fullest device."""
+    memories = [(rank.host, rank.memory) for rank in ranks if rank.memory]
+    by_host: Counter[str] = Counter()
+    for host, memory in memories:
+        by_host[host] += memory.peak_resident_bytes
+    fullest = max((memory for _, memory in memories), key=lambda m: m.peak_device_bytes or 0)
+    startup = max(filter(None, (m.startup_device_bytes for _, m in memories)), default=None)
+    return replace(fullest, peak_resident_bytes=max(by_host.values()), startup_device_bytes=startup)
+
+
+def check_in_step(case: Case, ranks: Sequence[Rank], finished: Sequence[Finished]) -> None:
+    """Replicas that skip the exchange of gradients would scale perfectly."""
+    if case.strategy == "ps-async":
+        return
+    first = finished[0]
+    for rank, other in zip(ranks, finished, strict=False):
+        if math.dist(other.later, first.later) > _MOST_APART * math.dist(
+            first.later, first.earlier
+        ):
+            raise CaseError(
+                "failed",
+                f"rank {rank.rank} on {rank.host} ended with other weights than rank 0, "
+                "so the replicas did not train one model",
+            )

@@ -1,0 +1,50 @@
+"""Saving each record as it is made, and saying where a failed one's log is."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from trainmark.errors import CaseError
+from trainmark.measuring.progress import Observer
+from trainmark.measuring.repeat import Repeat
+from trainmark.measuring.series import Series, now
+from trainmark.schema.record import Peak, Record
+from trainmark.store import Store
+
+
+class Keeper:
+    def __init__(self, results: str, observer: Observer) -> None:
+        self.store, self._observer = Store(results), observer
+        self.store.prepare()
+        self.all_saved = True
+        self._peaks: dict[object, Peak] = {}
+
+    def new_repeat(self, series: Series, number: int) -> tuple[Repeat, Path]:
+        """With the path of its log."""
+        blank = series.blank_record(number)
+        log = self.store.log_path(blank.id)
+        record = replace(blank, log=str(log.relative_to(self.store.folder)))
+        return Repeat(record, series.planned, self._observer, self._peaks), log
+
+    def keep(self, series: Series, record: Record, error: CaseError | None = None) -> Record:
+        if error:
+            record = replace(record, status=error.status, reason=self._with_log(error, record))
+        record = series.add(replace(record, created=now()))
+        self.save(record)
+        self._observer.on_record(record)
+        return record
+
+    def save(self, record: Record) -> None:
+        try:
+            self.store.save(record)
+        except OSError as error:
+            self.all_saved = False
+            self._observer.on_notice(
+                f"could not save a repeat in {self.store.folder}: {error.strerror}"
+            )
+
+    def _with_log(self, error: CaseError, record: Record) -> str:
+        log = error.log or self.store.log_path(record.id)
+        if error.status not in ("failed", "timeout", "oom") or not log.exists():
+            return error.reason
+        ended = error.reason if error.reason.endswith("\n") else f"{error.reason.rstrip('.')}. "
+        return f"{ended}Its log: {log}"

@@ -1,0 +1,288 @@
+"""One repeat: fresh workers taken from start-up through warm-up to their timed windows."""
+
+import base64
+import contextlib
+import hashlib
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from trainmark.analysis.quality import check_updates, meets_target, missed_target, quality_warnings
+from trainmark.analysis.statistics import rate
+from trainmark.backends.catalog import FRAMEWORKS
+from trainmark.data.order import steps_per_epoch
+from trainmark.errors import CaseError
+from trainmark.launch.session import Session
+from trainmark.measuring import ranks
+from trainmark.measuring.progress import Observer, Progress
+from trainmark.measuring.sampling import Sampling, open_sampling
+from trainmark.measuring.schedule import Schedule, has_settled
+from trainmark.measuring.startup import start_case
+from trainmark.planning.plan import Planned
+from trainmark.schema.record import Evaluation, Peak, Record, Window
+from trainmark.worker import protocol
+
+_PROFILED_STEPS = 5
+
+
+class Repeat:
+    """Fills in `record` as it goes, so that a failure keeps what came before it."""
+
+    def __init__(
+        self,
+        record: Record,
+        planned: Planned,
+        observer: Observer | None = None,
+        peaks: dict[object, Peak] | None = None,
+    ) -> None:
+        """`peaks` holds those that the run has measured. Without it, none is."""
+        self.record, self._peaks = record, peaks
+        self._case, self._planned, self._observer = record.case, planned, observer or Observer()
+        self._phase = "start-up"
+        self._session: Session
+        self._sampling: Sampling
+        self._schedule: Schedule
+
+    @contextlib.contextmanager
+    def warmed_up(self, log: Path | None, timeout: float | None) -> Iterator[Session]:
+        """Live workers, with everything before the timed windows done."""
+        if reason := self._planned.refusal or self._planned.fault:
+            self._note(log=None)
+            raise CaseError("unsupported" if self._planned.refusal else "failed", reason)
+        self._started = time.perf_counter()
+        self._note(ranks=ranks.describe_ranks(self._case, self._planned.layout))
+        self._report()
+        with (
+            start_case(self._planned, log, timeout, self._report, self._cache()) as self._session,
+            open_sampling(self._session, self._planned.layout) as self._sampling,
+        ):
+            self._prepare(self._session)
+            yield self._session
+
+    def _prepare(self, session: Session) -> None:
+        first, *others = session.environments
+        self._note(environment=first, other_environments=tuple(others))
+        self._warn(*session.warnings, *self._cache_warnings())
+        self._note_phases(startup=time.perf_counter() - self._started)
+
+        self._enter("build")
+        planned = self._planned
+        build = protocol.Build(
+            self._case, planned.recipe, planned.dataset, planned.source, planned.frugal
+        )
+        built = session.ask(build, protocol.Built)
+        self._note_phases(data=built.data_seconds, build=built.build_seconds)
+        self._schedule = Schedule(
+            built.shapes,
+            built.prefetched,
+            asynchronous=self._case.strategy == "ps-async",
+            on_gpu=self._case.device == "gpu",
+        )
+
+        self._enter("the first step")
+        self._note(warmup=(session.train(1),))
+        self._note_phases(to_first_step=time.perf_counter() - self._started)
+        inspected = session.ask(protocol.Inspect(), protocol.Inspected)
+        assert inspected.workload
+        self._note(settings=inspected.settings, workload=inspected.workload)
+        self._warn(*inspected.warnings)
+        self._warm_up()
+        session.ask(protocol.EndWarmup(), protocol.Done)
+
+    def measure(self, steps: int | None, seconds: float) -> None:
+        """Time the case's epochs, or this many steps, or else about this many seconds."""
+        self._enter("timing")
+        self.start_sensors()
+        if self._case.epochs or self._schedule.shapes > 1:
+            # Warm-up's training is undone, so that the accuracy is that of exactly these epochs,
+            # and every framework is timed on the same batches.
+            self._session.ask(protocol.Restart(), protocol.Done)
+        step_seconds = min(window.step_seconds for window in self.record.warmup[-2:])
+        if self._case.epochs:
+            self._time_epochs(self._case.epochs)
+        else:
+            total = steps or self._schedule.automatic_steps(step_seconds, seconds)
+            self._time_steps(total, total)
+            if total % (shapes := self._schedule.shapes):
+                self._warn(f"steps differ in length; give --steps in multiples of {shapes}")
+        self.read_sensors()
+        windows = self.record.windows
+        timed = sum(window.steps for window in windows)
+        pace = sum(window.seconds for window in windows) / timed
+        if not self._case.epochs and 2 * timed < self._schedule.steps_to_outlast_queue(pace):
+            self._warn("batches decoded beforehand may flatter so few steps; give more --steps")
+        self.conclude()
+
+    def start_sensors(self) -> None:
+        self._sampling.begin()
+
+    def read_sensors(self) -> None:
+        self._note(sensors=self._sampling.readings())
+        for host in self.record.sensors:
+            place = f"on {host.host}, " if self.record.sensors[1:] else ""
+            self._warn(*(place + warning for warning in host.warnings))
+
+    def steps_lasting(self, seconds: float) -> int:
+        """In whole rounds of the batch shapes."""
+        return self._schedule.steps_lasting(self.record.warmup[-1].step_seconds, seconds)
+
+    def train(self, steps: int) -> Window:
+        """One timed window."""
+        self._session.phase = self._phase = "timing"
+        window = self._session.train(steps)
+        self._note(
+            windows=(*self.record.windows, window),
+            ranks=ranks.with_window(self.record.ranks, self._session.parts),
+        )
+        self._sampling.add(self._session.parts)
+        self._observer.on_window(self.record, self._session.parts)
+        return window
+
+    def suspend(self, suspended: bool) -> None:
+        self._session.suspend(suspended)
+
+    def conclude(self) -> None:
+        """Check that the timed windows were real training."""
+        check_updates(self.record.windows)
+        finished = self._session.ask_trainers(protocol.Finish(), protocol.Finished)
+        ranks.check_in_step(self._case, self.record.ranks, finished)
+        self._note(ranks=ranks.with_memory(self.record.ranks, finished))
+        self._note(memory=ranks.fullest_memory(self.record.ranks))
+        self._note(settings=self.record.settings | finished[0].settings)
+        self._warn(*finished[0].warnings, *quality_warnings(self.record))
+        if self._peaks is not None and self.record.windows[0].flops:
+            key = (self._planned.launch_key, self._planned.python, self._case.precision)
+            peak = self._peaks.get(key) or self._measure_peak()
+            self._note(peak=peak)
+            if peak.flops_per_second:
+                self._peaks[key] = peak
+        self._note(status="ok", reason=None)
+
+    def profile(self, results: Path) -> None:
+        """Trace a few more steps. The measurement stands, whatever becomes of them."""
+        folder = Path("profiles", self.record.id)
+
+        def save(rank: int, piece: protocol.Piece) -> None:
+            parts = [part for part in piece.file.split("/") if part != ".."]
+            file = Path(results, folder, f"rank{rank}", *parts)
+            file.parent.mkdir(parents=True, exist_ok=True)
+            with file.open("ab") as trace:
+                trace.write(base64.b64decode(piece.base64))
+
+        self._enter("profiling")
+        self._session.on_piece = save
+        try:
+            self._session.ask(protocol.Profile(_PROFILED_STEPS), protocol.Done)
+        except (CaseError, OSError) as error:
+            self._warn(f"no profile was saved: {error}")
+        else:
+            self._note(profile=str(folder))
+
+    def _cache(self) -> str | None:
+        """Each series has its own, so its first repeat compiles cold."""
+        several_agents = len(set(self._planned.layout.links)) > 1
+        if self._case.compile == "off" or (
+            several_agents and FRAMEWORKS[self._case.framework].only_rank_0_caches
+        ):
+            return None
+        # Hashed, since it names a folder and a resumed series has its id from a stored file.
+        key = f"{self.record.series}{self._planned.frugal}"
+        return hashlib.sha256(key.encode()).hexdigest()[:16]
+
+    def _cache_warnings(self) -> list[str]:
+        name, found = FRAMEWORKS[self._case.framework].cache_variable, self.record.environment
+        if self._case.compile == "on" and found and name in found.variables:
+            return [f"{name} is set, so it decides whether compiling is cold or cached"]
+        return []
+
+    def _measure_peak(self) -> Peak:
+        """The measurement stands, whatever becomes of this."""
+        self._session.phase = "the matrix product"
+        try:
+            parts = self._session.ask_trainers(protocol.MeasurePeak(), Peak)
+        except CaseError as error:
+            parts = [Peak(None, error.reason)]
+        failed = (part for part in parts if part.flops_per_second is None)
+        return next(failed, Peak(sum(part.flops_per_second or 0 for part in parts)))
+
+    def _warm_up(self) -> None:
+        self._enter("warm-up")
+        if self._schedule.shapes > 1:
+            # These compile too, so they get a set-up command's patience.
+            others = self._session.train(self._schedule.shapes - 1, compiles=True)
+            self._note(warmup=(*self.record.warmup, others))
+        start, requested = len(self.record.warmup) - 1, self._case.warmup
+        while steps := self._schedule.next_warmup_steps(self.record.warmup[start:], requested):
+            window = self._session.train(steps)
+            self._note(warmup=(*self.record.warmup, window))
+            done = sum(window.steps for window in self.record.warmup[start + 1 :])
+            self._report(step=done, steps=requested, rate=rate([window]), loss=window.last_loss)
+        if requested is None and not has_settled(self.record.warmup[start:]):
+            self._warn("warm-up ran out of time before the steps settled; set --warmup")
+
+    def _time_epochs(self, epochs: int) -> None:
+        case, dataset = self._case, self._planned.dataset
+        assert dataset
+        steps = steps_per_epoch(case.epoch_size or dataset.samples("train"), case.global_batch_size)
+        for epoch in range(1, epochs + 1):
+            self._enter("timing")
+            # With a target, nobody knows how many more epochs will follow this one.
+            windows = self._time_steps(steps, steps * (epoch if case.target_accuracy else epochs))
+            if case.input_only:
+                continue
+            loss = sum((window.mean_loss or 0) * window.steps for window in windows) / steps
+            self._note(epoch_losses=(*self.record.epoch_losses, loss))
+            tests = "each" if case.target_accuracy else self._planned.tests
+            if dataset.samples("test") and (tests == "each" or (tests, epoch) == ("last", epochs)):
+                self._enter("evaluation")
+                (evaluation,) = self._session.ask_each([protocol.Evaluate(epoch)], Evaluation)
+                self._note(evaluations=(*self.record.evaluations, evaluation))
+                if case.target_accuracy and meets_target(evaluation, case.target_accuracy):
+                    return
+        if case.target_accuracy:
+            raise missed_target(self.record.evaluations, case.target_accuracy)
+
+    def _time_steps(self, steps: int, total: int) -> tuple[Window, ...]:
+        first = len(self.record.windows)
+        done = sum(window.steps for window in self.record.windows)
+        end = done + steps
+        while done < end:
+            latest = (self.record.windows or self.record.warmup)[-1]
+            size = self._schedule.next_window_steps(latest.step_seconds, total, end - done)
+            window = self.train(size)
+            done += size
+            recent = rate(self.record.windows[-20:])
+            self._report(
+                step=done,
+                steps=total,
+                rate=recent,
+                loss=window.last_loss,
+                seconds_left=(total - done) * self._case.global_batch_size / recent,
+            )
+        return self.record.windows[first:]
+
+    def _enter(self, phase: str) -> None:
+        self._session.phase = self._phase = phase
+        self._report()
+
+    def _report(self, **figures: Any) -> None:
+        self._observer.on_progress(
+            Progress(
+                case=self._case,
+                phase=self._phase,
+                repeat=self.record.repeat + 1,
+                repeats=self.record.repeats,
+                **figures,
+            )
+        )
+
+    def _note(self, **fields: Any) -> None:
+        self.record = replace(self.record, **fields)
+
+    def _note_phases(self, **seconds: float) -> None:
+        self._note(phases=replace(self.record.phases, **seconds))
+
+    def _warn(self, *warnings: str) -> None:
+        self._note(warnings=(*self.record.warnings, *warnings))

@@ -1,0 +1,91 @@
+"""A sampler on each host of a case. Whatever goes wrong with one costs only its readings."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from trainmark.errors import CaseError
+from trainmark.launch.group import Placement, WorkerGroup
+from trainmark.launch.messages import Program
+from trainmark.launch.session import Session
+from trainmark.planning.topology import Layout
+from trainmark.schema import wire
+from trainmark.schema.readings import HostReading
+from trainmark.sensors.host_watch import Summarise, Watch
+from trainmark.sensors.sampler import Answer, Order
+from trainmark.worker.protocol import Trained
+
+_PATIENCE = 20.0
+
+
+class _Sampler:
+    def __init__(self, group: WorkerGroup, ranks: list[int]) -> None:
+        self._group, self.ranks = group, ranks
+        self.spans: list[tuple[float, float]] = []
+        self.fault: str | None = None
+
+    def send(self, order: Order) -> None:
+        self._group.send(0, wire.pack(order))
+
+    def answer(self) -> Any:
+        try:
+            if not self.fault:
+                _, payload = next(self._group.listen("sampling", _PATIENCE, {0}, lambda: None))
+                return wire.unpack(payload, Answer)
+        except CaseError as error:
+            self.fault = f"the sampler failed: {error.reason.partition('. ')[0]}"
+        return None
+
+
+class Sampling:
+    def __init__(self, session: Session, layout: Layout, stack: contextlib.ExitStack) -> None:
+        self._session, self._spots = session, layout.spots
+        by_system: dict[str, list[int]] = {}
+        for rank, link in enumerate(layout.links):
+            by_system.setdefault(link.survey.system, []).append(rank)
+        self._samplers = []
+        for ranks in by_system.values():
+            program = Program(layout.links[ranks[0]].survey.python, role="sampler")
+            group = WorkerGroup([Placement(session.hosts[ranks[0]], program)])
+            stack.callback(group.kill)
+            self._samplers.append(_Sampler(group, ranks))
+
+    def begin(self) -> None:
+        for sampler in self._samplers:
+            sampler.spans = []
+            found = [self._session.identities[rank] for rank in sampler.ranks]
+            cores = {core for rank in sampler.ranks for core in self._spots[rank].link.survey.cores}
+            gpus = dict.fromkeys(gpu for identity in found for gpu in identity.gpus)
+            sampler.send(Watch(tuple(each.pid for each in found), tuple(cores), tuple(gpus)))
+        for sampler in self._samplers:
+            sampler.answer()
+
+    def add(self, parts: Sequence[Trained]) -> None:
+        for sampler in self._samplers:
+            if sampler.ranks[0] < len(parts):
+                own = parts[sampler.ranks[0]]
+                sampler.spans.append((own.started, own.started + own.window.seconds))
+
+    def readings(self) -> tuple[HostReading, ...]:
+        for sampler in self._samplers:
+            starts, ends = zip(*sampler.spans, strict=True) if sampler.spans else ((), ())
+            sampler.send(Summarise(starts, ends))
+        kernels: set[str] = set()
+        readings = []
+        for sampler in self._samplers:
+            survey = self._spots[sampler.ranks[0]].link.survey
+            reading = sampler.answer() or HostReading(
+                host=survey.name,
+                seconds=sum(end - start for start, end in sampler.spans),
+                missing=dict.fromkeys(("cpu_joules", "gpus"), str(sampler.fault)),
+            )
+            readings.append(replace(reading, shares_cpu=survey.kernel in kernels))
+            kernels.add(survey.kernel)
+        return tuple(readings)
+
+
+@contextlib.contextmanager
+def open_sampling(session: Session, layout: Layout) -> Iterator[Sampling]:
+    with contextlib.ExitStack() as stack:
+        yield Sampling(session, layout, stack)

@@ -1,0 +1,103 @@
+"""The repeats of one case: those already measured, and the blank record for the next."""
+
+import re
+import secrets
+import statistics
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+
+from trainmark.analysis.statistics import rate, repeats_needed
+from trainmark.backends.catalog import spends_memory_on_speed
+from trainmark.options.case_options import MOST_REPEATS
+from trainmark.planning.plan import Planned
+from trainmark.schema.record import Record
+
+
+def new_id() -> str:
+    """Sorts by time, and is unique across machines."""
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{secrets.token_hex(4)}"
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+@dataclass(kw_only=True)
+class Series:
+    planned: Planned
+    position: int = 0
+    label: str | None = None
+    run_id: str = field(default_factory=new_id)
+    id: str = field(default_factory=new_id)
+    records: list[Record] = field(default_factory=list)
+    ended: bool = False
+    # Of its repeats in this run.
+    seconds: list[float] = field(default_factory=list)
+
+    def wanted(self) -> int:
+        """How many repeats it is to have, as far as can be told now."""
+        if not (goal := self.planned.goal):
+            return self.planned.repeats
+        measured = sorted((r for r in self.records if r.status == "ok"), key=lambda r: r.repeat)
+        if len(measured) < goal.pilot:
+            return goal.pilot
+        needed = repeats_needed([rate(each.windows) for each in measured], goal.pilot, goal.error)
+        if self.seconds:
+            # The first may have been slowed by compiling.
+            each = statistics.fmean(self.seconds[1:] or self.seconds)
+            needed = min(
+                needed, len(measured) + int((goal.budget_seconds - sum(self.seconds)) / each)
+            )
+        return max(len(measured), min(needed, MOST_REPEATS))
+
+    def add(self, record: Record) -> Record:
+        """Gives it back with what it has shown about the goal."""
+        self.records.append(record)
+        self.ended = record.status != "ok"
+        if record.goal and not self.ended:
+            goal = replace(record.goal, is_last=not self.missing())
+            self.records[-1] = replace(record, repeats=self.wanted(), goal=goal)
+        return self.records[-1]
+
+    def missing(self) -> list[int]:
+        measured = {record.repeat for record in self.records if record.status == "ok"}
+        return [] if self.ended else [n for n in range(self.wanted()) if n not in measured]
+
+    def turn_frugal(self) -> bool:
+        """Drop the tunings that cost memory, unless there are none or a repeat has had them."""
+        planned = self.planned
+        if planned.frugal or planned.outside or not spends_memory_on_speed(planned.case):
+            return False
+        if any(record.status == "ok" for record in self.records):
+            return False
+        self.planned = planned.as_frugal()
+        return True
+
+    def steps(self) -> int | None:
+        """As asked, or else as the first repeat chose: every repeat does the same work."""
+        for record in self.records:
+            if record.status == "ok":
+                return sum(window.steps for window in record.windows)
+        return self.planned.case.steps
+
+    def blank_record(self, repeat: int) -> Record:
+        case = self.planned.case
+        # An own model's name is a path, and a record's id is a file's name.
+        model = re.sub(r"[^\w-]", "_", case.model.rpartition(":")[2], flags=re.ASCII)[:60]
+        return Record(
+            id=f"{new_id()}-{model}-{case.framework}",
+            run_id=self.run_id,
+            series=self.id,
+            position=self.position,
+            repeat=repeat,
+            repeats=self.wanted(),
+            goal=self.planned.goal,
+            created=now(),
+            label=self.label,
+            case=case,
+            automatic=self.planned.automatic,
+            workload=self.planned.workload,
+            status="interrupted",
+            reason="interrupted before a repeat finished",
+            warnings=self.planned.warnings,
+        )

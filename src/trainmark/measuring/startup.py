@@ -1,0 +1,169 @@
+"""Starts the processes of a case, and has them meet."""
+
+import contextlib
+import itertools
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from trainmark.backends.catalog import allocator_variables, default_variables, required_variables
+from trainmark.errors import CaseError
+from trainmark.launch.addresses import is_loopback, share_files
+from trainmark.launch.group import Placement, WorkerGroup
+from trainmark.launch.launchers import LAUNCHER_VARIABLE
+from trainmark.launch.messages import Program
+from trainmark.launch.session import Session
+from trainmark.planning.plan import Planned
+from trainmark.planning.topology import Spot
+from trainmark.schema.rank_context import Seat
+from trainmark.schema.record import Environment
+from trainmark.sensors.machine import portable_variables
+from trainmark.worker import protocol
+
+_BIND_ATTEMPTS = 3
+# Paddle's store gives no message of its own, but aborts inside libuv.
+_LOST_BIND = re.compile(
+    r"address already in use|EADDRINUSE|could not start gRPC server|failed to add port"
+    r"|uv__finish_close",
+    re.IGNORECASE,
+)
+
+
+@contextlib.contextmanager
+def start_case(
+    planned: Planned,
+    log: Path | None,
+    timeout: float | None,
+    on_tick: Callable[[], None] = lambda: None,
+    cache: str | None = None,
+) -> Iterator[Session]:
+    """With the framework loaded everywhere. Later ranks write their logs beside `log`.
+
+    Starts that name the same `cache` share their compiled code.
+    """
+    for attempt in itertools.count(1):
+        with contextlib.ExitStack() as stack:
+            group = stack.enter_context(_start_processes(planned, log))
+            session = Session(group, timeout)
+            session.on_tick = on_tick
+            try:
+                _load(session, planned, cache)
+            except CaseError as error:
+                # Another program can take a port between its choice and the engine's use of it.
+                if attempt == _BIND_ATTEMPTS or not group.has_said(_LOST_BIND, error.reason):
+                    raise
+                group.kill()
+            else:
+                yield session
+                return
+
+
+def check_versions(hosts: Sequence[str], versions: Sequence[Mapping[str, str]]) -> None:
+    for host, found in zip(hosts, versions, strict=True):
+        for package, version in found.items():
+            # A host without GPUs, which holds servers, may have the CPU build.
+            if version.partition("+")[0] != versions[0][package].partition("+")[0]:
+                raise CaseError(
+                    "failed",
+                    f"versions differ: {hosts[0]} has {package} {versions[0][package]}, and {host} "
+                    f"has {version}. Name matching environments with --python",
+                )
+
+
+@contextlib.contextmanager
+def _start_processes(planned: Planned, log: Path | None) -> Iterator[WorkerGroup]:
+    spots = planned.layout.spots
+    trainers = len(spots) - planned.case.servers
+    with contextlib.ExitStack() as stack:
+        links = dict.fromkeys(planned.layout.links)
+        hosts = {link: stack.enter_context(link.open()) for link in links}
+        placements = [
+            Placement(
+                hosts[spot.link],
+                _program(planned, spot),
+                log.with_stem(f"{log.stem}-rank{rank}") if log and rank else log,
+                server=None if spot.device_ids else rank - trainers,
+            )
+            for rank, spot in enumerate(spots)
+        ]
+        yield stack.enter_context(WorkerGroup(placements))
+
+
+def _program(planned: Planned, spot: Spot) -> Program:
+    case, layout = planned.case, planned.layout
+    variables = required_variables(case, len(spot.device_ids))
+    defaults = default_variables(case.framework, planned.frugal) | dict(planned.variables)
+    if not planned.frugal:
+        defaults = allocator_variables(case) | defaults
+    interface = spot.link.survey.interfaces.get(spot.address)
+    if interface and layout.spots[1:]:
+        # Left alone, gloo listens wherever the host's name resolves. NCCL's own choice is sound.
+        engines = ["GLOO", "TP"] + ["NCCL"] * bool(layout.interface or is_loopback(spot.address))
+        chosen = variables if layout.interface else defaults
+        chosen |= {f"{engine}_SOCKET_IFNAME": interface for engine in engines}
+    if spot.link.starts_afresh:
+        defaults |= {
+            name: value
+            for name, value in portable_variables(os.environ).items()
+            if not LAUNCHER_VARIABLE.fullmatch(name)
+        }
+    python = spot.link.interpreter(planned.python)
+    return Program(python, variables, defaults, str(Path.cwd()), memory_cap=planned.memory_cap)
+
+
+def _load(session: Session, planned: Planned, cache: str | None) -> None:
+    case, spots = planned.case, planned.layout.spots
+    load = protocol.Load(case.framework, case.tuning, cache)
+    if case.replicas > 1 or case.servers:
+        _meet(session, planned, load)
+    by_host: dict[str, Environment] = {}
+    for environment in session.ask_each([load] * len(spots), Environment):
+        by_host.setdefault(environment.host, environment)
+    session.environments = list(by_host.values())
+    on_gpu = case.device == "gpu"
+    questions = [protocol.Identify(spot.device_ids if on_gpu else ()) for spot in spots]
+    session.identities = session.ask_each(questions, protocol.Identity)
+    session.tell({rank: protocol.Serve() for rank, spot in enumerate(spots) if not spot.device_ids})
+
+
+def _meet(session: Session, planned: Planned, load: protocol.Load) -> None:
+    case, layout = planned.case, planned.layout
+    orders = [
+        protocol.Reserve(
+            load=load,
+            address=spot.address,
+            ports=2 if case.servers and not rank else 1,
+            allowed=layout.ports,
+            wanted=spot.port,
+        )
+        for rank, spot in enumerate(layout.spots)
+    ]
+    reserved = session.ask_each(orders, protocol.Reserved)
+    check_versions([link.name for link in layout.links], [each.versions for each in reserved])
+    pairs = list(zip(layout.spots, reserved, strict=True))
+    session.warnings += [
+        f"port {spot.port} cannot be bound on {spot.link.name}, so {each.ports[0]} was used"
+        for spot, each in pairs
+        if spot.port not in (None, each.ports[0])
+    ]
+    endpoints = [[f"{spot.address}:{port}" for port in each.ports] for spot, each in pairs]
+    own = tuple(each[0] for each in endpoints)
+    trainers = len(own) - case.servers
+    joins = [
+        protocol.Join(
+            Seat(
+                strategy=case.strategy,
+                rank=rank,
+                trainers=own[:trainers],
+                servers=own[trainers:],
+                spare=endpoints[0][1] if case.servers else None,
+                device_ids=spot.device_ids or (0,),
+                meeting_file=reserved[0].meeting_file if share_files(layout.links) else None,
+            ),
+            case.device if spot.device_ids else "cpu",
+            case.threads * max(1, len(spot.device_ids)),
+        )
+        for rank, spot in enumerate(layout.spots)
+    ]
+    session.ask_each(joins, protocol.Done)

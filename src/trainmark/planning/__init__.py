@@ -1,0 +1,1 @@
+"""From options, suites and dlbench's configs to a list of cases."""

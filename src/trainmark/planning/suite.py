@@ -1,0 +1,52 @@
+"""All that one run is to measure, from whichever front end."""
+
+import os
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+
+from trainmark.launch.launchers import Launch, find_launch
+from trainmark.measuring.schedule import TIMED_SECONDS
+from trainmark.models.model import Recipe
+from trainmark.options.case_options import Options
+from trainmark.schema.case import Case
+from trainmark.schema.record import Record
+
+
+@dataclass(frozen=True)
+class Outside:
+    """A case of a tool that is none of the frameworks."""
+
+    case: Case
+    recipe: Recipe
+    # From a blank record to a finished one; raises `CaseError`. None if nothing can run it.
+    measure: Callable[[Record], Record] | None
+    refusal: str | None = None
+
+
+@dataclass(frozen=True)
+class Entry:
+    sweep: Options | Outside
+    # Starts a message about it: a file, with the line.
+    origin: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Suite:
+    # Those that hold for the whole run: hosts, results, label and the like.
+    options: Options
+    entries: tuple[Entry, ...]
+    # Each drops the cases in which every named field has one of its values.
+    exclusions: tuple[Mapping[str, Collection[object]], ...] = ()
+    launch: Launch | None = field(default_factory=lambda: find_launch(os.environ))
+    timed_seconds: float = TIMED_SECONDS
+    notices: tuple[str, ...] = ()
+
+    def excludes(self, case: Case) -> bool:
+        return any(
+            all(getattr(case, name) in values for name, values in exclusion.items())
+            for exclusion in self.exclusions
+        )
+
+
+def single_sweep(options: Options) -> Suite:
+    return Suite(options=options, entries=(Entry(options),))
