@@ -14,8 +14,8 @@ from PIL import Image
 from racing import plain_script, warm_case
 from targets import judge
 
-from trainmark.analysis.statistics import rate
 from trainmark.measuring.turns import alternate
+from trainmark.results.statistics import rate
 
 FRAMEWORKS = ["torch", "tensorflow", "jax", "paddle"]
 EACH_TARGET, BEST_TARGET = 1.0, 1.5

@@ -12,13 +12,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from trainmark.analysis.statistics import rate
 from trainmark.launch.session import Session
 from trainmark.measuring.repeat import Repeat
 from trainmark.measuring.series import Series
 from trainmark.measuring.turns import alternate
 from trainmark.options.case_options import parse_options
 from trainmark.planning.plan import make_plan
+from trainmark.results.statistics import rate
 from trainmark.schema.record import Peak, Window
 from trainmark.sensors.resident import high_water_mark
 from trainmark.worker.protocol import MeasurePeak

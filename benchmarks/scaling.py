@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from racing import warm_case
 from targets import judge
 
-from trainmark.analysis.statistics import estimate_scale, rate
 from trainmark.backends.catalog import FRAMEWORKS
 from trainmark.launch.session import Session, common_window
 from trainmark.measuring.turns import alternate
+from trainmark.results.statistics import estimate_scale, rate
 from trainmark.schema.record import Window
 
 TARGETS = {"torch": 0.9}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from trainmark.analysis.statistics import estimate_scale
+from trainmark.results.statistics import estimate_scale
 
 WIDEST_INTERVAL = 1.05
 

@@ -7,8 +7,8 @@ import pytest
 
 from support.commands import cli, cli_json
 from support.records import HOST, WORK, store_case, window
-from trainmark.analysis.statistics import Estimate, estimate_ratio
-from trainmark.analysis.verdicts import look, verdict
+from trainmark.results.statistics import Estimate, estimate_ratio
+from trainmark.results.verdicts import look, verdict
 
 STEADY = [100, 100.5, 99.5]
 

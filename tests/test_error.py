@@ -8,11 +8,11 @@ import pytest
 import trainmark
 from support.commands import BRIEFLY
 from support.records import window
-from trainmark.analysis.results import assemble
-from trainmark.analysis.statistics import repeats_needed
 from trainmark.measuring.series import Series
 from trainmark.options.case_options import parse_options
 from trainmark.planning.plan import make_plan
+from trainmark.results.result import assemble
+from trainmark.results.statistics import repeats_needed
 
 TRUE_RATE = 100
 

@@ -17,7 +17,7 @@ from support.commands import (
     sabotaged_python,
     wait_until,
 )
-from trainmark.store import Store
+from trainmark.results.store import Store
 
 # Makes one case of a sweep endless, with a child process of its own.
 ENDLESS_AT_BATCH_9 = """

@@ -6,7 +6,7 @@ import pytest
 
 import trainmark
 from support.commands import cli, sabotaged_python
-from trainmark.analysis.health import Baseline, DeviceHealth, LinkHealth, find_problems
+from trainmark.results.health import Baseline, DeviceHealth, LinkHealth, find_problems
 from trainmark.schema.readings import GpuReading
 
 # Every step lasts as long as it is told to, so that the machine's noise decides nothing.

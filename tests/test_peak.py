@@ -7,7 +7,7 @@ import pytest
 import trainmark
 from support.commands import BRIEFLY, quick_in, sabotaged_python
 from support.records import CASE, record, window
-from trainmark.analysis.results import assemble
+from trainmark.results.result import assemble
 from trainmark.schema.record import Peak
 from trainmark.worker.peak import best_rate
 

@@ -14,7 +14,7 @@ import trainmark
 from support.commands import BRIEFLY, sabotaged_python
 from support.records import CASE, record
 from support.sensors import Card, Clock, FakeAmdSmi, FakeNvml
-from trainmark.analysis.power import power
+from trainmark.results.power import power
 from trainmark.sensors import gpu_watch
 from trainmark.sensors.host_watch import PERIOD_SECONDS, HostWatch, Watch
 from trainmark.sensors.meter import GpuIdentity, SensorError

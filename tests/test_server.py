@@ -13,7 +13,7 @@ import pytest
 import trainmark
 from support.commands import BRIEF_FLAGS, cli, free_port, wait_until
 from support.records import record, store_case
-from trainmark.push import push_records
+from trainmark.results.push import push_records
 from trainmark.server.routes import LARGEST_REQUEST
 
 AUTHORISED = {"Authorization": "Bearer secret"}

@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.records import record, window
-from trainmark.analysis.quality import check_updates, drift, quality_warnings
-from trainmark.analysis.results import assemble
-from trainmark.analysis.statistics import estimate_rate, estimate_scale, rate
 from trainmark.errors import CaseError
+from trainmark.results.quality import check_updates, drift, quality_warnings
+from trainmark.results.result import assemble
+from trainmark.results.statistics import estimate_rate, estimate_scale, rate
 
 
 def test_rate_is_total_samples_over_total_time():

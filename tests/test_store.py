@@ -9,8 +9,8 @@ import pytest
 import trainmark
 from support.commands import cli
 from support.records import record
+from trainmark.results.store import Store
 from trainmark.schema.record import FORMAT
-from trainmark.store import Store
 
 FIXTURES = Path(__file__).parent / "fixtures"
 

@@ -8,7 +8,6 @@ from unittest import mock
 import pytest
 
 from support.records import CASE, record, window
-from trainmark.analysis.statistics import rate
 from trainmark.errors import CaseError
 from trainmark.launch.session import Session
 from trainmark.measuring import schedule
@@ -16,6 +15,7 @@ from trainmark.measuring.repeat import Repeat
 from trainmark.measuring.turns import alternate
 from trainmark.options.case_options import parse_options
 from trainmark.planning.plan import make_plan
+from trainmark.results.statistics import rate
 from trainmark.schema.record import Memory
 from trainmark.worker import protocol
 from trainmark.worker.timing import Stopwatch, time_window

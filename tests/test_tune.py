@@ -12,8 +12,6 @@ from hypothesis import strategies as st
 
 from support.commands import cli, cli_json, sabotaged_python
 from support.records import CASE
-from trainmark.analysis.statistics import Estimate
-from trainmark.analysis.verdicts import Comparison, Side
 from trainmark.experiments import tune
 from trainmark.experiments.capacity import find_capacity
 from trainmark.experiments.race import Rules
@@ -21,6 +19,8 @@ from trainmark.experiments.trials import Trial
 from trainmark.measuring.progress import Observer
 from trainmark.measuring.series import Series
 from trainmark.options.case_options import parse_options
+from trainmark.results.statistics import Estimate
+from trainmark.results.verdicts import Comparison, Side
 
 
 def trial(case, status="ok", rate=1.0, memory=1):

@@ -15,10 +15,10 @@ from targets import WIDEST_INTERVAL
 
 from gpu.machine import Machine
 from gpu.outcomes import Outcome
-from trainmark.analysis.statistics import estimate_scale
 from trainmark.backends.out_of_memory import says_out_of_memory
 from trainmark.errors import CaseError
 from trainmark.launch.session import Session
+from trainmark.results.statistics import estimate_scale
 from trainmark.worker.protocol import Finish, Finished
 
 Entrants = Mapping[str, Callable[[], AbstractContextManager[Any]]]

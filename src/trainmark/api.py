@@ -5,14 +5,14 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import TypedDict, Unpack
 
-from trainmark.analysis.results import Result, assemble
 from trainmark.errors import unknown_name
 from trainmark.experiments.sweep import run_suite
 from trainmark.experiments.verify import Verification, verify_models
 from trainmark.measuring.progress import Observer
 from trainmark.options.case_options import parse_options
 from trainmark.planning.suites.catalog import find_suite
-from trainmark.store import DEFAULT_FOLDER, Store
+from trainmark.results.result import Result, assemble
+from trainmark.results.store import DEFAULT_FOLDER, Store
 
 __all__ = ["Result", "Verification", "load", "run", "verify"]
 

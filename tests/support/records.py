@@ -3,9 +3,9 @@
 import itertools
 from dataclasses import replace
 
+from trainmark.results.store import Store
 from trainmark.schema.case import Case
 from trainmark.schema.record import Environment, Memory, Phases, Record, Window, Workload
-from trainmark.store import Store
 
 CASE = Case(
     model="lenet",

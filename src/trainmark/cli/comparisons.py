@@ -4,9 +4,6 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
-from trainmark.analysis.compare import compare as compare_results
-from trainmark.analysis.compare import last_runs
-from trainmark.analysis.verdicts import Comparison
 from trainmark.cli.app import read_flags
 from trainmark.cli.display import progress_display
 from trainmark.cli.output import print_json, write_text
@@ -19,6 +16,9 @@ from trainmark.planning.suite import Suite
 from trainmark.planning.suites.catalog import find_suite
 from trainmark.report.comparisons import comparisons_as_markdown, print_comparisons, print_race
 from trainmark.report.console import stdout_console
+from trainmark.results.compare import compare as compare_results
+from trainmark.results.compare import last_runs
+from trainmark.results.verdicts import Comparison
 
 INCONCLUSIVE = 3
 _OF_THE_RACE = ("a", "b", "threshold", "budget", "markdown")

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from trainmark.analysis.results import Result
 from trainmark.cli.display import plain_display
 from trainmark.cli.output import print_json, tell
 from trainmark.cli.run import exit_status
@@ -21,6 +20,7 @@ from trainmark.options.case_options import parse_values
 from trainmark.planning.plan import Planned
 from trainmark.report.console import make_console
 from trainmark.report.results import print_results
+from trainmark.results.result import Result
 from trainmark.schema.record import Record
 from trainmark.worker.protocol import Trained
 

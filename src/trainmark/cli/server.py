@@ -6,8 +6,8 @@ from trainmark.cli.output import print_json, tell
 from trainmark.cli.stored import results_folder
 from trainmark.errors import InputError
 from trainmark.options.values import parse_count
-from trainmark.push import PushError, check_url, push_documents
-from trainmark.store import Store
+from trainmark.results.push import PushError, check_url, push_documents
+from trainmark.results.store import Store
 
 
 def serve(given: dict[str, Any], as_json: bool) -> int:

@@ -4,8 +4,6 @@ import gc
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from trainmark.analysis.compare import last_runs
-from trainmark.analysis.results import Result, assemble
 from trainmark.backends.catalog import ALIASES, FRAMEWORKS
 from trainmark.cli.output import json_text, print_json, tell, write_text
 from trainmark.errors import InputError, unknown_name
@@ -13,7 +11,9 @@ from trainmark.options.values import list_items, parse_count
 from trainmark.report.console import stdout_console
 from trainmark.report.exports import logs, tables, trackers
 from trainmark.report.results import print_results
-from trainmark.store import DEFAULT_FOLDER, Store
+from trainmark.results.compare import last_runs
+from trainmark.results.result import Result, assemble
+from trainmark.results.store import DEFAULT_FOLDER, Store
 
 _REPORT_FILE = "trainmark-report.html"
 _FORMATS: dict[str, Callable[[Sequence[Result]], str]] = {

@@ -10,7 +10,6 @@ import urllib.parse
 from collections.abc import Sequence
 from pathlib import Path
 
-from trainmark.analysis.power import power
 from trainmark.compat.front_end import FrontEnd, OldFlags, truth
 from trainmark.errors import InputError
 from trainmark.planning.plan import Planned
@@ -18,7 +17,8 @@ from trainmark.planning.suite import Suite
 from trainmark.planning.suites.dlbench import dlbench_suite, experiments
 from trainmark.planning.suites.dlbench_config import read_config
 from trainmark.planning.suites.dlbench_plugin import LOG_FOLDER, log_name, plugin_arguments
-from trainmark.push import PushError, check_url, send
+from trainmark.results.power import power
+from trainmark.results.push import PushError, check_url, send
 from trainmark.schema.record import Record
 
 _LARGEST_EXPONENT = 700

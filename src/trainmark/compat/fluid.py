@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from trainmark.analysis.results import Result, measured_windows
 from trainmark.compat.front_end import FrontEnd, OldFlags, natural, positive
 from trainmark.compat.steps import latest_steps, untimed_steps
 from trainmark.data.check import check_dataset
@@ -18,6 +17,7 @@ from trainmark.launch.launchers import Launch, find_launch
 from trainmark.launch.links import StandingLink
 from trainmark.options.case_options import Habits, Options
 from trainmark.planning.suite import Suite
+from trainmark.results.result import Result, measured_windows
 from trainmark.schema.case import SYNTHETIC
 from trainmark.schema.record import Record
 from trainmark.worker.protocol import Trained

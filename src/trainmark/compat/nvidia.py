@@ -6,14 +6,14 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from trainmark.analysis.results import Result
-from trainmark.analysis.statistics import rate
 from trainmark.compat.front_end import FrontEnd, OldFlags, natural, positive
 from trainmark.compat.steps import latest_steps, untimed_steps
 from trainmark.errors import InputError
 from trainmark.options.case_options import Habits
 from trainmark.planning.suite import Suite
 from trainmark.report import dllogger
+from trainmark.results.result import Result
+from trainmark.results.statistics import rate
 from trainmark.schema.record import Record
 from trainmark.worker.protocol import Trained
 

@@ -4,11 +4,11 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from trainmark.analysis.results import Result
 from trainmark.compat.front_end import FrontEnd, OldFlags, positive
 from trainmark.errors import InputError
 from trainmark.options.case_options import Habits
 from trainmark.planning.suite import Entry, Suite
+from trainmark.results.result import Result
 
 _DATA = Path("/data/tfrecords")
 _SUMMARY, _EARLIER_SUMMARY = Path("training_benchmark.txt"), Path("training_benchmark.previous.txt")

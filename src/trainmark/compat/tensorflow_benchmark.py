@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from trainmark.analysis.results import Result
-from trainmark.analysis.statistics import rate
 from trainmark.compat.front_end import FrontEnd, OldFlags, natural, positive, truth
 from trainmark.compat.steps import latest_steps
 from trainmark.errors import InputError
@@ -14,6 +12,8 @@ from trainmark.launch.hostfile import parse_host
 from trainmark.launch.launchers import Launch, parse_endpoint
 from trainmark.options.case_options import Habits, Options
 from trainmark.planning.suite import Suite
+from trainmark.results.result import Result
+from trainmark.results.statistics import rate
 from trainmark.schema.record import Record
 from trainmark.worker.protocol import Trained
 

@@ -1,1 +1,1 @@
-"""Planning cases, and driving workers through repeats and sweeps."""
+"""What each command does with live cases."""

@@ -3,14 +3,14 @@
 import re
 from dataclasses import replace
 
-from trainmark.analysis.health import LinkHealth, in_phase
-from trainmark.analysis.statistics import rate
 from trainmark.errors import CaseError
 from trainmark.launch.fleet import Fleet
 from trainmark.measuring.recorder import Keeper
 from trainmark.measuring.series import Series
 from trainmark.planning.plan import Planned
 from trainmark.planning.topology import lay_out
+from trainmark.results.health import LinkHealth, in_phase
+from trainmark.results.statistics import rate
 from trainmark.worker import protocol
 
 _TIMED_SECONDS = 1.5

@@ -8,17 +8,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from trainmark.analysis.health import (
-    Baseline,
-    DeviceHealth,
-    Health,
-    LinkHealth,
-    find_baseline,
-    find_problems,
-    in_phase,
-)
-from trainmark.analysis.results import Result
-from trainmark.analysis.statistics import rate
 from trainmark.errors import CaseError, InputError
 from trainmark.experiments.bandwidth import examine_link, plan_link
 from trainmark.launch.fleet import Fleet
@@ -33,6 +22,17 @@ from trainmark.planning.cases import find_target
 from trainmark.planning.hosts import open_fleet
 from trainmark.planning.plan import Planned, chosen_frameworks, make_plan
 from trainmark.planning.topology import Layout, spot_of_each_replica
+from trainmark.results.health import (
+    Baseline,
+    DeviceHealth,
+    Health,
+    LinkHealth,
+    find_baseline,
+    find_problems,
+    in_phase,
+)
+from trainmark.results.result import Result
+from trainmark.results.statistics import rate
 
 T = TypeVar("T")
 

@@ -7,9 +7,6 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from trainmark.analysis.differences import describe_side, differences
-from trainmark.analysis.statistics import rate
-from trainmark.analysis.verdicts import Comparison, look, observations_needed, verdict
 from trainmark.errors import CaseError, InputError
 from trainmark.experiments.preflight import preflight
 from trainmark.measuring.progress import Observer
@@ -20,6 +17,9 @@ from trainmark.measuring.turns import alternate
 from trainmark.planning.hosts import open_fleet
 from trainmark.planning.plan import Planned, plan_suite
 from trainmark.planning.suite import Suite
+from trainmark.results.differences import describe_side, differences
+from trainmark.results.statistics import rate
+from trainmark.results.verdicts import Comparison, look, observations_needed, verdict
 from trainmark.schema.case import SYNTHETIC
 from trainmark.schema.record import Window
 

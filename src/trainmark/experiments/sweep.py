@@ -5,7 +5,6 @@ import os
 import time
 from dataclasses import dataclass, replace
 
-from trainmark.analysis.results import Result, assemble, in_one_run, planned_result
 from trainmark.backends.catalog import THREAD_VARIABLES
 from trainmark.errors import CaseError
 from trainmark.experiments.preflight import preflight
@@ -18,7 +17,8 @@ from trainmark.planning.hosts import open_fleet
 from trainmark.planning.plan import plan_suite
 from trainmark.planning.suite import Suite
 from trainmark.planning.topology import cores_per_replica
-from trainmark.push import PushError, push_records
+from trainmark.results.push import PushError, push_records
+from trainmark.results.result import Result, assemble, in_one_run, planned_result
 from trainmark.schema.case import Case
 
 

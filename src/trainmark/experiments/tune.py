@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from trainmark.analysis.verdicts import Comparison
 from trainmark.backends.catalog import FRAMEWORKS, allocator_variables
 from trainmark.errors import InputError, Status
 from trainmark.experiments.capacity import Capacity, find_capacity
@@ -19,6 +18,7 @@ from trainmark.options.case_options import Options
 from trainmark.planning.hosts import open_fleet
 from trainmark.planning.plan import Planned, make_plan
 from trainmark.planning.suite import single_sweep
+from trainmark.results.verdicts import Comparison
 from trainmark.schema.case import Case
 from trainmark.schema.record import Record
 from trainmark.sensors.machine import available_memory

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from trainmark.analysis.results import Result
 from trainmark.planning.plan import Planned
+from trainmark.results.result import Result
 from trainmark.schema.case import Case
 from trainmark.schema.record import Record
 from trainmark.worker.protocol import Trained

@@ -7,8 +7,8 @@ from trainmark.errors import CaseError
 from trainmark.measuring.progress import Observer
 from trainmark.measuring.repeat import Repeat
 from trainmark.measuring.series import Series, now
+from trainmark.results.store import Store
 from trainmark.schema.record import Peak, Record
-from trainmark.store import Store
 
 
 class Keeper:

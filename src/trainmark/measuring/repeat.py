@@ -9,8 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from trainmark.analysis.quality import check_updates, meets_target, missed_target, quality_warnings
-from trainmark.analysis.statistics import rate
 from trainmark.backends.catalog import FRAMEWORKS
 from trainmark.data.order import steps_per_epoch
 from trainmark.errors import CaseError
@@ -21,6 +19,8 @@ from trainmark.measuring.sampling import Sampling, open_sampling
 from trainmark.measuring.schedule import Schedule, has_settled
 from trainmark.measuring.startup import start_case
 from trainmark.planning.plan import Planned
+from trainmark.results.quality import check_updates, meets_target, missed_target, quality_warnings
+from trainmark.results.statistics import rate
 from trainmark.schema.record import Evaluation, Peak, Record, Window
 from trainmark.worker import protocol
 

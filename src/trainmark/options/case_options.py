@@ -30,9 +30,9 @@ from trainmark.options.values import (
     switch,
     word_or,
 )
-from trainmark.push import check_url
+from trainmark.results.push import check_url
+from trainmark.results.store import DEFAULT_FOLDER
 from trainmark.schema.case import SYNTHETIC, Compile, ImageLayout, Mode, Precision, Strategy
-from trainmark.store import DEFAULT_FOLDER
 
 Tests = Literal["last", "each", "never"]
 

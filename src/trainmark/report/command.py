@@ -3,8 +3,8 @@
 import shlex
 from collections.abc import Sequence
 
-from trainmark.analysis.results import Result
 from trainmark.backends.catalog import FRAMEWORKS
+from trainmark.results.result import Result
 from trainmark.schema.case import SYNTHETIC, Case
 
 _ALWAYS = ("framework", "device", "threads")

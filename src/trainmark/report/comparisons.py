@@ -7,11 +7,11 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from trainmark.analysis.verdicts import Comparison
 from trainmark.report import formatting
 from trainmark.report.console import print_grid
 from trainmark.report.formatting import MISSING
 from trainmark.report.text import markdown, markdown_table, printable
+from trainmark.results.verdicts import Comparison
 from trainmark.schema.case import Case
 
 _STYLES = {"slower": "bold red", "missing": "bold red", "faster": "green", "inconclusive": "yellow"}

@@ -3,8 +3,8 @@
 import functools
 from collections.abc import Collection, Sequence
 
-from trainmark.analysis.statistics import Estimate
 from trainmark.backends.catalog import FRAMEWORKS
+from trainmark.results.statistics import Estimate
 from trainmark.schema.case import SYNTHETIC, Case
 
 MISSING = "-"

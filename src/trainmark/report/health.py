@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.text import Text
 
-from trainmark.analysis.health import Health, describe_state
 from trainmark.report import formatting
 from trainmark.report.console import print_grid
 from trainmark.report.formatting import MISSING
 from trainmark.report.text import printable
+from trainmark.results.health import Health, describe_state
 
 
 def print_health(console: Console, health: Health, has_baseline: bool) -> None:

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from rich.console import Console
 from rich.text import Text
 
-from trainmark.analysis.results import Result
 from trainmark.report import formatting
 from trainmark.report.console import print_grid, print_lines, styled
 from trainmark.report.formatting import MISSING
 from trainmark.report.text import printable
+from trainmark.results.result import Result
 from trainmark.schema.case import SYNTHETIC
 from trainmark.schema.record import Workload
 

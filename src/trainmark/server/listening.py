@@ -9,9 +9,9 @@ import uvicorn
 
 from trainmark.errors import InputError
 from trainmark.launch.tokens import read_or_make_token
-from trainmark.push import TOKEN_VARIABLE, token_file
+from trainmark.results.push import TOKEN_VARIABLE, token_file
+from trainmark.results.store import Store
 from trainmark.server.routes import make_app
-from trainmark.store import Store
 
 
 def listen(

@@ -15,12 +15,12 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.responses import HTMLResponse, Response
 
-from trainmark.analysis.results import Result, assemble
-from trainmark.push import LOOPBACK_NAMES, RECORDS_ROUTE
 from trainmark.report.html.page import report_page
+from trainmark.results.push import LOOPBACK_NAMES, RECORDS_ROUTE
+from trainmark.results.result import Result, assemble
+from trainmark.results.store import Store, parse_record
 from trainmark.schema.record import Record
 from trainmark.server.dlbench_form import record_of_form
-from trainmark.store import Store, parse_record
 
 LARGEST_REQUEST = 16 * 2**20
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from trainmark.analysis.results import Result, measured_records
-from trainmark.analysis.statistics import rate
 from trainmark.report import dllogger
+from trainmark.results.result import Result, measured_records
+from trainmark.results.statistics import rate
 from trainmark.schema.record import Record
 
 _EVENT_TYPES = {"start": "INTERVAL_START", "stop": "INTERVAL_END"}

@@ -4,10 +4,10 @@ import csv
 import io
 from collections.abc import Sequence
 
-from trainmark.analysis.results import Result
 from trainmark.report import formatting
 from trainmark.report.formatting import MISSING
 from trainmark.report.text import markdown_table, spreadsheet_cell
+from trainmark.results.result import Result
 
 _FIGURES = (
     "status reason repeats samples step_seconds seconds_to_first_step flops_per_second "

@@ -4,8 +4,8 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from trainmark.analysis.results import Result
 from trainmark.report import formatting
+from trainmark.results.result import Result
 
 _LONGEST_NAME = 1024
 

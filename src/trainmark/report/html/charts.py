@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from trainmark.analysis.findings import host_of, speed
-from trainmark.analysis.health import PLACE_SETTING
-from trainmark.analysis.results import Result, at_any_scale, measured_records, measured_windows
-from trainmark.analysis.statistics import Estimate, estimate_ratio
 from trainmark.backends.catalog import FRAMEWORKS
 from trainmark.report import formatting
+from trainmark.results.findings import host_of, speed
+from trainmark.results.health import PLACE_SETTING
+from trainmark.results.result import Result, at_any_scale, measured_records, measured_windows
+from trainmark.results.statistics import Estimate, estimate_ratio
 from trainmark.schema.case import Case
 
 Trace = dict[str, Any]

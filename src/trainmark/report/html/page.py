@@ -8,11 +8,11 @@ from typing import Any
 
 import jinja2
 
-from trainmark.analysis import findings
-from trainmark.analysis.results import Result
 from trainmark.report import formatting
 from trainmark.report.command import reproducing_command
 from trainmark.report.html.charts import COLOURS, Charts, colour, names_of
+from trainmark.results import findings
+from trainmark.results.result import Result
 from trainmark.version import VERSION
 
 _FOLDER = Path(__file__).parent

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from trainmark.analysis.health import PLACE_SETTING
-from trainmark.analysis.results import Result, measured_windows
-from trainmark.analysis.statistics import Estimate, estimate_ratio
+from trainmark.results.health import PLACE_SETTING
+from trainmark.results.result import Result, measured_windows
+from trainmark.results.statistics import Estimate, estimate_ratio
 
 
 @dataclass(frozen=True)

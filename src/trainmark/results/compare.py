@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from trainmark.analysis.differences import describe_side, differences, hardware
-from trainmark.analysis.results import Result, measured_records
-from trainmark.analysis.statistics import estimate_ratio
-from trainmark.analysis.verdicts import Comparison, observations_needed, verdict
+from trainmark.results.differences import describe_side, differences, hardware
+from trainmark.results.result import Result, measured_records
+from trainmark.results.statistics import estimate_ratio
+from trainmark.results.verdicts import Comparison, observations_needed, verdict
 from trainmark.schema.case import Case
 from trainmark.schema.record import Record, Window
 

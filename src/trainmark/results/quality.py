@@ -3,8 +3,8 @@
 import statistics
 from collections.abc import Sequence
 
-from trainmark.analysis.statistics import estimate_rate, rate, repeats_needed
 from trainmark.errors import CaseError
+from trainmark.results.statistics import estimate_rate, rate, repeats_needed
 from trainmark.schema.record import Evaluation, Goal, Record, Window
 
 _DRIFT = 1.15

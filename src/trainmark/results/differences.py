@@ -3,8 +3,8 @@
 import statistics
 from collections.abc import Sequence
 
-from trainmark.analysis.statistics import rate
-from trainmark.analysis.verdicts import Side
+from trainmark.results.statistics import rate
+from trainmark.results.verdicts import Side
 from trainmark.schema.case import Case
 from trainmark.schema.record import Environment, Record
 

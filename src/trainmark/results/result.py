@@ -7,16 +7,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from trainmark.analysis.power import Power, power
-from trainmark.analysis.quality import goal_warnings
-from trainmark.analysis.statistics import (
+from trainmark.errors import Status
+from trainmark.results.power import Power, power
+from trainmark.results.quality import goal_warnings
+from trainmark.results.statistics import (
     Estimate,
     compile_seconds,
     estimate_rate,
     estimate_ratio,
     estimate_scale,
 )
-from trainmark.errors import Status
 from trainmark.schema.case import Case
 from trainmark.schema.readings import HostReading
 from trainmark.schema.record import Environment, Goal, Rank, Record, Setting, Window, Workload

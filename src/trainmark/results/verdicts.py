@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from trainmark.analysis.statistics import CONFIDENCE, Estimate, estimate_scale, t_quantile
+from trainmark.results.statistics import CONFIDENCE, Estimate, estimate_scale, t_quantile
 from trainmark.schema.case import Case
 
 Verdict = Literal["faster", "slower", "same", "inconclusive", "missing"]

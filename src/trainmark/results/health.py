@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from trainmark.analysis.results import Result
+from trainmark.results.result import Result
 from trainmark.schema.case import Case
 from trainmark.schema.readings import GpuReading
 from trainmark.schema.record import Record

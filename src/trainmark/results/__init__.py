@@ -1,0 +1,1 @@
+"""Stored records, and the figures that are worked out from them."""
