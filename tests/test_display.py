@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from support.commands import BRIEF_FLAGS, TRAINMARK
-from trainmark.report import formatting
+from trainmark.reporting import formatting
 
 COLOUR = re.compile(r"\x1b\[(\d+;)*[349]\d[;m]")
 

@@ -12,7 +12,7 @@ import trainmark
 from support.commands import cli, cli_json
 from support.hosts import require
 from support.records import HOST, store_case
-from trainmark.report.command import reproducing_command
+from trainmark.reporting.command import reproducing_command
 from trainmark.schema.readings import HostReading
 
 HOSTILE = "</script><img src=x onerror=alert(1)><a href='//x'>"

@@ -4,7 +4,6 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from trainmark.cli import tables
 from trainmark.cli.display import counting_display
 from trainmark.cli.output import print_json
 from trainmark.data.check import check_dataset
@@ -15,8 +14,9 @@ from trainmark.models.weights import parameter_count
 from trainmark.options.case_options import parse_options
 from trainmark.options.values import parse_count
 from trainmark.planning.suites.catalog import built_in_suites
-from trainmark.report.console import stdout_console
-from trainmark.report.formatting import plural
+from trainmark.reporting import tables
+from trainmark.reporting.console import stdout_console
+from trainmark.reporting.formatting import plural
 
 
 def list_models(given: dict[str, Any], as_json: bool) -> int:

@@ -14,8 +14,8 @@ from trainmark.options.case_options import overridden
 from trainmark.options.values import parse_count, parse_percent, parse_seconds
 from trainmark.planning.suite import Suite
 from trainmark.planning.suites.catalog import find_suite
-from trainmark.report.comparisons import comparisons_as_markdown, print_comparisons, print_race
-from trainmark.report.console import stdout_console
+from trainmark.reporting.comparisons import comparisons_as_markdown, print_comparisons, print_race
+from trainmark.reporting.console import stdout_console
 from trainmark.results.compare import compare as compare_results
 from trainmark.results.compare import last_runs
 from trainmark.results.verdicts import Comparison

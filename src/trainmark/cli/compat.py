@@ -18,8 +18,8 @@ from trainmark.experiments.sweep import run_suite
 from trainmark.measuring.progress import Observer, Progress
 from trainmark.options.case_options import parse_values
 from trainmark.planning.plan import Planned
-from trainmark.report.console import make_console
-from trainmark.report.results import print_results
+from trainmark.reporting.console import make_console
+from trainmark.reporting.results import print_results
 from trainmark.results.result import Result
 from trainmark.schema.record import Record
 from trainmark.worker.protocol import Trained

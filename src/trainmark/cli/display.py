@@ -15,8 +15,8 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from trainmark.measuring.progress import Observer, Progress
-from trainmark.report import formatting
-from trainmark.report.console import make_console
+from trainmark.reporting import formatting
+from trainmark.reporting.console import make_console
 from trainmark.results.statistics import rate
 from trainmark.schema.case import Case
 from trainmark.schema.record import Record

@@ -10,8 +10,8 @@ from trainmark.experiments.health import Checkup, check_health
 from trainmark.launch.launchers import find_launch
 from trainmark.options.case_options import parse_options
 from trainmark.options.values import parse_percent, parse_seconds
-from trainmark.report.console import stdout_console
-from trainmark.report.health import print_health
+from trainmark.reporting.console import stdout_console
+from trainmark.reporting.health import print_health
 
 
 def health(given: dict[str, Any], as_json: bool) -> int:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from trainmark.cli import tables
 from trainmark.cli.app import INTERRUPTED
 from trainmark.cli.display import progress_display
 from trainmark.cli.output import print_json, tell
@@ -10,8 +9,9 @@ from trainmark.experiments.sweep import Outcome, run_suite
 from trainmark.experiments.verify import verify_models
 from trainmark.options.case_options import parse_options
 from trainmark.planning.suites.catalog import find_suite
-from trainmark.report.console import stdout_console
-from trainmark.report.results import print_failures, print_results
+from trainmark.reporting import tables
+from trainmark.reporting.console import stdout_console
+from trainmark.reporting.results import print_failures, print_results
 
 
 def run(given: dict[str, Any], as_json: bool) -> int:

@@ -8,9 +8,9 @@ from trainmark.backends.catalog import ALIASES, FRAMEWORKS
 from trainmark.cli.output import json_text, print_json, tell, write_text
 from trainmark.errors import InputError, unknown_name
 from trainmark.options.values import list_items, parse_count
-from trainmark.report.console import stdout_console
-from trainmark.report.exports import logs, tables, trackers
-from trainmark.report.results import print_results
+from trainmark.reporting.console import stdout_console
+from trainmark.reporting.exports import logs, tables, trackers
+from trainmark.reporting.results import print_results
 from trainmark.results.compare import last_runs
 from trainmark.results.result import Result, assemble
 from trainmark.results.store import DEFAULT_FOLDER, Store
@@ -39,7 +39,7 @@ def show(given: dict[str, Any], as_json: bool) -> int:
 
 
 def report(given: dict[str, Any], as_json: bool) -> int:
-    from trainmark.report.html.page import report_page
+    from trainmark.reporting.html.page import report_page
 
     if not (results := _chosen(given)):
         raise InputError(_nothing(given))

@@ -12,9 +12,9 @@ from trainmark.experiments.tune import AXES, Tuning, tune_model
 from trainmark.launch.launchers import find_launch
 from trainmark.options.case_options import Options, parse_options
 from trainmark.options.values import parse_percent, parse_seconds
-from trainmark.report.command import command_for
-from trainmark.report.console import stdout_console
-from trainmark.report.tuning import print_tuning
+from trainmark.reporting.command import command_for
+from trainmark.reporting.console import stdout_console
+from trainmark.reporting.tuning import print_tuning
 
 
 def tune(given: dict[str, Any], as_json: bool) -> int:

@@ -11,7 +11,7 @@ from trainmark.compat.steps import latest_steps, untimed_steps
 from trainmark.errors import InputError
 from trainmark.options.case_options import Habits
 from trainmark.planning.suite import Suite
-from trainmark.report import dllogger
+from trainmark.reporting import dllogger
 from trainmark.results.result import Result
 from trainmark.results.statistics import rate
 from trainmark.schema.record import Record

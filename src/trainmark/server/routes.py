@@ -15,7 +15,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.responses import HTMLResponse, Response
 
-from trainmark.report.html.page import report_page
+from trainmark.reporting.html.page import report_page
 from trainmark.results.push import LOOPBACK_NAMES, RECORDS_ROUTE
 from trainmark.results.result import Result, assemble
 from trainmark.results.store import Store, parse_record

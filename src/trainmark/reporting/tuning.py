@@ -5,10 +5,10 @@ import shlex
 from rich.console import Console
 
 from trainmark.experiments.tune import Tuning
-from trainmark.report import formatting
-from trainmark.report.console import print_grid, print_lines, styled
-from trainmark.report.formatting import MISSING
-from trainmark.report.text import printable
+from trainmark.reporting import formatting
+from trainmark.reporting.console import print_grid, print_lines, styled
+from trainmark.reporting.formatting import MISSING
+from trainmark.reporting.text import printable
 from trainmark.schema.case import Case
 
 _FACETS = ("batch", "precision", "layout", "compile")

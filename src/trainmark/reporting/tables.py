@@ -11,9 +11,9 @@ from trainmark.backends.catalog import FRAMEWORKS
 from trainmark.experiments.doctor import Diagnosis
 from trainmark.experiments.verify import Verification
 from trainmark.models.layers import Shape
-from trainmark.report import formatting
-from trainmark.report.console import make_table, print_table
-from trainmark.report.formatting import MISSING
+from trainmark.reporting import formatting
+from trainmark.reporting.console import make_table, print_table
+from trainmark.reporting.formatting import MISSING
 from trainmark.sensors.inventory import VENDOR_NAMES, VendorGpus
 
 _FLOAT32_CHECKS = {

@@ -4,9 +4,9 @@ import csv
 import io
 from collections.abc import Sequence
 
-from trainmark.report import formatting
-from trainmark.report.formatting import MISSING
-from trainmark.report.text import markdown_table, spreadsheet_cell
+from trainmark.reporting import formatting
+from trainmark.reporting.formatting import MISSING
+from trainmark.reporting.text import markdown_table, spreadsheet_cell
 from trainmark.results.result import Result
 
 _FIGURES = (

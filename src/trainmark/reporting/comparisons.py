@@ -7,10 +7,10 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from trainmark.report import formatting
-from trainmark.report.console import print_grid
-from trainmark.report.formatting import MISSING
-from trainmark.report.text import markdown, markdown_table, printable
+from trainmark.reporting import formatting
+from trainmark.reporting.console import print_grid
+from trainmark.reporting.formatting import MISSING
+from trainmark.reporting.text import markdown, markdown_table, printable
 from trainmark.results.verdicts import Comparison
 from trainmark.schema.case import Case
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from trainmark.backends.catalog import FRAMEWORKS
-from trainmark.report import formatting
+from trainmark.reporting import formatting
 from trainmark.results.findings import host_of, speed
 from trainmark.results.health import PLACE_SETTING
 from trainmark.results.result import Result, at_any_scale, measured_records, measured_windows

@@ -11,7 +11,7 @@ from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
-from trainmark.report.text import printable
+from trainmark.reporting.text import printable
 
 _UNBOUNDED = 10_000
 

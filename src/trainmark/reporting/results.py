@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from rich.console import Console
 from rich.text import Text
 
-from trainmark.report import formatting
-from trainmark.report.console import print_grid, print_lines, styled
-from trainmark.report.formatting import MISSING
-from trainmark.report.text import printable
+from trainmark.reporting import formatting
+from trainmark.reporting.console import print_grid, print_lines, styled
+from trainmark.reporting.formatting import MISSING
+from trainmark.reporting.text import printable
 from trainmark.results.result import Result
 from trainmark.schema.case import SYNTHETIC
 from trainmark.schema.record import Workload

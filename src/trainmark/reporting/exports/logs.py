@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from trainmark.report import dllogger
+from trainmark.reporting import dllogger
 from trainmark.results.result import Result, measured_records
 from trainmark.results.statistics import rate
 from trainmark.schema.record import Record

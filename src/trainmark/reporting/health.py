@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.text import Text
 
-from trainmark.report import formatting
-from trainmark.report.console import print_grid
-from trainmark.report.formatting import MISSING
-from trainmark.report.text import printable
+from trainmark.reporting import formatting
+from trainmark.reporting.console import print_grid
+from trainmark.reporting.formatting import MISSING
+from trainmark.reporting.text import printable
 from trainmark.results.health import Health, describe_state
 
 

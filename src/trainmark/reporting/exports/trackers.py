@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from trainmark.report import formatting
+from trainmark.reporting import formatting
 from trainmark.results.result import Result
 
 _LONGEST_NAME = 1024

@@ -8,9 +8,9 @@ from typing import Any
 
 import jinja2
 
-from trainmark.report import formatting
-from trainmark.report.command import reproducing_command
-from trainmark.report.html.charts import COLOURS, Charts, colour, names_of
+from trainmark.reporting import formatting
+from trainmark.reporting.command import reproducing_command
+from trainmark.reporting.html.charts import COLOURS, Charts, colour, names_of
 from trainmark.results import findings
 from trainmark.results.result import Result
 from trainmark.version import VERSION
