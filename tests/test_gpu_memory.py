@@ -34,12 +34,16 @@ def plan_on_gpu(**options):
 
 def test_jax_tries_again_with_the_card_in_one_piece_before_it_is_oom():
     def preallocates():
-        program = _program(series.planned, series.planned.layout.spots[0])
+        program = _program(series.planned, series.planned.topology.placements[0])
         return program.defaults["XLA_PYTHON_CLIENT_PREALLOCATE"]
 
     series = Series(planned=plan_on_gpu(framework="jax", no_tuning=True)[0])
     assert preallocates() == "false"
-    assert (series.turn_frugal(), preallocates(), series.turn_frugal()) == (True, "true", False)
+    assert (series.turn_to_low_memory(), preallocates(), series.turn_to_low_memory()) == (
+        True,
+        "true",
+        False,
+    )
 
 
 def test_cases_that_need_other_variables_share_no_process():

@@ -30,7 +30,7 @@ from trainmark.models.optimizers import SGD
 from trainmark.models.own import Native
 from trainmark.models.weights import initial_weights, tensors
 from trainmark.schema.case import PADDING
-from trainmark.schema.rank_context import Seat
+from trainmark.schema.rank_context import RankContext
 from trainmark.worker import readback
 from trainmark.worker.failures import as_failure
 
@@ -115,7 +115,7 @@ def configured(precision, card=None, tuning=True):
         batch_size=2,
         optimizer=SGD(1.0),
         device="cpu",
-        seat=Seat(),
+        context=RankContext(),
         threads=1,
         precision=precision,
         loss_scale=1.0,
@@ -688,7 +688,8 @@ def default_device_of_second_card():
 
     cards = jax.local_devices()
     setup = Setup(
-        **vars(configured("fp32").setup) | {"device": "gpu", "seat": Seat(device_ids=(1,))}
+        **vars(configured("fp32").setup)
+        | {"device": "gpu", "context": RankContext(device_ids=(1,))}
     )
     with mock.patch("jax.local_devices", lambda backend: cards):
         runtime().configure(setup, contextlib.nullcontext())
@@ -705,7 +706,9 @@ def test_a_users_arrays_are_made_on_the_card_that_was_asked_for():
 def joined(rank, address, meeting_file):
     import jax
 
-    runtime().join(Seat(rank=rank, trainers=(address,) * 2, meeting_file=meeting_file), "cpu", 1)
+    runtime().join(
+        RankContext(rank=rank, trainers=(address,) * 2, meeting_file=meeting_file), "cpu", 1
+    )
     team = runtime()._team
     trainer = shapes_only(transformer(causal=False), words(13), configured("bf16", H100), team)
     with with_cudnn():
@@ -763,7 +766,7 @@ def test_only_rank_0_fills_jaxs_cache():
     def cache(*agents):
         repeat = SimpleNamespace(
             _case=SimpleNamespace(framework="jax", compile="on"),
-            _planned=SimpleNamespace(layout=SimpleNamespace(links=agents), frugal=False),
+            _planned=SimpleNamespace(topology=SimpleNamespace(links=agents), low_memory=False),
             record=SimpleNamespace(series="a"),
         )
         return Repeat._cache(repeat)

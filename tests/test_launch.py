@@ -14,14 +14,14 @@ from support.records import CASE
 from trainmark.backends.catalog import required_variables
 from trainmark.data.dataset import synthetic_dataset
 from trainmark.errors import CaseError
-from trainmark.launch.group import Placement, WorkerGroup
+from trainmark.launch.group import WorkerGroup, WorkerSpec
 from trainmark.launch.host import Host, local_host
 from trainmark.launch.messages import BOOT_SCRIPT, Program
 from trainmark.launch.session import Session, open_session
 from trainmark.measuring.turns import alternate
 from trainmark.options.case_options import Options, parse_options
 from trainmark.planning.plan import make_plan
-from trainmark.planning.subjects import find_card
+from trainmark.planning.subjects import describe_model
 from trainmark.schema import wire
 from trainmark.schema.record import Environment
 from trainmark.worker import protocol
@@ -40,7 +40,7 @@ def build(session, framework):
 def test_messages_survive_the_wire(text, numbers):
     case = type(CASE)(**vars(CASE) | {"data": text, "device_ids": numbers or None})
     command = protocol.Build(
-        case, find_card("gpt2", Options()).recipe, synthetic_dataset(numbers, 10, 5)
+        case, describe_model("gpt2", Options()).recipe, synthetic_dataset(numbers, 10, 5)
     )
     line = wire.to_line(wire.pack(command))
     assert line.count(b"\n") == 1
@@ -64,7 +64,7 @@ def test_an_agent_serves_over_tcp_and_ends_when_the_connection_drops():
         agent = subprocess.Popen([sys.executable, BOOT_SCRIPT, "agent"], stdin=far, stdout=far)
     with agent, near, near.makefile("wb", buffering=0) as outgoing:
         host = Host("node-b", near.makefile("rb"), outgoing)
-        with WorkerGroup([Placement(host, PROGRAM)]) as group:
+        with WorkerGroup([WorkerSpec(host, PROGRAM)]) as group:
             try:
                 session = Session(group, None)
                 build(session, "paddle")
@@ -86,6 +86,6 @@ def test_one_rank_that_dies_ends_the_group_and_is_named():
     with (
         pytest.raises(CaseError, match=r"rank 1 on localhost exited with status 1 .*: no luck"),
         local_host() as host,
-        WorkerGroup([Placement(host, program) for program in programs]) as group,
+        WorkerGroup([WorkerSpec(host, program) for program in programs]) as group,
     ):
         Session(group, None).ask(protocol.Load("torch", tuning=True), Environment)

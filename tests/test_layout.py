@@ -45,12 +45,12 @@ def test_tasks_bound_to_sockets_share_only_their_own_cores():
     tasks = [Described("a", cores=tuple(range(8 * (n // 2), 8 * (n // 2) + 8))) for n in range(4)]
     (planned,) = plan([tasks])
     assert (planned.case.devices, planned.case.threads) == (4, 4)
-    assert [spot.device_ids for spot in planned.layout.spots] == [(0,), (1,), (2,), (3,)]
+    assert [place.device_ids for place in planned.topology.placements] == [(0,), (1,), (2,), (3,)]
 
 
 def test_tasks_that_each_see_one_card_all_take_their_first():
     (planned,) = plan([[Described("a", gpu_view=str(n)) for n in range(2)]])
-    assert [spot.device_ids for spot in planned.layout.spots] == [(0,), (0,)]
+    assert [place.device_ids for place in planned.topology.placements] == [(0,), (0,)]
 
 
 def test_tasks_that_see_different_cards_are_warned_of_nccl():
@@ -79,7 +79,7 @@ def test_servers_go_round_the_hosts_and_hold_no_device():
     (planned,) = plan(
         [[Described("a")], [Described("b")]], device_ids="3,1", strategy="ps", servers=3
     )
-    places = [(spot.link.name, *spot.device_ids) for spot in planned.layout.spots]
+    places = [(place.link.name, *place.device_ids) for place in planned.topology.placements]
     assert places == [("a", 3), ("a", 1), ("b", 3), ("b", 1), ("a",), ("b",), ("a",)]
 
 

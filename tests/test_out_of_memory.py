@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from trainmark.launch.blame import Account, for_death
+from trainmark.launch.blame import RankState, for_death
 from trainmark.launch.messages import Exited
 from trainmark.worker.failures import as_failure
 
@@ -53,7 +53,7 @@ def status_of(error):
 @pytest.mark.parametrize(("text", "status"), CASES)
 def test_an_error_or_an_abort_is_oom_by_its_spelling_and_not_by_a_mention(text, status):
     assert status_of(RuntimeError(text)) == status
-    dead = Account("rank 0", None, text.splitlines(), Exited(0, -signal.SIGABRT))
+    dead = RankState("rank 0", None, text.splitlines(), Exited(0, -signal.SIGABRT))
     assert for_death([dead], "warm-up").status == status
 
 

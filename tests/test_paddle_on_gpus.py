@@ -27,14 +27,14 @@ from trainmark.models.own import Native
 from trainmark.models.weights import initial_weights
 from trainmark.options.case_options import Options
 from trainmark.planning.plan import make_plan
-from trainmark.schema.rank_context import Seat
+from trainmark.schema.rank_context import RankContext
 from trainmark.worker.failures import as_failure
 
 ON_A_CPU = Setup(
     batch_size=2,
     optimizer=SGD(0.1),
     device="cpu",
-    seat=Seat(),
+    context=RankContext(),
     threads=1,
     precision="fp32",
     loss_scale=None,
@@ -211,7 +211,7 @@ def test_the_workspace_grows_with_the_card_unless_the_user_has_set_it(paddle):
 
 @in_paddle
 def test_a_users_plain_gpu_is_the_card_of_the_case(paddle):
-    configure(device="gpu", seat=Seat(device_ids=(3,)))
+    configure(device="gpu", context=RankContext(device_ids=(3,)))
     assert paddle.base.framework._cuda_ids() == [3]
 
 
@@ -523,7 +523,7 @@ def test_a_rocm_build_is_not_taken_for_cuda(paddle):
         mock.patch.dict(os.environ),
     ):
         assert runtime().toolkit() == {"rocm": "6.3"}
-        assert Team(Seat(trainers=("a:1", "a:2")), "gpu").transport() == "rccl"
+        assert Team(RankContext(trainers=("a:1", "a:2")), "gpu").transport() == "rccl"
         assert os.environ["PADDLE_DISTRI_BACKEND"] == "nccl"
 
 

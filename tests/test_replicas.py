@@ -152,7 +152,7 @@ def test_the_rate_is_all_samples_over_the_window_of_the_slowest_rank(framework, 
     from trainmark.backends.base import Trainer
     train = Trainer.train
     def slowly(self, steps):
-        time.sleep(0.5 * steps * self.setup.seat.rank)
+        time.sleep(0.5 * steps * self.setup.context.rank)
         train(self, steps)
     Trainer.train = slowly
     """
@@ -284,10 +284,10 @@ NEVER_JOINS = """
 import os, signal
 from trainmark.backends.paddle.runtime import PaddleRuntime
 join = PaddleRuntime.join
-def absent(self, seat, *rest):
-    if seat.rank == 1:
+def absent(self, context, *rest):
+    if context.rank == 1:
         os.kill(os.getpid(), signal.SIGSTOP)
-    join(self, seat, *rest)
+    join(self, context, *rest)
 PaddleRuntime.join = absent
 """
 FREEZE = "os.kill(os.getpid(), signal.SIGSTOP)"

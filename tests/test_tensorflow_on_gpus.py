@@ -29,17 +29,17 @@ from trainmark.models.optimizers import SGD
 from trainmark.models.own import Native
 from trainmark.models.weights import initial_weights
 from trainmark.schema.case import PADDING
-from trainmark.schema.rank_context import Seat
+from trainmark.schema.rank_context import RankContext
 from trainmark.worker.failures import as_failure
 from trainmark.worker.timing import Stopwatch
 
 slow = pytest.mark.slow
-PAIR = Seat(device_ids=(0, 1))
+PAIR = RankContext(device_ids=(0, 1))
 SETUP = Setup(
     batch_size=2,
     optimizer=SGD(0.1),
     device="cpu",
-    seat=Seat(),
+    context=RankContext(),
     threads=2,
     precision="fp32",
     loss_scale=None,
@@ -85,7 +85,7 @@ def runtimes():
 
 def configured(**changes):
     setup = replace(SETUP, **changes)
-    runtime = runtimes()[setup.seat.replicas]
+    runtime = runtimes()[setup.context.replicas]
     return runtime, runtime.configure(setup, Stopwatch())
 
 
@@ -108,7 +108,7 @@ def adopted(make, step=None, **changes):
 
 def traced(trainer, batch):
     """The step's graph. Tracing needs no kernels, so it may hold those that only a GPU has."""
-    placed, replicas = trainer.feeder.place(batch), trainer.setup.seat.replicas
+    placed, replicas = trainer.feeder.place(batch), trainer.setup.context.replicas
     return trainer._step.get_concrete_function(
         (placed,) * replicas if replicas > 1 else placed
     ).graph
@@ -123,7 +123,7 @@ def with_a_gpu_for_keras():
 # Waiting, and the collectives
 
 
-def devices_waited_on(seat):
+def devices_waited_on(context):
     import tensorflow as tf
 
     waited, real = [], tf.raw_ops.SyncDevice
@@ -133,13 +133,13 @@ def devices_waited_on(seat):
         real()
 
     with mock.patch.object(tf.raw_ops, "SyncDevice", noting):
-        configured(seat=seat)[1].wait(None)
+        configured(context=context)[1].wait(None)
     return waited
 
 
 def test_a_wait_covers_each_device_that_the_process_trains_on(inside):
     assert inside(devices_waited_on, PAIR) == ["CPU:0", "CPU:1"]
-    assert inside(devices_waited_on, Seat()) == ["CPU:0"]
+    assert inside(devices_waited_on, RankContext()) == ["CPU:0"]
 
 
 # A wait as on a GPU, and a request for NCCL that the CPU cannot grant.
@@ -191,7 +191,7 @@ def implementation_asked_for(device):
     from trainmark.backends.tensorflow.mirrored import MirroredTeam
 
     with mock.patch.object(tf.distribute, "MultiWorkerMirroredStrategy") as strategy:
-        MirroredTeam(Seat(trainers=("127.0.0.1:1", "127.0.0.1:2")), device)
+        MirroredTeam(RankContext(trainers=("127.0.0.1:1", "127.0.0.1:2")), device)
     resolver, options = strategy.call_args.args
     return resolver.num_accelerators()["GPU"], options.implementation.name
 
@@ -220,7 +220,7 @@ def transport_of(device, hint, has_nccl):
         )
         with mock.patch.object(mirrored.kernels, "get_registered_kernels_for_op") as look_up:
             look_up.return_value = registered
-            return mirrored.traced_transport(Seat(trainers=("a:1", "b:1")))
+            return mirrored.traced_transport(RankContext(trainers=("a:1", "b:1")))
 
 
 @pytest.mark.parametrize(
@@ -241,13 +241,13 @@ def test_nccl_is_recorded_only_where_the_runtime_takes_it(
 # `fit`
 
 
-def fitted(seat):
+def fitted(context):
     """Three steps on batches of two shapes: what each took, and the bytes in the dataset."""
     import tensorflow as tf
 
-    trainer = built(layers.Dense(4, 2), ROWS, seat=seat, mode="fit")
+    trainer = built(layers.Dense(4, 2), ROWS, context=context, mode="fit")
     feed = Resident([ROWS, Batch(ROWS.inputs[:1], ROWS.labels[:1])])
-    feeds, taken, note = [feed] * seat.replicas, [], trainer._note_step
+    feeds, taken, note = [feed] * context.replicas, [], trainer._note_step
     trainer._note_step = lambda batch, loss: (taken.append(batch), note(batch, loss))
     trainer.feed(*feeds)
     trainer.train(3)
@@ -264,18 +264,18 @@ def fitted(seat):
     )
 
 
-@pytest.mark.parametrize(("seat", "transport"), [(Seat(), None), (PAIR, "local ring")])
-def test_fit_trains_on_the_placed_batches_without_copying_them(inside, seat, transport):
-    found = inside(fitted, seat)
+@pytest.mark.parametrize(("context", "transport"), [(RankContext(), None), (PAIR, "local ring")])
+def test_fit_trains_on_the_placed_batches_without_copying_them(inside, context, transport):
+    found = inside(fitted, context)
     assert found.is_reused
-    assert found.dataset_bytes == 8 * seat.replicas
-    assert found.samples == (2 + 1 + 2) * seat.replicas
-    assert found.devices == [f"CPU:{index}" for index in seat.device_ids for _ in ROWS]
+    assert found.dataset_bytes == 8 * context.replicas
+    assert found.samples == (2 + 1 + 2) * context.replicas
+    assert found.devices == [f"CPU:{index}" for index in context.device_ids for _ in ROWS]
     assert found.transport == transport
 
 
 def checks_for_the_end_of_a_stream():
-    _, feeder = configured(seat=PAIR, mode="fit")
+    _, feeder = configured(context=PAIR, mode="fit")
     dataset, _ = feeder.for_fit([Stream(lambda: itertools.repeat(ROWS))] * 2)
     return dataset._enable_get_next_as_optional
 
@@ -437,7 +437,7 @@ def test_a_keras_model_is_labelled_by_its_tensors_and_not_its_policy(inside, nam
 
 
 def test_replicas_with_an_own_step_are_read_back_too(inside):
-    observed = inside(observed_native, "own attention", True, seat=PAIR)
+    observed = inside(observed_native, "own attention", True, context=PAIR)
     assert observed.layer_types == {("dense", "float32"), ("attention", "float32")}
     assert observed.collective_transport == "local ring"
 

@@ -20,7 +20,7 @@ from trainmark.layers import LSTM, Dense, Embedding, Sequential
 from trainmark.models.optimizers import SGD
 from trainmark.models.own import Native
 from trainmark.models.weights import initial_weights
-from trainmark.schema.rank_context import Seat
+from trainmark.schema.rank_context import RankContext
 from trainmark.worker import readback
 from trainmark.worker.failures import as_failure
 from trainmark.worker.timing import Stopwatch
@@ -33,7 +33,7 @@ BF16 = Setup(
     batch_size=2,
     optimizer=SGD(0.1),
     device="cpu",
-    seat=Seat(),
+    context=RankContext(),
     threads=1,
     precision="bf16",
     loss_scale=None,

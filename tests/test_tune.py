@@ -14,7 +14,7 @@ from support.commands import cli, cli_json, sabotaged_python
 from support.records import CASE
 from trainmark.experiments import tune
 from trainmark.experiments.capacity import find_capacity
-from trainmark.experiments.race import Rules
+from trainmark.experiments.race import RaceLimits
 from trainmark.experiments.trials import Trial
 from trainmark.measuring.progress import Observer
 from trainmark.measuring.series import Series
@@ -88,7 +88,7 @@ class Machine:
 
 def tuned(budget=300, **options):
     given = {"models": "lenet", "framework": "torch", "device": "gpu", **options}
-    (found,) = tune.tune_model(parse_options(given), {}, Rules(0.05, budget), Observer())
+    (found,) = tune.tune_model(parse_options(given), {}, RaceLimits(0.05, budget), Observer())
     return found
 
 

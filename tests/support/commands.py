@@ -59,7 +59,7 @@ def on_rank(rank, statement, method="train"):
     from trainmark.worker.job import Job
     original = Job.{method}
     def faulty(self, *arguments):
-        if self._setup.seat.rank == {rank}:
+        if self._setup.context.rank == {rank}:
             {statement}
         return original(self, *arguments)
     Job.{method} = faulty

@@ -16,7 +16,7 @@ from trainmark.errors import CaseError
 from trainmark.models.own import Native
 from trainmark.models.weights import Array, Weights
 from trainmark.schema.case import Device
-from trainmark.schema.rank_context import Seat
+from trainmark.schema.rank_context import RankContext
 from trainmark.schema.record import Setting
 
 
@@ -156,7 +156,7 @@ class Runtime(ABC):
             )
 
     @abstractmethod
-    def join(self, seat: Seat, device: Device, threads: int) -> None:
+    def join(self, context: RankContext, device: Device, threads: int) -> None:
         """Meet the other processes through the framework's engine. This comes before all else."""
 
     @abstractmethod

@@ -105,9 +105,9 @@ def required_variables(case: Case, replicas: int = 1) -> dict[str, str]:
     }
 
 
-def default_variables(name: str, frugal: bool = False) -> dict[str, str]:
+def default_variables(name: str, low_memory: bool = False) -> dict[str, str]:
     framework = FRAMEWORKS[name]
-    sparing = framework.frugal_variables if frugal else {}
+    sparing = framework.low_memory_variables if low_memory else {}
     return {**_NO_CLOUD_DETECTION, **framework.default_variables, **sparing}
 
 

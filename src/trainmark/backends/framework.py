@@ -24,7 +24,7 @@ class Framework:
     # Whether a case's settings take memory on a GPU that the model could have used.
     spends_gpu_memory: Callable[[Case], bool] = lambda case: False
     # In place of `default_variables`, for a case that must do without those settings.
-    frugal_variables: dict[str, str] = field(default_factory=dict)
+    low_memory_variables: dict[str, str] = field(default_factory=dict)
     # The packages that its models' classes come from.
     packages: tuple[str, ...]
     always_compiles: bool = False

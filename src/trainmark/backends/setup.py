@@ -7,7 +7,7 @@ from trainmark.errors import CaseError
 from trainmark.models.layers import Layer, Shape
 from trainmark.models.optimizers import Optimizer
 from trainmark.schema.case import Device, Mode, Precision
-from trainmark.schema.rank_context import Seat
+from trainmark.schema.rank_context import RankContext
 
 # Dynamic loss scaling: halve on overflow, and double after this many steps without one.
 INITIAL_LOSS_SCALE = 2.0**15
@@ -22,7 +22,7 @@ class Setup:
     batch_size: int
     optimizer: Optimizer
     device: Device
-    seat: Seat
+    context: RankContext
     # Of the process, for all of its replicas.
     threads: int
     # float64 is for verification alone.
@@ -32,18 +32,18 @@ class Setup:
     mode: Mode
     tuning: bool
     # Without the tunings that cost memory.
-    frugal: bool = False
+    low_memory: bool = False
     channels_last: bool
     seed: int
 
     @property
     def device_id(self) -> int:
-        return self.seat.device_ids[0]
+        return self.context.device_ids[0]
 
     @property
     def own_seed(self) -> int:
         """For dropout and a native model's batch, which differ from rank to rank."""
-        return (self.seed + self.seat.rank) % 2**63
+        return (self.seed + self.context.rank) % 2**63
 
     @property
     def compute_dtype(self) -> str:

@@ -4,7 +4,7 @@ import threading
 from abc import ABC, abstractmethod
 from typing import Any
 
-from trainmark.schema.rank_context import Seat
+from trainmark.schema.rank_context import RankContext
 
 
 def shard_sizes(weights: int, servers: int) -> list[int]:
@@ -15,10 +15,10 @@ def shard_sizes(weights: int, servers: int) -> list[int]:
 class Shard(ABC):
     """Each trainer's requests come on a thread of their own."""
 
-    def __init__(self, seat: Seat) -> None:
-        self.synchronous = seat.strategy == "ps"
+    def __init__(self, context: RankContext) -> None:
+        self.synchronous = context.strategy == "ps"
         self._lock = threading.Lock()
-        self._round = threading.Barrier(len(seat.trainers), self._apply_round)
+        self._round = threading.Barrier(len(context.trainers), self._apply_round)
         self._pushed: dict[int, Any] = {}
         self._applied = 0
 

@@ -9,7 +9,7 @@ from trainmark.cli.display import progress_display
 from trainmark.cli.output import print_json, write_text
 from trainmark.cli.stored import read_results
 from trainmark.errors import InputError
-from trainmark.experiments.race import Rules, race_suites
+from trainmark.experiments.race import RaceLimits, race_suites
 from trainmark.options.case_options import overridden
 from trainmark.options.values import parse_count, parse_percent, parse_seconds
 from trainmark.planning.suite import Suite
@@ -27,12 +27,12 @@ _SHARED = (*_OF_THE_RACE, "json", "results", "timeout")
 
 def ab(given: dict[str, Any], as_json: bool) -> int:
     threshold, as_markdown = _threshold(given), _wants_markdown(given, as_json)
-    rules = Rules(threshold, parse_seconds("--budget", given.get("budget", 110)))
+    limits = RaceLimits(threshold, parse_seconds("--budget", given.get("budget", 110)))
     comparisons: list[Comparison] = []
     suites = _side(given, "a"), _side(given, "b")
     try:
         with progress_display() as display:
-            comparisons.extend(race_suites(*suites, rules, display))
+            comparisons.extend(race_suites(*suites, limits, display))
     except KeyboardInterrupt:
         _print_races(comparisons, threshold, as_json, as_markdown)
         raise

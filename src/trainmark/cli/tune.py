@@ -7,7 +7,7 @@ from typing import Any
 from trainmark.cli.display import progress_display
 from trainmark.cli.output import print_json
 from trainmark.errors import InputError
-from trainmark.experiments.race import Rules
+from trainmark.experiments.race import RaceLimits
 from trainmark.experiments.tune import AXES, Tuning, tune_model
 from trainmark.launch.launchers import find_launch
 from trainmark.options.case_options import Options, parse_options
@@ -18,7 +18,7 @@ from trainmark.reporting.tuning import print_tuning
 
 
 def tune(given: dict[str, Any], as_json: bool) -> int:
-    rules = Rules(
+    limits = RaceLimits(
         parse_percent("--threshold", given.pop("threshold", 5)),
         parse_seconds("--budget", given.pop("budget", 300)),
     )
@@ -31,15 +31,15 @@ def tune(given: dict[str, Any], as_json: bool) -> int:
     tunings: list[Tuning] = []
     try:
         with progress_display() as display:
-            tunings.extend(tune_model(options, chosen, rules, display))
+            tunings.extend(tune_model(options, chosen, limits, display))
     except KeyboardInterrupt:
-        _print(tunings, options, rules, as_json)
+        _print(tunings, options, limits, as_json)
         raise
-    _print(tunings, options, rules, as_json)
+    _print(tunings, options, limits, as_json)
     return int({tuning.status for tuning in tunings} - {"unsupported"} != {"ok"})
 
 
-def _print(tunings: Sequence[Tuning], options: Options, rules: Rules, as_json: bool) -> None:
+def _print(tunings: Sequence[Tuning], options: Options, limits: RaceLimits, as_json: bool) -> None:
     commands = [
         command_for(each.case, python=options.python.get(each.case.framework))
         if each.status == "ok"
@@ -52,4 +52,4 @@ def _print(tunings: Sequence[Tuning], options: Options, rules: Rules, as_json: b
         return
     for tuning, command in pairs:
         print()
-        print_tuning(stdout_console(), tuning, command, rules.threshold)
+        print_tuning(stdout_console(), tuning, command, limits.threshold)

@@ -15,7 +15,7 @@ from trainmark.data.pack import pack
 from trainmark.errors import InputError
 from trainmark.launch.launchers import Launch, find_launch
 from trainmark.launch.links import StandingLink
-from trainmark.options.case_options import Habits, Options
+from trainmark.options.case_options import EntryRules, Options
 from trainmark.planning.suite import Suite
 from trainmark.results.result import Result, measured_windows
 from trainmark.schema.case import SYNTHETIC
@@ -100,8 +100,8 @@ class Fluid(FrontEnd):
             **self._model(given, is_real),
             **self._devices(given),
         }
-        habits = Habits(epoch_steps=steps, tests="never" if flags.no_test else "each")
-        options = self._options(said, habits)
+        rules = EntryRules(epoch_steps=steps, tests="never" if flags.no_test else "each")
+        options = self._options(said, rules)
         self._note_synthetic(options)
         if packed and is_real and not (options.dry_run or (launch and launch.task)):
             options = replace(options, data=self._packed(options))
@@ -163,8 +163,8 @@ class Fluid(FrontEnd):
         return str(folder)
 
     def begin(self) -> None:
-        layout, case = self.plan[0].layout, self.plan[0].case
-        trainers = layout.links[: len(layout.links) - case.servers]
+        topology, case = self.plan[0].topology, self.plan[0].case
+        trainers = topology.links[: len(topology.links) - case.servers]
         # The ranks of each trainer that was started by hand.
         self._ranks = {
             link: [rank for rank, each in enumerate(trainers) if each is link] for link in trainers

@@ -8,7 +8,13 @@ from typing import Any, NoReturn, TextIO
 
 from trainmark.errors import InputError
 from trainmark.measuring.progress import Observer
-from trainmark.options.case_options import Habits, Options, check_together, overridden, parse_values
+from trainmark.options.case_options import (
+    EntryRules,
+    Options,
+    check_together,
+    overridden,
+    parse_values,
+)
 from trainmark.planning.plan import Planned, count_cases
 from trainmark.planning.suite import Entry, Suite
 from trainmark.schema.case import SYNTHETIC
@@ -90,14 +96,14 @@ class FrontEnd(Observer, ABC):
     def say(self, *lines: str) -> None:
         print(*lines, sep="\n", file=self._output, flush=True)
 
-    def _options(self, said: dict[str, Any], habits: Habits | None = None) -> Options:
+    def _options(self, said: dict[str, Any], rules: EntryRules | None = None) -> Options:
         values = parse_values({"repeats": 1, **said})
         if "steps" in self._own and values.get("warmup", 0) > self._own["steps"]:
             values["warmup"] = self._own["steps"]
         options = Options(**overridden(values, self._own))
         check_together(options)
         self._wanted_gpu = options.device == "auto"
-        return replace(options, habits=habits or Habits())
+        return replace(options, rules=rules or EntryRules())
 
     def _one_case(self, options: Options, **settings: Any) -> Suite:
         if count_cases(options) > 1:

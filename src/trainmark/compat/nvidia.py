@@ -9,7 +9,7 @@ from typing import Any
 from trainmark.compat.front_end import FrontEnd, OldFlags, natural, positive
 from trainmark.compat.steps import latest_steps, untimed_steps
 from trainmark.errors import InputError
-from trainmark.options.case_options import Habits
+from trainmark.options.case_options import EntryRules
 from trainmark.planning.suite import Suite
 from trainmark.reporting import dllogger
 from trainmark.results.result import Result
@@ -116,7 +116,7 @@ class Nvidia(FrontEnd):
         if flags.data_dir:
             self._report(given, {"synthetic_data_size": "The data is real"})
         self._log = Path(flags.results_dir, flags.log_filename)
-        return self._one_case(self._options(said, Habits(prefers_tf32=True, tests="never")))
+        return self._one_case(self._options(said, EntryRules(prefers_tf32=True, tests="never")))
 
     def _length(self, given: Mapping[str, Any]) -> dict[str, int]:
         flags = self._flags

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from trainmark.compat.front_end import FrontEnd, OldFlags, positive
 from trainmark.errors import InputError
-from trainmark.options.case_options import Habits
+from trainmark.options.case_options import EntryRules
 from trainmark.planning.suite import Entry, Suite
 from trainmark.results.result import Result
 
@@ -29,7 +29,8 @@ class NvidiaPerf(FrontEnd):
         # With one device, "all" repeats the first four cases, and the plan drops those.
         runs = [
             self._options(
-                said | precision | {"compile": xla, "devices": devices}, Habits(prefers_tf32=True)
+                said | precision | {"compile": xla, "devices": devices},
+                EntryRules(prefers_tf32=True),
             )
             for devices in (1, "all")
             for precision in (mixed, full)

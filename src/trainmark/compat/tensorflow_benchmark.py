@@ -10,7 +10,7 @@ from trainmark.compat.steps import latest_steps
 from trainmark.errors import InputError
 from trainmark.launch.hostfile import parse_host
 from trainmark.launch.launchers import Launch, parse_endpoint
-from trainmark.options.case_options import Habits, Options
+from trainmark.options.case_options import EntryRules, Options
 from trainmark.planning.suite import Suite
 from trainmark.results.result import Result
 from trainmark.results.statistics import rate
@@ -64,7 +64,7 @@ class TensorFlowBenchmark(FrontEnd):
         else:
             self._report(given, {"buffer_size": "Synthetic data is not shuffled"})
         self._report(given, {"verbose": "TensorFlow's messages always go to the worker's log"})
-        options = self._options(said, Habits(tests="never"))
+        options = self._options(said, EntryRules(tests="never"))
         self._note_synthetic(options)
         if flags.distribution_strategy == "MultiWorker":
             return self._with_workers(options)

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from trainmark.errors import CaseError
 from trainmark.launch.fleet import Fleet
-from trainmark.measuring.recorder import Keeper
+from trainmark.measuring.recorder import Recorder
 from trainmark.measuring.series import Series
 from trainmark.planning.plan import Planned
-from trainmark.planning.topology import lay_out
+from trainmark.planning.topology import place_ranks
 from trainmark.results.health import LinkHealth, in_phase
 from trainmark.results.statistics import rate
 from trainmark.worker import protocol
@@ -22,33 +22,33 @@ _NCCL_ROUTE = re.compile(r" via ((?:P2P|SHM|NET)(?:/[A-Za-z]+)?)")
 def plan_link(whole: Planned, fleet: Fleet) -> Planned:
     case = replace(whole.case, nodes=len(fleet.nodes))
     case = replace(case, global_batch_size=case.batch_size * case.replicas)
-    layout = lay_out(case, fleet, whole.layout.interface, whole.layout.ports)
+    topology = place_ranks(case, fleet, whole.topology.interface, whole.topology.ports)
     return replace(
         whole,
         case=case,
-        layout=layout,
+        topology=topology,
         repeats=1,
         variables=(*whole.variables, ("NCCL_DEBUG", "INFO")),
     )
 
 
 def examine_link(
-    series: Series, hosts: tuple[str, ...], keeper: Keeper, timeout: float | None
+    series: Series, hosts: tuple[str, ...], recorder: Recorder, timeout: float | None
 ) -> LinkHealth:
     case = series.planned.case
     found, size = LinkHealth(hosts=hosts, ranks=case.replicas), _REDUCED_BYTES[case.device]
-    repeat, log = keeper.new_repeat(series, 0)
+    repeat, log = recorder.new_repeat(series, 0)
     try:
         with repeat.warmed_up(log, timeout) as session:
             repeat.measure(None, _TIMED_SECONDS)
             session.phase = "the all-reduce"
             answers = session.ask_trainers(protocol.AllReduce(size, _REDUCTIONS), protocol.Reduced)
     except CaseError as error:
-        return replace(found, failure=keeper.keep(series, repeat.record, error).reason)
+        return replace(found, failure=recorder.keep(series, repeat.record, error).reason)
     # A ring moves this much through each rank.
     moved = 2 * size * (case.replicas - 1) / case.replicas
     bandwidth = moved / max(answer.seconds for answer in answers)
-    keeper.keep(series, in_phase(repeat.record, "between" if hosts[1:] else "within", bandwidth))
+    recorder.keep(series, in_phase(repeat.record, "between" if hosts[1:] else "within", bandwidth))
     route = _route(series.planned, log.read_text(errors="replace") if log.exists() else "")
     return replace(
         found,
@@ -59,7 +59,7 @@ def examine_link(
 
 
 def _route(planned: Planned, log: str) -> str:
-    first, *others = planned.layout.spots
+    first, *others = planned.topology.placements
     if planned.case.device == "gpu":
         return ", ".join(sorted(set(_NCCL_ROUTE.findall(log)))) or "a route that was not logged"
     interface = first.link.survey.interfaces.get(first.address, first.address)

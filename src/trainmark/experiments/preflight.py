@@ -20,17 +20,17 @@ def preflight(
 ) -> list[Planned]:
     """The plan, with a `fault` on each case that its hosts cannot run."""
     notices = [
-        f"the name of {spot.link.name} resolves to {spot.link.survey.name_address}, which other "
-        f"hosts cannot reach, so they will use {spot.address}. --interface changes that."
+        f"the name of {place.link.name} resolves to {place.link.survey.name_address}, which other "
+        f"hosts cannot reach, so they will use {place.address}. --interface changes that."
         for planned in plan
-        for spot in planned.layout.spots
-        if is_loopback(spot.link.survey.name_address)
-        and not (is_loopback(spot.address) or planned.layout.interface)
+        for place in planned.topology.placements
+        if is_loopback(place.link.survey.name_address)
+        and not (is_loopback(place.address) or planned.topology.interface)
     ]
     findings: dict[tuple[str, Link], _Finding] = {}
     checked = []
     for planned in plan:
-        fault = None if planned.refusal or planned.outside else _fault(planned, findings, timeout)
+        fault = None if planned.refusal or planned.plugin else _fault(planned, findings, timeout)
         checked.append(replace(planned, fault=fault))
         notices += [f"{fault.rstrip('.')}."] if fault else []
     for notice in dict.fromkeys(notices):
@@ -42,7 +42,7 @@ def _fault(
     planned: Planned, findings: dict[tuple[str, Link], _Finding], timeout: float | None
 ) -> str | None:
     framework = planned.case.framework
-    links = list({link.survey.system: link for link in planned.layout.links}.values())
+    links = list({link.survey.system: link for link in planned.topology.links}.values())
     if len(links) == 1:
         return None
 

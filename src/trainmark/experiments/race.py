@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from trainmark.errors import CaseError, InputError
 from trainmark.experiments.preflight import preflight
 from trainmark.measuring.progress import Observer
-from trainmark.measuring.recorder import Keeper
+from trainmark.measuring.recorder import Recorder
 from trainmark.measuring.repeat import Repeat
 from trainmark.measuring.series import Series, new_id
 from trainmark.measuring.turns import alternate
@@ -30,13 +30,13 @@ _SAME_TRAINING = ("model", "global_batch_size", "data", "optimizer", "lr", "seed
 
 
 @dataclass(frozen=True)
-class Rules:
+class RaceLimits:
     # A fraction.
     threshold: float
     budget_seconds: float
 
 
-def race_suites(a: Suite, b: Suite, rules: Rules, observer: Observer) -> Iterator[Comparison]:
+def race_suites(a: Suite, b: Suite, limits: RaceLimits, observer: Observer) -> Iterator[Comparison]:
     with contextlib.ExitStack() as stack:
         plans = []
         for suite in (a, b):
@@ -51,9 +51,9 @@ def race_suites(a: Suite, b: Suite, rules: Rules, observer: Observer) -> Iterato
         pairs = [pair for pair in zip(*plans, strict=True) if not all(p.refusal for p in pair)]
         if not pairs:
             raise InputError(f"nothing to race: {plans[0][0].refusal}.")
-        if any(planned.outside for pair in pairs for planned in pair):
+        if any(planned.plugin for pair in pairs for planned in pair):
             raise InputError("a dlbench plug-in cannot take turns. Use `run`, and then `compare`.")
-        keeper, run_ids = Keeper(a.options.results, observer), (new_id(), new_id())
+        recorder, run_ids = Recorder(a.options.results, observer), (new_id(), new_id())
         for position, pair in enumerate(pairs):
             observer.on_sweep(position, len(pairs), None)
             sides = [
@@ -65,7 +65,7 @@ def race_suites(a: Suite, b: Suite, rules: Rules, observer: Observer) -> Iterato
                 )
                 for planned, suite, name, run_id in zip(pair, (a, b), "AB", run_ids, strict=True)
             ]
-            yield _Race(sides, keeper, a).run(rules, len(pairs))
+            yield _Race(sides, recorder, a).run(limits, len(pairs))
 
 
 class _SideError(Exception):
@@ -96,13 +96,13 @@ class _Runner:
 
 
 class _Race:
-    def __init__(self, sides: list[Series], keeper: Keeper, suite: Suite) -> None:
-        self._sides, self._keeper, self._suite = sides, keeper, suite
+    def __init__(self, sides: list[Series], recorder: Recorder, suite: Suite) -> None:
+        self._sides, self._recorder, self._suite = sides, recorder, suite
         self._early_losses: list[list[float]] = [[], []]
         # Why whole processes alternate, where they do.
         self._apart = next(filter(None, (_cannot_pause(side.planned) for side in sides)), None)
 
-    def run(self, rules: Rules, cases: int) -> Comparison:
+    def run(self, limits: RaceLimits, cases: int) -> Comparison:
         started, longest, ratios = time.monotonic(), 0.0, []
         for number in itertools.count():
             before = time.monotonic()
@@ -110,23 +110,23 @@ class _Race:
                 self._run_pair(number)
             except _SideError as failure:
                 side = self._sides[failure.side]
-                record = self._keeper.keep(side, failure.repeat.record, failure.error)
+                record = self._recorder.keep(side, failure.repeat.record, failure.error)
                 reason = f"{'AB'[failure.side]} is {record.status}: {record.reason}"
                 return Comparison(case=record.case, ratio=None, verdict="missing", reason=reason)
             first, second = (rate(side.records[-1].windows) for side in self._sides)
             ratios.append(second / first)
             longest = max(longest, time.monotonic() - before)
-            out_of_time = time.monotonic() + longest - started > rules.budget_seconds
+            out_of_time = time.monotonic() + longest - started > limits.budget_seconds
             is_last = out_of_time and len(ratios) >= _FEWEST_PAIRS
             ratio = look(ratios, cases, is_last)
-            if ratio and (is_last or verdict(ratio, rules.threshold) != "inconclusive"):
+            if ratio and (is_last or verdict(ratio, limits.threshold) != "inconclusive"):
                 break
         assert ratio
         a, b = self._sides
         found = Comparison(
             case=b.planned.case,
             ratio=ratio,
-            verdict=verdict(ratio, rules.threshold),
+            verdict=verdict(ratio, limits.threshold),
             observations=len(ratios),
             a=describe_side(a.planned.case, a.records),
             b=describe_side(b.planned.case, b.records),
@@ -136,7 +136,7 @@ class _Race:
         )
         if found.verdict != "inconclusive":
             return found
-        needed = observations_needed(ratio, len(ratios), rules.threshold)
+        needed = observations_needed(ratio, len(ratios), limits.threshold)
         return replace(found, reason="the --budget was spent", observations_needed=needed)
 
     def _run_pair(self, number: int) -> None:
@@ -155,7 +155,7 @@ class _Race:
                 runner = self._start(side, number, stack)
                 with runner.blamed():
                     runner.repeat.measure(self._sides[side].steps(), self._suite.timed_seconds)
-                self._keeper.keep(self._sides[side], runner.repeat.record)
+                self._recorder.keep(self._sides[side], runner.repeat.record)
 
     def _in_turns(self, number: int, order: tuple[int, int]) -> None:
         with contextlib.ExitStack() as stack:
@@ -170,7 +170,7 @@ class _Race:
                 with runner.blamed():
                     runner.repeat.conclude()
             for runner in runners:
-                self._keeper.keep(self._sides[runner.side], runner.repeat.record)
+                self._recorder.keep(self._sides[runner.side], runner.repeat.record)
 
     def _turns(self, repeats: list[Repeat]) -> tuple[int, int]:
         """The steps of a turn, and the rounds of A B B A."""
@@ -185,7 +185,7 @@ class _Race:
     def _start(self, side: int, number: int, stack: contextlib.ExitStack) -> _Runner:
         series = self._sides[side]
         series.planned = replace(series.planned, repeats=number + 1)
-        repeat, log = self._keeper.new_repeat(series, number)
+        repeat, log = self._recorder.new_repeat(series, number)
         runner = _Runner(side, repeat)
         with runner.blamed():
             session = stack.enter_context(repeat.warmed_up(log, self._suite.options.timeout))

@@ -33,7 +33,7 @@ def adopt_stored(sweep: list[Series], stored: list[Record], timeout: float | Non
     for series in sweep:
         planned = series.planned
         for record in reversed(measured[planned.case, series.label]):
-            if record.status == "unsupported" or planned.outside:
+            if record.status == "unsupported" or planned.plugin:
                 is_same = record.reason == planned.refusal
             else:
                 is_same = bool(

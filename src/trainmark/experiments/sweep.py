@@ -11,7 +11,7 @@ from trainmark.experiments.preflight import preflight
 from trainmark.experiments.resume import adopt_stored
 from trainmark.launch.fleet import Fleet
 from trainmark.measuring.progress import Observer
-from trainmark.measuring.recorder import Keeper
+from trainmark.measuring.recorder import Recorder
 from trainmark.measuring.series import Series, new_id
 from trainmark.planning.hosts import open_fleet
 from trainmark.planning.plan import plan_suite
@@ -46,11 +46,11 @@ def run_suite(suite: Suite, observer: Observer) -> Outcome | None:
 
 def _run_on(fleet: Fleet, suite: Suite, observer: Observer) -> Outcome:
     options, plan = suite.options, plan_suite(suite, fleet)
-    keeper = None if options.dry_run else Keeper(options.results, observer)
+    recorder = None if options.dry_run else Recorder(options.results, observer)
     for message in suite.notices:
         observer.on_notice(message)
     observer.on_plan(plan)
-    if not keeper:
+    if not recorder:
         return Outcome([planned_result(p.case, p.workload, p.refusal) for p in plan])
     run_id = new_id()
     sweep = [
@@ -58,19 +58,21 @@ def _run_on(fleet: Fleet, suite: Suite, observer: Observer) -> Outcome:
         for position, planned in enumerate(preflight(plan, options.timeout, observer.on_notice))
     ]
     if options.resume:
-        adopt_stored(sweep, keeper.store.read(observer.on_notice), options.timeout)
-    notices = (_thread_notices(planned.case, fleet) for planned in plan if planned.layout.spots)
+        adopt_stored(sweep, recorder.store.read(observer.on_notice), options.timeout)
+    notices = (
+        _thread_notices(planned.case, fleet) for planned in plan if planned.topology.placements
+    )
     for message in dict.fromkeys(itertools.chain.from_iterable(notices)):
         observer.on_notice(message)
     return _Sweep(
-        sweep, keeper, observer, options.timeout, suite.timed_seconds, options.profile
+        sweep, recorder, observer, options.timeout, suite.timed_seconds, options.profile
     ).run()
 
 
 @dataclass
 class _Sweep:
     series: list[Series]
-    keeper: Keeper
+    recorder: Recorder
     observer: Observer
     timeout: float | None
     timed_seconds: float
@@ -86,7 +88,7 @@ class _Sweep:
         results = [result for series in self.series for result in assemble(series.records)]
         results = in_one_run(results)
         self.observer.on_results(results)
-        return Outcome(results, interrupted, self.keeper.all_saved)
+        return Outcome(results, interrupted, self.recorder.all_saved)
 
     def _run_rounds(self) -> None:
         """One repeat of each case a round, so that a slow spell of the machine falls on all."""
@@ -107,34 +109,34 @@ class _Sweep:
         self.observer.on_sweep(done, done + sum(left.values()), seconds_left)
 
     def _run_repeat(self, series: Series) -> None:
-        planned, keeper = series.planned, self.keeper
-        repeat, log = keeper.new_repeat(series, series.missing()[0])
+        planned, recorder = series.planned, self.recorder
+        repeat, log = recorder.new_repeat(series, series.missing()[0])
         self.observer.on_repeat(planned, repeat.record)
         start = time.perf_counter()
         try:
-            if planned.outside:
-                keeper.keep(series, planned.outside(replace(repeat.record, log=None)))
+            if planned.plugin:
+                recorder.keep(series, planned.plugin(replace(repeat.record, log=None)))
                 return
             with repeat.warmed_up(log, self.timeout):
                 repeat.measure(series.steps(), self.timed_seconds)
                 try:
                     if self.profiles and not any(record.profile for record in series.records):
-                        repeat.profile(keeper.store.folder)
+                        repeat.profile(recorder.store.folder)
                 finally:
                     series.seconds.append(time.perf_counter() - start)
-                    keeper.keep(series, repeat.record)
+                    recorder.keep(series, repeat.record)
         except CaseError as error:
-            if error.status == "oom" and series.turn_frugal():
+            if error.status == "oom" and series.turn_to_low_memory():
                 self._run_repeat(series)
             else:
-                keeper.keep(series, repeat.record, error)
+                recorder.keep(series, repeat.record, error)
 
     def _close_interrupted(self) -> None:
         for series in self.series:
             if not series.records:
                 series.records.append(series.blank_record(0))
             # Also covers a record whose saving the interrupt cut short.
-            self.keeper.save(series.records[-1])
+            self.recorder.save(series.records[-1])
 
 
 def _thread_notices(case: Case, fleet: Fleet) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Any
 from trainmark.backends.catalog import FRAMEWORKS, allocator_variables
 from trainmark.errors import InputError, Status
 from trainmark.experiments.capacity import Capacity, find_capacity
-from trainmark.experiments.race import Rules, race_suites
+from trainmark.experiments.race import RaceLimits, race_suites
 from trainmark.experiments.trials import Trial, try_fit, try_speed
 from trainmark.launch.fleet import Fleet
 from trainmark.measuring.progress import Observer
@@ -60,7 +60,7 @@ class Tuning:
 
 
 def tune_model(
-    options: Options, chosen: Mapping[str, Sequence[Any]], rules: Rules, observer: Observer
+    options: Options, chosen: Mapping[str, Sequence[Any]], limits: RaceLimits, observer: Observer
 ) -> Iterator[Tuning]:
     """`chosen` has the values to try, for those of the `AXES` that the user has narrowed."""
     firsts: dict[str, Any] = {axis: tuple(values[:1]) for axis, values in chosen.items()}
@@ -71,11 +71,11 @@ def tune_model(
             case, cap = planned.case, options.memory_cap
             if not cap and case.device == "cpu":
                 # Half, since the race has two alive at once.
-                cap = available_memory() // 2 // len(planned.layout.spots)
+                cap = available_memory() // 2 // len(planned.topology.placements)
             start = replace(
                 options, framework=(case.framework,), device=case.device, memory_cap=cap
             )
-            yield _Search(start, chosen, fleet, rules, observer).run()
+            yield _Search(start, chosen, fleet, limits, observer).run()
 
 
 @dataclass(frozen=True)
@@ -92,11 +92,11 @@ class _Search:
         start: Options,
         chosen: Mapping[str, Sequence[Any]],
         fleet: Fleet,
-        rules: Rules,
+        limits: RaceLimits,
         observer: Observer,
     ) -> None:
         self._start, self._chosen, self._fleet = start, chosen, fleet
-        self._rules, self._observer = rules, observer
+        self._limits, self._observer = limits, observer
         self._began, self._counter = time.monotonic(), itertools.count()
         self._trials: list[Trial] = []
         # Those that trained, fastest first.
@@ -137,7 +137,7 @@ class _Search:
         return replace(found, trials=tuple(self._trials), seconds=seconds, memory_cap_bytes=cap)
 
     def _left(self, share: float = 1) -> float:
-        return self._began + share * self._rules.budget_seconds - time.monotonic()
+        return self._began + share * self._limits.budget_seconds - time.monotonic()
 
     def _find_a_start(self) -> None:
         trial = self._try("batch_size", *self._start.batch_size)
@@ -208,7 +208,7 @@ class _Search:
         usual, left = self._ranking[0].trial.seconds, self._left(_SEARCH_SHARE)
         if axis == "compile":
             # It comes last, and must not be starved by the others.
-            left = max(left, min(self._left(), _COMPILING_SHARE * self._rules.budget_seconds))
+            left = max(left, min(self._left(), _COMPILING_SHARE * self._limits.budget_seconds))
         elif not self._ranking[1:]:
             # A race needs a runner-up.
             left = self._left()
@@ -224,11 +224,11 @@ class _Search:
             return None
         seconds = _RACE_SHARE * self._left()
         leader, runner_up = (single_sweep(each.options) for each in two)
-        rules = replace(self._rules, budget_seconds=seconds)
-        (race,) = race_suites(runner_up, leader, rules, self._observer)
+        limits = replace(self._limits, budget_seconds=seconds)
+        (race,) = race_suites(runner_up, leader, limits, self._observer)
         if race.ratio and race.ratio.value < 1:
             self._ranking[:2] = reversed(two)
-            return race.reversed(self._rules.threshold)
+            return race.reversed(self._limits.threshold)
         return race
 
     def _capacity(self, winner: _Tried) -> Capacity:
@@ -250,7 +250,7 @@ class _Search:
                 return None
             self._announce()
             # As `run` would, had it run out of memory with them.
-            trial, _ = try_fit(planned.as_frugal(), self._left(), self._observer)
+            trial, _ = try_fit(planned.with_low_memory(), self._left(), self._observer)
             latest = trial if trial.samples_per_second else latest
             return trial
 

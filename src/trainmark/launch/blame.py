@@ -16,14 +16,14 @@ _MOST_NAMED = 4
 
 
 @dataclass(frozen=True)
-class Account:
+class RankState:
     name: str
     log: Path | None
     last_lines: list[str]
     exit: Exited | None
 
 
-def for_death(dead: Sequence[Account], phase: str) -> CaseError:
+def for_death(dead: Sequence[RankState], phase: str) -> CaseError:
     """Given in the order of their deaths. Engines abort when a peer dies, so aborts come last."""
     first = min(dead, key=lambda each: each.exit is not None and each.exit.code == -signal.SIGABRT)
     assert first.exit
@@ -42,9 +42,9 @@ def for_death(dead: Sequence[Account], phase: str) -> CaseError:
     return CaseError("failed", reason, first.log)
 
 
-def for_stall(suspects: Sequence[Account], patience: float, phase: str) -> CaseError:
+def for_stall(suspects: Sequence[RankState], patience: float, phase: str) -> CaseError:
     """When one rank sticks, the others wait for it too, so each is named with where it stands."""
-    by_place: dict[str, list[Account]] = {}
+    by_place: dict[str, list[RankState]] = {}
     for suspect in suspects:
         by_place.setdefault(_place(suspect), []).append(suspect)
     # Those that wait stand in the framework, and are usually the many.
@@ -61,9 +61,9 @@ def for_stall(suspects: Sequence[Account], patience: float, phase: str) -> CaseE
     )
 
 
-def _place(account: Account) -> str:
+def _place(state: RankState) -> str:
     """Of the main thread, whose stack is printed last."""
-    frames = _TOP_FRAME.findall("\n".join(account.last_lines))
+    frames = _TOP_FRAME.findall("\n".join(state.last_lines))
     return ":".join(frames[-1]) if frames else ""
 
 

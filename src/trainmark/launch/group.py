@@ -24,7 +24,7 @@ _AFTERMATH_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
-class Placement:
+class WorkerSpec:
     host: Host
     program: Program
     log: Path | None = None
@@ -34,18 +34,18 @@ class Placement:
 
 class _Rank:
     def __init__(
-        self, number: int, placement: Placement, inbox: "queue.SimpleQueue[tuple[_Rank, Event]]"
+        self, number: int, worker: WorkerSpec, inbox: "queue.SimpleQueue[tuple[_Rank, Event]]"
     ) -> None:
-        self.number, self.host, self.log = number, placement.host, placement.log
-        self.is_server = placement.server is not None
-        role = f"server {placement.server} (rank {number})" if self.is_server else f"rank {number}"
+        self.number, self.host, self.log = number, worker.host, worker.log
+        self.is_server = worker.server is not None
+        role = f"server {worker.server} (rank {number})" if self.is_server else f"rank {number}"
         self.name = f"{role} on {self.host.name}"
         self.last_lines: collections.deque[str] = collections.deque(maxlen=200)
         self.exit: messages.Exited | None = None
         self.frozen = False
         self._inbox = inbox
-        self._write_log(f"{self.name}, in {placement.program.python}")
-        self.worker = self.host.start(placement.program, self._hear)
+        self._write_log(f"{self.name}, in {worker.program.python}")
+        self.worker = self.host.start(worker.program, self._hear)
 
     def _hear(self, event: Event) -> None:
         if not isinstance(event, messages.Printed):
@@ -66,11 +66,11 @@ class _Rank:
 
 
 class WorkerGroup:
-    def __init__(self, placements: Sequence[Placement]) -> None:
+    def __init__(self, workers: Sequence[WorkerSpec]) -> None:
         self._inbox: queue.SimpleQueue[tuple[_Rank, Event]] = queue.SimpleQueue()
-        self._ranks = [_Rank(n, placement, self._inbox) for n, placement in enumerate(placements)]
+        self._ranks = [_Rank(n, worker, self._inbox) for n, worker in enumerate(workers)]
         self.trainers = sum(not rank.is_server for rank in self._ranks)
-        self.hosts = [placement.host for placement in placements]
+        self.hosts = [worker.host for worker in workers]
         self._exited: list[_Rank] = []
         if len(self) == 1:
             host = self._ranks[0].host.name
@@ -139,7 +139,7 @@ class WorkerGroup:
     def _death(self, phase: str) -> CaseError:
         if len(self) > 1:
             self._hear_out(lambda: False, _AFTERMATH_SECONDS)
-        return blame.for_death([self._account(rank) for rank in self._exited], phase)
+        return blame.for_death([self._state(rank) for rank in self._exited], phase)
 
     def _stall(self, awaited: set[int], patience: float, phase: str) -> CaseError:
         for rank in self._ranks:
@@ -148,10 +148,10 @@ class WorkerGroup:
         self._hear_out(lambda: False, _AFTERMATH_SECONDS)
         suspects = [rank for rank in self._ranks if rank.frozen]
         suspects = suspects or [self._ranks[number] for number in sorted(awaited)]
-        return blame.for_stall([self._account(rank) for rank in suspects], patience, phase)
+        return blame.for_stall([self._state(rank) for rank in suspects], patience, phase)
 
-    def _account(self, rank: _Rank) -> blame.Account:
-        return blame.Account(rank.name, rank.log, list(rank.last_lines), rank.exit)
+    def _state(self, rank: _Rank) -> blame.RankState:
+        return blame.RankState(rank.name, rank.log, list(rank.last_lines), rank.exit)
 
     def _stop(self, ranks: Sequence[_Rank], kill: bool) -> None:
         for rank in ranks:

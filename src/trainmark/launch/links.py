@@ -32,26 +32,26 @@ class Link(ABC):
 class LocalLink(Link):
     def __init__(self, name: str = "localhost", resolve_name: bool = False) -> None:
         self.name, self.survey = name, take_survey(resolve_name)
-        self._keeper: contextlib.ExitStack | None = None
+        self._recorder: contextlib.ExitStack | None = None
         self._host: Host | None = None
         self._opening = threading.Lock()
 
     def open(self) -> AbstractContextManager[Host]:
         with self._opening:
-            if not self._keeper:
+            if not self._recorder:
                 return local_host(self.name)
             if self._host is None or self._host.lost.is_set():
-                self._host = self._keeper.enter_context(local_host(self.name))
+                self._host = self._recorder.enter_context(local_host(self.name))
             return contextlib.nullcontext(self._host)
 
     @contextlib.contextmanager
     def kept_open(self) -> Iterator[None]:
         """One agent serves every group meanwhile, so that its folder of compiled code lasts."""
-        with contextlib.ExitStack() as self._keeper:
+        with contextlib.ExitStack() as self._recorder:
             try:
                 yield
             finally:
-                self._keeper = self._host = None
+                self._recorder = self._host = None
 
 
 class StandingLink(Link):

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from trainmark.backends.catalog import default_variables
 from trainmark.errors import CaseError
-from trainmark.launch.group import Placement, WorkerGroup
+from trainmark.launch.group import WorkerGroup, WorkerSpec
 from trainmark.launch.links import Link, LocalLink
 from trainmark.launch.messages import Program
 from trainmark.schema import wire
@@ -128,7 +128,7 @@ def open_session(
     """One worker without a log, on that host or this one."""
     link = link or LocalLink()
     program = replace(program, python=link.interpreter(program.python), folder=str(Path.cwd()))
-    with link.open() as host, WorkerGroup([Placement(host, program)]) as group:
+    with link.open() as host, WorkerGroup([WorkerSpec(host, program)]) as group:
         yield Session(group, timeout)
 
 

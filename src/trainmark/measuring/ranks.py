@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from trainmark.errors import CaseError
-from trainmark.planning.topology import Layout
+from trainmark.planning.topology import Topology
 from trainmark.schema.case import Case
 from trainmark.schema.record import Memory, Rank
 from trainmark.sensors.cpus import core_list
@@ -16,19 +16,19 @@ from trainmark.worker.protocol import Finished, Trained
 _MOST_APART = 0.01
 
 
-def describe_ranks(case: Case, layout: Layout) -> tuple[Rank, ...]:
+def describe_ranks(case: Case, topology: Topology) -> tuple[Rank, ...]:
     return tuple(
         Rank(
             rank=rank,
-            role="trainer" if spot.device_ids else "server",
-            host=spot.link.survey.name,
-            address=spot.address if layout.spots[1:] else None,
-            replicas=len(spot.device_ids),
-            device_ids=spot.device_ids if case.device == "gpu" and spot.device_ids else None,
-            cores=core_list(spot.link.survey.cores),
-            numa_nodes=spot.link.survey.numa_nodes,
+            role="trainer" if place.device_ids else "server",
+            host=place.link.survey.name,
+            address=place.address if topology.placements[1:] else None,
+            replicas=len(place.device_ids),
+            device_ids=place.device_ids if case.device == "gpu" and place.device_ids else None,
+            cores=core_list(place.link.survey.cores),
+            numa_nodes=place.link.survey.numa_nodes,
         )
-        for rank, spot in enumerate(layout.spots)
+        for rank, place in enumerate(topology.placements)
     )
 
 

@@ -11,7 +11,7 @@ from trainmark.results.store import Store
 from trainmark.schema.record import Peak, Record
 
 
-class Keeper:
+class Recorder:
     def __init__(self, results: str, observer: Observer) -> None:
         self.store, self._observer = Store(results), observer
         self.store.prepare()

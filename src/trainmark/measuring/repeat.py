@@ -52,11 +52,11 @@ class Repeat:
             self._note(log=None)
             raise CaseError("unsupported" if self._planned.refusal else "failed", reason)
         self._started = time.perf_counter()
-        self._note(ranks=ranks.describe_ranks(self._case, self._planned.layout))
+        self._note(ranks=ranks.describe_ranks(self._case, self._planned.topology))
         self._report()
         with (
             start_case(self._planned, log, timeout, self._report, self._cache()) as self._session,
-            open_sampling(self._session, self._planned.layout) as self._sampling,
+            open_sampling(self._session, self._planned.topology) as self._sampling,
         ):
             self._prepare(self._session)
             yield self._session
@@ -70,7 +70,7 @@ class Repeat:
         self._enter("build")
         planned = self._planned
         build = protocol.Build(
-            self._case, planned.recipe, planned.dataset, planned.source, planned.frugal
+            self._case, planned.recipe, planned.dataset, planned.source, planned.low_memory
         )
         built = session.ask(build, protocol.Built)
         self._note_phases(data=built.data_seconds, build=built.build_seconds)
@@ -182,13 +182,13 @@ class Repeat:
 
     def _cache(self) -> str | None:
         """Each series has its own, so its first repeat compiles cold."""
-        several_agents = len(set(self._planned.layout.links)) > 1
+        several_agents = len(set(self._planned.topology.links)) > 1
         if self._case.compile == "off" or (
             several_agents and FRAMEWORKS[self._case.framework].only_rank_0_caches
         ):
             return None
         # Hashed, since it names a folder and a resumed series has its id from a stored file.
-        key = f"{self.record.series}{self._planned.frugal}"
+        key = f"{self.record.series}{self._planned.low_memory}"
         return hashlib.sha256(key.encode()).hexdigest()[:16]
 
     def _cache_warnings(self) -> list[str]:

@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from trainmark.errors import CaseError
-from trainmark.launch.group import Placement, WorkerGroup
+from trainmark.launch.group import WorkerGroup, WorkerSpec
 from trainmark.launch.messages import Program
 from trainmark.launch.session import Session
-from trainmark.planning.topology import Layout
+from trainmark.planning.topology import Topology
 from trainmark.schema import wire
 from trainmark.schema.readings import HostReading
 from trainmark.sensors.host_watch import Summarise, Watch
@@ -39,15 +39,15 @@ class _Sampler:
 
 
 class Sampling:
-    def __init__(self, session: Session, layout: Layout, stack: contextlib.ExitStack) -> None:
-        self._session, self._spots = session, layout.spots
+    def __init__(self, session: Session, topology: Topology, stack: contextlib.ExitStack) -> None:
+        self._session, self._placements = session, topology.placements
         by_system: dict[str, list[int]] = {}
-        for rank, link in enumerate(layout.links):
+        for rank, link in enumerate(topology.links):
             by_system.setdefault(link.survey.system, []).append(rank)
         self._samplers = []
         for ranks in by_system.values():
-            program = Program(layout.links[ranks[0]].survey.python, role="sampler")
-            group = WorkerGroup([Placement(session.hosts[ranks[0]], program)])
+            program = Program(topology.links[ranks[0]].survey.python, role="sampler")
+            group = WorkerGroup([WorkerSpec(session.hosts[ranks[0]], program)])
             stack.callback(group.kill)
             self._samplers.append(_Sampler(group, ranks))
 
@@ -55,7 +55,9 @@ class Sampling:
         for sampler in self._samplers:
             sampler.spans = []
             found = [self._session.identities[rank] for rank in sampler.ranks]
-            cores = {core for rank in sampler.ranks for core in self._spots[rank].link.survey.cores}
+            cores = {
+                core for rank in sampler.ranks for core in self._placements[rank].link.survey.cores
+            }
             gpus = dict.fromkeys(gpu for identity in found for gpu in identity.gpus)
             sampler.send(Watch(tuple(each.pid for each in found), tuple(cores), tuple(gpus)))
         for sampler in self._samplers:
@@ -74,7 +76,7 @@ class Sampling:
         kernels: set[str] = set()
         readings = []
         for sampler in self._samplers:
-            survey = self._spots[sampler.ranks[0]].link.survey
+            survey = self._placements[sampler.ranks[0]].link.survey
             reading = sampler.answer() or HostReading(
                 host=survey.name,
                 seconds=sum(end - start for start, end in sampler.spans),
@@ -86,6 +88,6 @@ class Sampling:
 
 
 @contextlib.contextmanager
-def open_sampling(session: Session, layout: Layout) -> Iterator[Sampling]:
+def open_sampling(session: Session, topology: Topology) -> Iterator[Sampling]:
     with contextlib.ExitStack() as stack:
-        yield Sampling(session, layout, stack)
+        yield Sampling(session, topology, stack)

@@ -63,14 +63,14 @@ class Series:
         measured = {record.repeat for record in self.records if record.status == "ok"}
         return [] if self.ended else [n for n in range(self.wanted()) if n not in measured]
 
-    def turn_frugal(self) -> bool:
+    def turn_to_low_memory(self) -> bool:
         """Drop the tunings that cost memory, unless there are none or a repeat has had them."""
         planned = self.planned
-        if planned.frugal or planned.outside or not spends_memory_on_speed(planned.case):
+        if planned.low_memory or planned.plugin or not spends_memory_on_speed(planned.case):
             return False
         if any(record.status == "ok" for record in self.records):
             return False
-        self.planned = planned.as_frugal()
+        self.planned = planned.with_low_memory()
         return True
 
     def steps(self) -> int | None:

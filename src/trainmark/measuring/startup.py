@@ -10,13 +10,13 @@ from pathlib import Path
 from trainmark.backends.catalog import allocator_variables, default_variables, required_variables
 from trainmark.errors import CaseError
 from trainmark.launch.addresses import is_loopback, share_files
-from trainmark.launch.group import Placement, WorkerGroup
+from trainmark.launch.group import WorkerGroup, WorkerSpec
 from trainmark.launch.launchers import LAUNCHER_VARIABLE
 from trainmark.launch.messages import Program
 from trainmark.launch.session import Session
 from trainmark.planning.plan import Planned
-from trainmark.planning.topology import Spot
-from trainmark.schema.rank_context import Seat
+from trainmark.planning.topology import RankPlacement
+from trainmark.schema.rank_context import RankContext
 from trainmark.schema.record import Environment
 from trainmark.sensors.machine import portable_variables
 from trainmark.worker import protocol
@@ -73,97 +73,99 @@ def check_versions(hosts: Sequence[str], versions: Sequence[Mapping[str, str]]) 
 
 @contextlib.contextmanager
 def _start_processes(planned: Planned, log: Path | None) -> Iterator[WorkerGroup]:
-    spots = planned.layout.spots
-    trainers = len(spots) - planned.case.servers
+    placements = planned.topology.placements
+    trainers = len(placements) - planned.case.servers
     with contextlib.ExitStack() as stack:
-        links = dict.fromkeys(planned.layout.links)
+        links = dict.fromkeys(planned.topology.links)
         hosts = {link: stack.enter_context(link.open()) for link in links}
-        placements = [
-            Placement(
-                hosts[spot.link],
-                _program(planned, spot),
+        workers = [
+            WorkerSpec(
+                hosts[place.link],
+                _program(planned, place),
                 log.with_stem(f"{log.stem}-rank{rank}") if log and rank else log,
-                server=None if spot.device_ids else rank - trainers,
+                server=None if place.device_ids else rank - trainers,
             )
-            for rank, spot in enumerate(spots)
+            for rank, place in enumerate(placements)
         ]
-        yield stack.enter_context(WorkerGroup(placements))
+        yield stack.enter_context(WorkerGroup(workers))
 
 
-def _program(planned: Planned, spot: Spot) -> Program:
-    case, layout = planned.case, planned.layout
-    variables = required_variables(case, len(spot.device_ids))
-    defaults = default_variables(case.framework, planned.frugal) | dict(planned.variables)
-    if not planned.frugal:
+def _program(planned: Planned, place: RankPlacement) -> Program:
+    case, topology = planned.case, planned.topology
+    variables = required_variables(case, len(place.device_ids))
+    defaults = default_variables(case.framework, planned.low_memory) | dict(planned.variables)
+    if not planned.low_memory:
         defaults = allocator_variables(case) | defaults
-    interface = spot.link.survey.interfaces.get(spot.address)
-    if interface and layout.spots[1:]:
+    interface = place.link.survey.interfaces.get(place.address)
+    if interface and topology.placements[1:]:
         # Left alone, gloo listens wherever the host's name resolves. NCCL's own choice is sound.
-        engines = ["GLOO", "TP"] + ["NCCL"] * bool(layout.interface or is_loopback(spot.address))
-        chosen = variables if layout.interface else defaults
+        engines = ["GLOO", "TP"] + ["NCCL"] * bool(topology.interface or is_loopback(place.address))
+        chosen = variables if topology.interface else defaults
         chosen |= {f"{engine}_SOCKET_IFNAME": interface for engine in engines}
-    if spot.link.starts_afresh:
+    if place.link.starts_afresh:
         defaults |= {
             name: value
             for name, value in portable_variables(os.environ).items()
             if not LAUNCHER_VARIABLE.fullmatch(name)
         }
-    python = spot.link.interpreter(planned.python)
+    python = place.link.interpreter(planned.python)
     return Program(python, variables, defaults, str(Path.cwd()), memory_cap=planned.memory_cap)
 
 
 def _load(session: Session, planned: Planned, cache: str | None) -> None:
-    case, spots = planned.case, planned.layout.spots
+    case, placements = planned.case, planned.topology.placements
     load = protocol.Load(case.framework, case.tuning, cache)
     if case.replicas > 1 or case.servers:
         _meet(session, planned, load)
     by_host: dict[str, Environment] = {}
-    for environment in session.ask_each([load] * len(spots), Environment):
+    for environment in session.ask_each([load] * len(placements), Environment):
         by_host.setdefault(environment.host, environment)
     session.environments = list(by_host.values())
     on_gpu = case.device == "gpu"
-    questions = [protocol.Identify(spot.device_ids if on_gpu else ()) for spot in spots]
+    questions = [protocol.Identify(place.device_ids if on_gpu else ()) for place in placements]
     session.identities = session.ask_each(questions, protocol.Identity)
-    session.tell({rank: protocol.Serve() for rank, spot in enumerate(spots) if not spot.device_ids})
+    session.tell(
+        {rank: protocol.Serve() for rank, place in enumerate(placements) if not place.device_ids}
+    )
 
 
 def _meet(session: Session, planned: Planned, load: protocol.Load) -> None:
-    case, layout = planned.case, planned.layout
+    case, topology = planned.case, planned.topology
     orders = [
         protocol.Reserve(
             load=load,
-            address=spot.address,
+            address=place.address,
             ports=2 if case.servers and not rank else 1,
-            allowed=layout.ports,
-            wanted=spot.port,
+            allowed=topology.ports,
+            wanted=place.port,
         )
-        for rank, spot in enumerate(layout.spots)
+        for rank, place in enumerate(topology.placements)
     ]
     reserved = session.ask_each(orders, protocol.Reserved)
-    check_versions([link.name for link in layout.links], [each.versions for each in reserved])
-    pairs = list(zip(layout.spots, reserved, strict=True))
+    check_versions([link.name for link in topology.links], [each.versions for each in reserved])
+    pairs = list(zip(topology.placements, reserved, strict=True))
     session.warnings += [
-        f"port {spot.port} cannot be bound on {spot.link.name}, so {each.ports[0]} was used"
-        for spot, each in pairs
-        if spot.port not in (None, each.ports[0])
+        f"port {place.port} cannot be bound on {place.link.name}, so {each.ports[0]} was used"
+        for place, each in pairs
+        if place.port not in (None, each.ports[0])
     ]
-    endpoints = [[f"{spot.address}:{port}" for port in each.ports] for spot, each in pairs]
+    endpoints = [[f"{place.address}:{port}" for port in each.ports] for place, each in pairs]
     own = tuple(each[0] for each in endpoints)
     trainers = len(own) - case.servers
     joins = [
         protocol.Join(
-            Seat(
+            RankContext(
                 strategy=case.strategy,
                 rank=rank,
                 trainers=own[:trainers],
                 servers=own[trainers:],
                 spare=endpoints[0][1] if case.servers else None,
-                device_ids=spot.device_ids or (0,),
-                meeting_file=reserved[0].meeting_file if share_files(layout.links) else None,
+                device_ids=place.device_ids or (0,),
+                meeting_file=reserved[0].meeting_file if share_files(topology.links) else None,
             ),
-            case.device if spot.device_ids else "cpu",
-            case.threads * max(1, len(spot.device_ids)),
+            case.device if place.device_ids else "cpu",
+            case.threads * max(1, len(place.device_ids)),
         )
-        for rank, spot in enumerate(layout.spots)
+        for rank, place in enumerate(topology.placements)
     ]
     session.ask_each(joins, protocol.Done)

@@ -109,7 +109,7 @@ _PRECISION_ALIASES = {"amp": "fp16", "float16": "fp16", "bfloat16": "bf16", "flo
 
 
 @dataclass(frozen=True, kw_only=True)
-class Habits:
+class EntryRules:
     """What suites and the old tools need, and no option asks for."""
 
     # fp32 gives way to tf32 on a card that has it.
@@ -186,7 +186,7 @@ class Options:
     post: str | None = _option(check_url)
     resume: bool = _option(switch, False)
     dry_run: bool = _option(switch, False)
-    habits: Habits = field(default_factory=Habits)
+    rules: EntryRules = field(default_factory=EntryRules)
 
 
 PARSERS: dict[str, Parser[Any]] = {

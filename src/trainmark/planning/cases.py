@@ -15,7 +15,7 @@ from trainmark.options.case_options import Options
 from trainmark.planning.hosts import device_counts, node_counts
 from trainmark.planning.topology import threads_per_replica
 from trainmark.schema.case import Case, Device, Strategy
-from trainmark.worker.protocol import Card
+from trainmark.worker.protocol import ModelInfo
 
 # How long --target-accuracy trains for at most, unless --epochs says.
 MOST_EPOCHS = 30
@@ -38,8 +38,8 @@ def find_target(framework: str, options: Options, fleet: Fleet) -> Target:
     link = fleet.nodes[0].links[0]
     python = options.python.get(framework, sys.executable)
     target = functools.partial(Target, framework, python)
-    asks_more = "all" in (*options.devices, fleet.devices) or options.habits.prefers_tf32
-    if options.device_ids and (options.dry_run or not options.habits.prefers_tf32):
+    asks_more = "all" in (*options.devices, fleet.devices) or options.rules.prefers_tf32
+    if options.device_ids and (options.dry_run or not options.rules.prefers_tf32):
         return target("gpu", len(options.device_ids))
     if options.device == "cpu" or (
         options.device == "auto" and not options.device_ids and not link.survey.gpu_driver
@@ -57,14 +57,14 @@ def find_target(framework: str, options: Options, fleet: Fleet) -> Target:
     return target("cpu", 1, (warning,))
 
 
-def sweep_cases(card: Card, target: Target, options: Options, fleet: Fleet) -> Iterator[Case]:
-    model, native = card.recipe, card.framework is not None
+def sweep_cases(info: ModelInfo, target: Target, options: Options, fleet: Fleet) -> Iterator[Case]:
+    model, native = info.recipe, info.framework is not None
     counts = device_counts(options, fleet, target.visible_devices)
     host_counts, servers = node_counts(options, fleet), _servers(options, fleet)
     default_batch = model.gpu_batch_size if target.device == "gpu" else model.cpu_batch_size
     optimizer = options.optimizer or model.optimizer
     default_lr = model.lr if optimizer == model.optimizer else OPTIMIZERS[optimizer].lr
-    upgrades = options.habits.prefers_tf32 and target.has_tf32
+    upgrades = options.rules.prefers_tf32 and target.has_tf32
     threads = options.threads or threads_per_replica(fleet.nodes[: max(host_counts)], max(counts))
     for nodes, devices, batch, precision, compile_, layout, mode, strategy in itertools.product(
         host_counts,
@@ -97,8 +97,8 @@ def sweep_cases(card: Card, target: Target, options: Options, fleet: Fleet) -> I
             strategy=strategy,
             servers=servers[strategy],
             data=options.data,
-            optimizer="own" if card.has_optimizer else optimizer,
-            lr=None if card.has_optimizer else options.lr or default_lr,
+            optimizer="own" if info.has_optimizer else optimizer,
+            lr=None if info.has_optimizer else options.lr or default_lr,
             loss_scale=options.loss_scale if precision == "fp16" else None,
             seed=options.seed,
             tuning=not options.no_tuning,

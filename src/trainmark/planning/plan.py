@@ -17,12 +17,12 @@ from trainmark.models.model import Recipe
 from trainmark.models.own import is_own, read_source
 from trainmark.options.case_options import Options, Tests
 from trainmark.planning.cases import Target, find_target, sweep_cases
-from trainmark.planning.subjects import check_sizes_apply, find_card, fit_dataset
-from trainmark.planning.suite import Outside, Suite, single_sweep
-from trainmark.planning.topology import Layout, lay_out
+from trainmark.planning.subjects import check_sizes_apply, describe_model, fit_dataset
+from trainmark.planning.suite import PluginCase, Suite, single_sweep
+from trainmark.planning.topology import Topology, place_ranks
 from trainmark.schema.case import SYNTHETIC, Case
 from trainmark.schema.record import Goal, Record, Workload
-from trainmark.worker.protocol import Card
+from trainmark.worker.protocol import ModelInfo
 from trainmark.worker.setup import describe_workload, make_tree
 
 MOST_CASES = 10_000
@@ -33,7 +33,7 @@ _SMALLEST_PILOT, _BUDGET_SECONDS = 5, 600.0
 class Planned:
     case: Case
     python: str
-    layout: Layout
+    topology: Topology
     recipe: Recipe
     # An own model's file, for hosts that lack it.
     source: str | None = None
@@ -54,11 +54,11 @@ class Planned:
     goal: Goal | None = None
     memory_cap: int | None = None
     # Without the tunings that cost memory.
-    frugal: bool = False
+    low_memory: bool = False
     tests: Tests = "last"
     # Its entry's place in the suite.
     entry: int = 0
-    outside: Callable[[Record], Record] | None = None
+    plugin: Callable[[Record], Record] | None = None
 
     @property
     def launch_key(self) -> object:
@@ -66,11 +66,11 @@ class Planned:
         case = self.case
         alike = case.framework, case.device, case.threads, case.tuning, case.strategy
         required = tuple(FRAMEWORKS[case.framework].required_variables(case).items())
-        return *alike, required, self.variables, self.layout
+        return *alike, required, self.variables, self.topology
 
-    def as_frugal(self) -> "Planned":
+    def with_low_memory(self) -> "Planned":
         warning = "it ran out of memory, so it ran again without the tunings that cost memory"
-        return replace(self, frugal=True, warnings=(*self.warnings, warning))
+        return replace(self, low_memory=True, warnings=(*self.warnings, warning))
 
 
 def make_plan(options: Options, fleet: Fleet | None = None) -> list[Planned]:
@@ -92,8 +92,8 @@ def plan_suite(suite: Suite, fleet: Fleet | None = None) -> list[Planned]:
     return list(plan.values())
 
 
-def count_cases(sweep: Options | Outside) -> int:
-    if isinstance(sweep, Outside):
+def count_cases(sweep: Options | PluginCase) -> int:
+    if isinstance(sweep, PluginCase):
         return 1
     axes = (
         *(sweep.models, chosen_frameworks(sweep), sweep.devices, sweep.nodes),
@@ -125,41 +125,41 @@ class _Planner:
         self._targets: dict[object, Target] = {}
         self._workloads: dict[object, Workload] = {}
 
-    def plan(self, sweep: Options | Outside) -> Iterator[Planned]:
+    def plan(self, sweep: Options | PluginCase) -> Iterator[Planned]:
         if isinstance(sweep, Options):
             return self._plan_sweep(sweep)
         planned = Planned(
             case=sweep.case,
             python="",
-            layout=Layout(()),
+            topology=Topology(()),
             recipe=sweep.recipe,
             refusal=sweep.refusal,
-            outside=sweep.measure,
+            plugin=sweep.measure,
         )
         return iter([planned])
 
     def _plan_sweep(self, options: Options) -> Iterator[Planned]:
         if all(isinstance(link, LocalLink) for link in self._fleet.links):
             _check_interpreters(options)
-        cards = [find_card(name, options, self._fleet.links[0]) for name in options.models]
-        if not options.habits.shares_sizes:
-            check_sizes_apply(cards, options)
+        infos = [describe_model(name, options, self._fleet.links[0]) for name in options.models]
+        if not options.rules.shares_sizes:
+            check_sizes_apply(infos, options)
         real_data = options.data != SYNTHETIC
         found = None
-        if real_data and not options.dry_run and not all(card.framework for card in cards):
+        if real_data and not options.dry_run and not all(info.framework for info in infos):
             found = self._dataset_at(Path(options.data))
-        for card in cards:
+        for info in infos:
             dataset = None
-            if not card.framework and (found or not real_data):
-                dataset = fit_dataset(card.recipe, found, options)
-            if options.input_only and not (card.has_loader if card.framework else real_data):
-                raise InputError(f"--input-only needs real data, and {card.recipe.name} has none.")
-            native_only = card.framework and not options.framework
-            for framework in [card.framework] if native_only else chosen_frameworks(options):
+            if not info.framework and (found or not real_data):
+                dataset = fit_dataset(info.recipe, found, options)
+            if options.input_only and not (info.has_loader if info.framework else real_data):
+                raise InputError(f"--input-only needs real data, and {info.recipe.name} has none.")
+            native_only = info.framework and not options.framework
+            for framework in [info.framework] if native_only else chosen_frameworks(options):
                 target = self._target(str(framework), options)
-                for case in sweep_cases(card, target, options, self._fleet):
+                for case in sweep_cases(info, target, options, self._fleet):
                     if not self._excludes(case):
-                        yield self._plan_case(case, options, card, dataset, target)
+                        yield self._plan_case(case, options, info, dataset, target)
 
     def _target(self, framework: str, options: Options) -> Target:
         key = (framework, options.device, options.device_ids, "all" in options.devices)
@@ -168,45 +168,45 @@ class _Planner:
         return self._targets[key]
 
     def _plan_case(
-        self, case: Case, options: Options, card: Card, dataset: Dataset | None, target: Target
+        self, case: Case, options: Options, info: ModelInfo, dataset: Dataset | None, target: Target
     ) -> Planned:
-        workload, warnings, habits = None, target.warnings, options.habits
+        workload, warnings, rules = None, target.warnings, options.rules
         if dataset:
-            if habits.epoch_steps:
-                longest = habits.epoch_steps * case.global_batch_size
+            if rules.epoch_steps:
+                longest = rules.epoch_steps * case.global_batch_size
                 size = longest if dataset.is_synthetic else min(longest, dataset.samples("train"))
                 case = replace(case, epoch_size=size)
             _check_epoch(case, dataset)
             _check_target(case, dataset)
-            workload = self._workload(case, card.recipe, dataset)
-            is_tested = case.epochs and habits.tests != "never" and not case.input_only
+            workload = self._workload(case, info.recipe, dataset)
+            is_tested = case.epochs and rules.tests != "never" and not case.input_only
             if is_tested and not (dataset.is_synthetic or dataset.samples("test")):
                 warnings += (f"{dataset.path} has no test data, so there is no accuracy",)
         reason = refusal(case)
-        if card.framework not in (None, case.framework):
-            reason = f"{case.model} is a {card.framework} model"
-        elif case.layout and card.framework:
+        if info.framework not in (None, case.framework):
+            reason = f"{case.model} is a {info.framework} model"
+        elif case.layout and info.framework:
             reason = reason or "a native model keeps its own layout"
-        elif case.servers and card.has_optimizer:
+        elif case.servers and info.has_optimizer:
             reason = reason or "parameter servers cannot run a model's own optimizer or step"
-        tuned = FRAMEWORKS[case.framework].case_variables(case, card.recipe.task)
+        tuned = FRAMEWORKS[case.framework].case_variables(case, info.recipe.task)
         return Planned(
             case=case,
             python=target.python,
-            layout=lay_out(case, self._fleet, options.interface, options.ports),
-            recipe=card.recipe,
+            topology=place_ranks(case, self._fleet, options.interface, options.ports),
+            recipe=info.recipe,
             source=read_source(case.model),
             dataset=dataset,
             workload=workload,
             refusal=reason,
             warnings=warnings,
             automatic=_automatic_fields(options),
-            has_loader=card.has_loader,
+            has_loader=info.has_loader,
             variables=tuple(tuned.items()) if case.tuning else (),
             repeats=options.repeats,
             goal=_goal(options),
             memory_cap=options.memory_cap,
-            tests=habits.tests,
+            tests=rules.tests,
         )
 
     def _workload(self, case: Case, recipe: Recipe, dataset: Dataset) -> Workload | None:

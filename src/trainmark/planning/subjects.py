@@ -15,7 +15,7 @@ from trainmark.models.model import Recipe
 from trainmark.models.own import is_own, read_source
 from trainmark.options.case_options import Options
 from trainmark.schema.case import SYNTHETIC, Task
-from trainmark.worker.protocol import Card, Describe
+from trainmark.worker.protocol import Describe, ModelInfo
 
 _TASK_NEEDS: dict[Task, str] = {
     "images": "images",
@@ -25,20 +25,20 @@ _TASK_NEEDS: dict[Task, str] = {
 }
 
 
-def find_card(name: str, options: Options, link: Link | None = None) -> Card:
+def describe_model(name: str, options: Options, link: Link | None = None) -> ModelInfo:
     if not is_own(name):
         model = MODELS[name]
         recipe = Recipe(**{key: value for key, value in vars(model).items() if key != "build"})
-        return Card(recipe=recipe, takes=("classes", "image_size", "seq_len"))
-    card = _describe(name, options, link)
-    if card.framework:
-        _check_native(card, options)
+        return ModelInfo(recipe=recipe, takes=("classes", "image_size", "seq_len"))
+    info = _describe(name, options, link)
+    if info.framework:
+        _check_native(info, options)
     else:
-        own_size = "image_size" if card.recipe.task == "images" else "seq_len"
-        if "input_shape" not in card.takes:
-            _check_reach(card, {own_size: getattr(options, own_size)}, "input_shape")
-        _check_reach(card, {"classes": options.classes not in (None, card.recipe.classes)})
-    return card
+        own_size = "image_size" if info.recipe.task == "images" else "seq_len"
+        if "input_shape" not in info.takes:
+            _check_reach(info, {own_size: getattr(options, own_size)}, "input_shape")
+        _check_reach(info, {"classes": options.classes not in (None, info.recipe.classes)})
+    return info
 
 
 def fit_dataset(recipe: Recipe, found: Dataset | None, options: Options) -> Dataset:
@@ -64,17 +64,17 @@ def fit_dataset(recipe: Recipe, found: Dataset | None, options: Options) -> Data
     return replace(found, input_shape=shape, classes=classes, words=recipe.words)
 
 
-def check_sizes_apply(cards: list[Card], options: Options) -> None:
+def check_sizes_apply(infos: list[ModelInfo], options: Options) -> None:
     """In a sweep, each size goes to the models that have it; one that none has is a mistake."""
-    tasks = {card.recipe.task for card in cards if not card.framework}
-    taken = {name for card in cards if card.framework for name in card.takes}
+    tasks = {info.recipe.task for info in infos if not info.framework}
+    taken = {name for info in infos if info.framework for name in info.takes}
     if options.image_size and "images" not in tasks and "image_size" not in taken:
         raise InputError("--image-size needs a model that takes images.")
     if options.seq_len and not tasks - {"images"} and "seq_len" not in taken:
         raise InputError("--seq-len needs a model that takes words.")
 
 
-def _describe(name: str, options: Options, link: Link | None) -> Card:
+def _describe(name: str, options: Options, link: Link | None) -> ModelInfo:
     """Its framework is not known yet, so each interpreter that might have it is tried."""
     order = Describe(
         model=name,
@@ -91,25 +91,25 @@ def _describe(name: str, options: Options, link: Link | None) -> Card:
     for python in dict.fromkeys(named or [*options.python.values(), sys.executable]):
         try:
             with open_session(Program(python, defaults=defaults), options.timeout, link) as session:
-                return session.ask(order, Card)
+                return session.ask(order, ModelInfo)
         except CaseError as error:
             reasons.append(error.reason)
     # A missing import is the least telling: it may only be the wrong interpreter's.
     raise InputError(min(reasons, key=lambda reason: "ModuleNotFoundError" in reason).rstrip())
 
 
-def _check_reach(card: Card, wanted: Mapping[str, object], through: str | None = None) -> None:
+def _check_reach(info: ModelInfo, wanted: Mapping[str, object], through: str | None = None) -> None:
     for option, given in wanted.items():
-        if given and option not in card.takes:
+        if given and option not in info.takes:
             raise InputError(
-                f"--{option.replace('_', '-')} cannot reach {card.recipe.name}: "
+                f"--{option.replace('_', '-')} cannot reach {info.recipe.name}: "
                 f"give it a parameter '{through or option}'."
             )
 
 
-def _check_native(card: Card, options: Options) -> None:
-    name = card.recipe.name
-    sizes = {*options.batch_size, *options.global_batch_size} - {card.recipe.cpu_batch_size}
+def _check_native(info: ModelInfo, options: Options) -> None:
+    name = info.recipe.name
+    sizes = {*options.batch_size, *options.global_batch_size} - {info.recipe.cpu_batch_size}
     wanted = {
         "batch_size": sizes,
         "classes": options.classes,
@@ -117,8 +117,8 @@ def _check_native(card: Card, options: Options) -> None:
         "seq_len": options.seq_len,
         "data": options.data != SYNTHETIC,
     }
-    _check_reach(card, wanted)
+    _check_reach(info, wanted)
     if options.epochs or options.target_accuracy or options.shuffle_buffer is not None:
         raise InputError(f"{name} brings its own data, so it has no epochs to set. Use --steps.")
-    if card.has_optimizer and (options.optimizer or options.lr):
+    if info.has_optimizer and (options.optimizer or options.lr):
         raise InputError(f"{name} brings its own optimizer, so --optimizer and --lr cannot apply.")

@@ -13,7 +13,7 @@ from trainmark.schema.record import Record
 
 
 @dataclass(frozen=True)
-class Outside:
+class PluginCase:
     """A case of a tool that is none of the frameworks."""
 
     case: Case
@@ -25,7 +25,7 @@ class Outside:
 
 @dataclass(frozen=True)
 class Entry:
-    sweep: Options | Outside
+    sweep: Options | PluginCase
     # Starts a message about it: a file, with the line.
     origin: str | None = None
 

@@ -13,7 +13,7 @@ from trainmark.schema.case import Case
 
 
 @dataclass(frozen=True)
-class Spot:
+class RankPlacement:
     """One process. A server has no devices."""
 
     link: Link
@@ -23,20 +23,20 @@ class Spot:
 
 
 @dataclass(frozen=True)
-class Layout:
+class Topology:
     # By rank, with the servers last.
-    spots: tuple[Spot, ...]
+    placements: tuple[RankPlacement, ...]
     interface: str | None = None
     ports: tuple[int, ...] | None = None
 
     @property
     def links(self) -> list[Link]:
-        return [spot.link for spot in self.spots]
+        return [place.link for place in self.placements]
 
 
-def lay_out(
+def place_ranks(
     case: Case, fleet: Fleet, interface: str | None, ports: tuple[int, ...] | None
-) -> Layout:
+) -> Topology:
     nodes = fleet.nodes[: case.nodes]
     trainers = _replica_links(nodes, case.devices)
     devices: list[tuple[int, ...]] = [(number,) for number in _device_numbers(case, trainers)]
@@ -53,14 +53,16 @@ def lay_out(
         [*devices, *[()] * case.servers],
         map(wanted.get, range(len(links))),
     )
-    return Layout(tuple(Spot(*each) for each in zip(*places, strict=True)), interface, ports)
+    return Topology(
+        tuple(RankPlacement(*each) for each in zip(*places, strict=True)), interface, ports
+    )
 
 
-def spot_of_each_replica(case: Case, fleet: Fleet) -> list[Spot]:
+def place_each_replica(case: Case, fleet: Fleet) -> list[RankPlacement]:
     """As if each trained by itself."""
     links = _replica_links(fleet.nodes[: case.nodes], case.devices)
     places = zip(links, _device_numbers(case, links), strict=True)
-    return [Spot(link, LOOPBACK, (number,), None) for link, number in places]
+    return [RankPlacement(link, LOOPBACK, (number,), None) for link, number in places]
 
 
 def threads_per_replica(nodes: Sequence[Node], devices: int) -> int:

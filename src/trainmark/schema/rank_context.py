@@ -6,7 +6,7 @@ from trainmark.schema.case import Strategy
 
 
 @dataclass(frozen=True, kw_only=True)
-class Seat:
+class RankContext:
     strategy: Strategy = "allreduce"
     # Servers are numbered after the trainers.
     rank: int = 0

@@ -12,7 +12,7 @@ from trainmark.backends.setup import Setup
 from trainmark.data.feeds import PREFETCH, Feed, Loader, Resident
 from trainmark.errors import CaseError
 from trainmark.models.weights import Weights
-from trainmark.schema.rank_context import Seat
+from trainmark.schema.rank_context import RankContext
 from trainmark.schema.record import Memory, Setting, Workload
 from trainmark.sensors.machine import children_private_bytes, peak_resident_bytes
 from trainmark.worker import readback
@@ -24,11 +24,11 @@ _SAMPLED_PER_TENSOR = 8
 
 
 class Job(ABC):
-    def __init__(self, runtime: Runtime, order: Build, seat: Seat | None) -> None:
+    def __init__(self, runtime: Runtime, order: Build, context: RankContext | None) -> None:
         self._runtime, self._case, self._recipe = runtime, order.case, order.recipe
         self._started, self._loading = time.perf_counter(), Stopwatch()
-        setup = make_setup(runtime, order.case, order.recipe, seat)
-        self._setup, self._waiting = replace(setup, frugal=order.frugal), Stopwatch()
+        setup = make_setup(runtime, order.case, order.recipe, context)
+        self._setup, self._waiting = replace(setup, low_memory=order.low_memory), Stopwatch()
         self._feeder = runtime.configure(self._setup, self._waiting)
         self._trainer: Trainer
         self._feed: Feed
@@ -88,7 +88,7 @@ class Job(ABC):
         memory = self._peak_memory()
         if not (self._trainer.trains and self._trainer.holds_model):
             return Finished(memory)
-        expected = self._steps * self._setup.seat.replicas
+        expected = self._steps * self._setup.context.replicas
         for applied in self._trainer.consult_servers():
             if applied != expected:
                 raise CaseError("failed", f"a server applied {applied} of {expected} updates")
@@ -104,7 +104,7 @@ class Job(ABC):
         self._trainer.close()
 
     def _sampled(self, weights: Weights) -> tuple[float, ...]:
-        if self._setup.seat.ranks == 1:
+        if self._setup.context.ranks == 1:
             return ()
         tensors = (weights[name] for name in self._trainable(weights))
         spread = (each.flat[:: max(1, each.size // _SAMPLED_PER_TENSOR)] for each in tensors)

@@ -17,7 +17,7 @@ from trainmark.backends.catalog import keep_compiled_code, load_runtime
 from trainmark.errors import unhandled
 from trainmark.models.own import is_own, located
 from trainmark.schema import wire
-from trainmark.schema.rank_context import Seat
+from trainmark.schema.rank_context import RankContext
 from trainmark.schema.record import Environment
 from trainmark.sensors.cpus import move_to_first_core
 from trainmark.sensors.driver import identify
@@ -42,7 +42,7 @@ class Worker:
         self._send = send
         self._runtime: Runtime | None = None
         self._runs_own_code = False
-        self._seat: Seat | None = None
+        self._context: RankContext | None = None
         self._job: Job | None = None
         self._holders: list[socket.socket] = []
 
@@ -75,11 +75,11 @@ class Worker:
         assert self._runtime
         match command:
             case protocol.Join():
-                self._seat = command.seat
+                self._context = command.context
                 for holder in self._holders:
                     check_still_free(holder)
-                bypass_proxies(command.seat)
-                self._runtime.join(command.seat, command.device, command.threads)
+                bypass_proxies(command.context)
+                self._runtime.join(command.context, command.device, command.threads)
                 return protocol.Done()
             case protocol.Serve():
                 self._runtime.serve()
@@ -87,10 +87,10 @@ class Worker:
             case protocol.Build():
                 self._runs_own_code = is_own(command.case.model)
                 kind = TreeJob if command.dataset else NativeJob
-                self._job = kind(self._runtime, self._at_hand(command), self._seat)
+                self._job = kind(self._runtime, self._at_hand(command), self._context)
                 return self._job.built()
             case protocol.Verify():
-                return verify(self._runtime, self._at_hand(command), self._seat, self._heartbeat)
+                return verify(self._runtime, self._at_hand(command), self._context, self._heartbeat)
         assert self._job
         job = self._job
         match command:

@@ -10,15 +10,15 @@ from trainmark.errors import CaseError, InputError
 from trainmark.models.own import DEFAULT_BATCH_SIZE, OFFERED, Native, OwnFunction
 from trainmark.models.weights import Weights
 from trainmark.schema.case import Case
-from trainmark.schema.rank_context import Seat
+from trainmark.schema.rank_context import RankContext
 from trainmark.schema.record import Workload
 from trainmark.worker.input_only import InputOnlyTrainer
 from trainmark.worker.job import Job, checksums
-from trainmark.worker.protocol import Build, Card, Describe, Inspected
+from trainmark.worker.protocol import Build, Describe, Inspected, ModelInfo
 from trainmark.worker.setup import offered_arguments
 
 
-def describe(order: Describe, at_hand: str) -> Card:
+def describe(order: Describe, at_hand: str) -> ModelInfo:
     """Call a user's function once, to learn what kind of model it makes."""
     function = OwnFunction(at_hand)
     function.name = order.model
@@ -26,7 +26,7 @@ def describe(order: Describe, at_hand: str) -> Card:
     found = function.call({**vars(order), "batch_size": batch_size, "rank": 0, "ranks": 1})
     takes = tuple(name for name in OFFERED if name in function.parameters)
     if not isinstance(found, Native):
-        return Card(recipe=function.recipe(found, batch_size), takes=takes)
+        return ModelInfo(recipe=function.recipe(found, batch_size), takes=takes)
     framework = framework_of(found.model)
     if framework is None:
         raise InputError(
@@ -41,7 +41,7 @@ def describe(order: Describe, at_hand: str) -> Card:
             f"{order.model} was given a batch size of {batch_size}, but its batch's first array "
             f"has {samples} rows. Samples are counted by those rows, so put such an array first."
         )
-    return Card(
+    return ModelInfo(
         recipe=function.recipe(found, samples),
         takes=takes,
         framework=framework,
@@ -51,10 +51,10 @@ def describe(order: Describe, at_hand: str) -> Card:
 
 
 class NativeJob(Job):
-    def __init__(self, runtime: Runtime, order: Build, seat: Seat | None) -> None:
-        super().__init__(runtime, order, seat)
+    def __init__(self, runtime: Runtime, order: Build, context: RankContext | None) -> None:
+        super().__init__(runtime, order, context)
         case = order.case
-        function, (first, *others) = OwnFunction(case.model), self._setup.seat.own_replicas
+        function, (first, *others) = OwnFunction(case.model), self._setup.context.own_replicas
         with runtime.making_models():
             native = _call(function, case, first)
         if native.step and case.precision == "fp16":
@@ -73,7 +73,7 @@ class NativeJob(Job):
         self._trainer.feed(self._feed, *(_feed_of(_call(function, case, each)) for each in others))
 
     def inspect(self) -> Inspected:
-        rows = self._trainer.samples // len(self._setup.seat.device_ids)
+        rows = self._trainer.samples // len(self._setup.context.device_ids)
         if rows != self._case.batch_size:
             raise CaseError(
                 "failed",

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from trainmark.errors import CaseError
-from trainmark.schema.rank_context import Seat
+from trainmark.schema.rank_context import RankContext
 
 _NO_PROXY = ("no_proxy", "NO_PROXY", "no_grpc_proxy")
 _held: set[int] = set()
@@ -39,9 +39,9 @@ def check_still_free(holder: socket.socket) -> None:
         second.bind(holder.getsockname())
 
 
-def bypass_proxies(seat: Seat) -> None:
+def bypass_proxies(context: RankContext) -> None:
     """gRPC would send its traffic to a proxy, even on one host. A user's downloads still may."""
-    peers = {endpoint.rpartition(":")[0] for endpoint in (*seat.trainers, *seat.servers)}
+    peers = {endpoint.rpartition(":")[0] for endpoint in (*context.trainers, *context.servers)}
     for name in _NO_PROXY:
         listed = [os.environ.get(name), "localhost", *sorted(peers)]
         os.environ[name] = ",".join(filter(None, listed))

@@ -29,7 +29,7 @@ def measure_peak(runtime: Runtime, setup: Setup) -> Peak:
 
     try:
         if setup.device == "gpu":
-            return Peak(sum(best_rate(own(each)) for each in range(len(setup.seat.device_ids))))
+            return Peak(sum(best_rate(own(each)) for each in range(len(setup.context.device_ids))))
         # A framework's product may be far below what the cores can do: for want of the right
         # instructions, or because it emulates a format that float32 would hold.
         _let_threads_rest()

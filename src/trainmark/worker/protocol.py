@@ -6,7 +6,7 @@ from trainmark.data.dataset import Dataset
 from trainmark.errors import Status
 from trainmark.models.model import Recipe
 from trainmark.schema.case import Case, Device
-from trainmark.schema.rank_context import Seat
+from trainmark.schema.rank_context import RankContext
 from trainmark.schema.record import Environment, Evaluation, Memory, Peak, Setting, Window, Workload
 from trainmark.sensors.meter import GpuIdentity
 
@@ -45,7 +45,7 @@ class Reserved:
 class Join:
     """Meet the other processes. Answered by `Done`."""
 
-    seat: Seat
+    context: RankContext
     device: Device
     threads: int
 
@@ -70,7 +70,7 @@ class Serve:
 
 @dataclass(frozen=True)
 class Describe:
-    """Call a user's function with these arguments. Answered by a `Card`; needs no `Load`."""
+    """Call a user's function with these arguments. Answered by a `ModelInfo`; needs no `Load`."""
 
     model: str
     batch_size: int | None
@@ -82,7 +82,7 @@ class Describe:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Card:
+class ModelInfo:
     recipe: Recipe
     # The arguments that its function has parameters for.
     takes: tuple[str, ...]
@@ -100,7 +100,7 @@ class Build:
     dataset: Dataset | None
     # An own model's file, for a host that lacks it.
     source: str | None = None
-    frugal: bool = False
+    low_memory: bool = False
 
 
 @dataclass(frozen=True)
@@ -284,7 +284,7 @@ Reply = (
     | Reduced
     | Piece
     | Evaluation
-    | Card
+    | ModelInfo
     | Verified
     | Heartbeat
     | Failure

@@ -14,15 +14,15 @@ from trainmark.models.own import Described, OwnFunction, is_own
 from trainmark.models.shapes import ShapeError, output_shape, training_flops
 from trainmark.models.weights import parameter_count
 from trainmark.schema.case import SYNTHETIC, Case
-from trainmark.schema.rank_context import Seat
+from trainmark.schema.rank_context import RankContext
 from trainmark.schema.record import Workload
 
 
-def make_setup(runtime: Runtime, case: Case, recipe: Recipe, seat: Seat | None) -> Setup:
-    """A process that has joined no others has no seat."""
-    seat = seat or Seat(device_ids=case.device_ids or (0,))
+def make_setup(runtime: Runtime, case: Case, recipe: Recipe, context: RankContext | None) -> Setup:
+    """A process that has joined no others has no rank context."""
+    context = context or RankContext(device_ids=case.device_ids or (0,))
     if case.device == "gpu":
-        runtime.require_gpus(case.framework, seat.device_ids)
+        runtime.require_gpus(case.framework, context.device_ids)
     # A model that brings its own optimizer has no rate here, and leaves this one unused.
     optimizer = (
         optimizer_named(case.optimizer, case.lr, recipe.clip) if case.lr else OPTIMIZERS["sgd"]
@@ -31,8 +31,8 @@ def make_setup(runtime: Runtime, case: Case, recipe: Recipe, seat: Seat | None) 
         batch_size=case.batch_size,
         optimizer=optimizer,
         device=case.device,
-        seat=seat,
-        threads=case.threads * len(seat.device_ids),
+        context=context,
+        threads=case.threads * len(context.device_ids),
         precision=case.precision,
         loss_scale=case.loss_scale,
         compiled=case.compile == "on",

@@ -9,13 +9,13 @@ from contextlib import closing
 from dataclasses import replace
 
 from trainmark.backends.base import Observed, Runtime, TreeTrainer
+from trainmark.data.feeding import open_feeds
 from trainmark.data.feeds import Batch, Feed, Resident, Stream
-from trainmark.data.supply import open_supplies
 from trainmark.errors import CaseError
 from trainmark.models.shapes import training_flops
 from trainmark.models.weights import Weights, initial_weights, trainable_names
 from trainmark.schema.case import PADDING
-from trainmark.schema.rank_context import Seat
+from trainmark.schema.rank_context import RankContext
 from trainmark.schema.record import Evaluation, Workload
 from trainmark.worker import readback
 from trainmark.worker.input_only import InputOnlyTrainer
@@ -27,27 +27,29 @@ _LARGEST_EXPONENT = 700
 
 
 class TreeJob(Job):
-    def __init__(self, runtime: Runtime, order: Build, seat: Seat | None) -> None:
-        super().__init__(runtime, order, seat)
+    def __init__(self, runtime: Runtime, order: Build, context: RankContext | None) -> None:
+        super().__init__(runtime, order, context)
         assert order.dataset
         self._dataset = order.dataset
         self._tree = make_tree(order.case, order.recipe, order.dataset)
         self._flops = functools.cache(functools.partial(training_flops, self._tree.network))
         with self._loading:
-            self._supplies = open_supplies(order.dataset, order.case, self._setup.seat.own_replicas)
-        self._supply = self._supplies[0]
+            self._feeds_by_replica = open_feeds(
+                order.dataset, order.case, self._setup.context.own_replicas
+            )
+        self._feeds = self._feeds_by_replica[0]
         if order.case.input_only:
             self._trainer = InputOnlyTrainer(self._feeder)
         else:
             with runtime.making_models():
                 self._trainer = runtime.build(self._tree, self._feeder)
-        self._start([supply.shapes or supply.train for supply in self._supplies])
+        self._start([feeds.shapes or feeds.train for feeds in self._feeds_by_replica])
 
     def built(self, shapes: int = 1) -> Built:
-        return super().built(len(self._supply.shapes.batches) if self._supply.shapes else shapes)
+        return super().built(len(self._feeds.shapes.batches) if self._feeds.shapes else shapes)
 
     def restart(self) -> None:
-        self._start([supply.train for supply in self._supplies])
+        self._start([feeds.train for feeds in self._feeds_by_replica])
 
     def train(self, steps: int) -> Trained:
         trained = super().train(steps)
@@ -63,11 +65,11 @@ class TreeJob(Job):
         return replace(trained, window=window)
 
     def evaluate(self, epoch: int, heartbeat: Callable[[], None]) -> Evaluation:
-        assert isinstance(self._trainer, TreeTrainer) and self._supply.test
+        assert isinstance(self._trainer, TreeTrainer) and self._feeds.test
         self._trainer.consult_servers()
         start, scores = time.perf_counter(), []
-        with closing(self._feeder.open(self._supply.test)) as batches:
-            for batch in itertools.islice(batches, self._supply.test_steps):
+        with closing(self._feeder.open(self._feeds.test)) as batches:
+            for batch in itertools.islice(batches, self._feeds.test_steps):
                 scores.append(self._trainer.score(batch))
                 heartbeat()
         labels = sum(score.labels for score in scores)

@@ -16,7 +16,7 @@ from trainmark.models.layers import BatchNorm, Dropout, Identity, Layer, LayerNo
 from trainmark.models.optimizers import SGD, Optimizer
 from trainmark.models.reference.training import ReferenceTrainer
 from trainmark.models.weights import Weights, initial_weights, parameter_count, trainable_names
-from trainmark.schema.rank_context import Seat
+from trainmark.schema.rank_context import RankContext
 from trainmark.worker import readback
 from trainmark.worker.protocol import Check, Verified, Verify
 from trainmark.worker.setup import make_setup, make_tree
@@ -37,9 +37,9 @@ FLOAT32_ADAM_UPDATE_TOLERANCE = 0.3
 
 
 def verify(
-    runtime: Runtime, order: Verify, seat: Seat | None, heartbeat: Callable[[], None]
+    runtime: Runtime, order: Verify, context: RankContext | None, heartbeat: Callable[[], None]
 ) -> Verified:
-    comparison = _Comparison(runtime, order, seat, heartbeat)
+    comparison = _Comparison(runtime, order, context, heartbeat)
     if order.case.strategy == "ps-async" and order.case.replicas > 1:
         return Verified(tuple(comparison.without_order()))
     # The first takes the reference's first step, and the second takes the rest.
@@ -49,12 +49,16 @@ def verify(
 
 class _Comparison:
     def __init__(
-        self, runtime: Runtime, order: Verify, seat: Seat | None, heartbeat: Callable[[], None]
+        self,
+        runtime: Runtime,
+        order: Verify,
+        context: RankContext | None,
+        heartbeat: Callable[[], None],
     ) -> None:
         case, dataset = order.case, order.dataset
         self._runtime, self._heartbeat = runtime, heartbeat
         setup, tree = (
-            make_setup(runtime, case, order.recipe, seat),
+            make_setup(runtime, case, order.recipe, context),
             make_tree(case, order.recipe, dataset),
         )
         self._setup = replace(setup, optimizer=_exact_in_float32(setup.optimizer))
@@ -68,7 +72,7 @@ class _Comparison:
             )
             for replica in range(case.replicas)
         ]
-        self._own = setup.seat.own_replicas
+        self._own = setup.context.own_replicas
         self._streams = [streams[replica] for replica in self._own]
         self._reference = ReferenceTrainer(
             self._tree.network, self._setup.optimizer, self._initial, tree.loss_weight
@@ -124,7 +128,7 @@ class _Comparison:
         slower = replace(optimizer, lr=optimizer.lr * _ASYNCHRONOUS_SHARE)
         feeds = [Resident([next(stream.open())]) for stream in self._streams]
         trainer = self._trained(replace(self._setup, optimizer=slower), feeds, _ASYNCHRONOUS_STEPS)
-        losses, expected = trainer.take_losses(), _ASYNCHRONOUS_STEPS * self._setup.seat.replicas
+        losses, expected = trainer.take_losses(), _ASYNCHRONOUS_STEPS * self._setup.context.replicas
         lost = [abs(applied / expected - 1) for applied in trainer.consult_servers()]
         self._runtime.barrier()
         return [

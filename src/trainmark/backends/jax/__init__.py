@@ -22,5 +22,5 @@ FRAMEWORK = Framework(
     default_variables={"XLA_PYTHON_CLIENT_PREALLOCATE": "false"},
     # But XLA never joins the regions that it took one by one, and a step needs a single block.
     spends_gpu_memory=lambda case: True,
-    frugal_variables={"XLA_PYTHON_CLIENT_PREALLOCATE": "true"},
+    low_memory_variables={"XLA_PYTHON_CLIENT_PREALLOCATE": "true"},
 )

@@ -25,7 +25,7 @@ from trainmark.errors import CaseError
 from trainmark.models.own import Native
 from trainmark.models.weights import Array
 from trainmark.schema.case import Device
-from trainmark.schema.rank_context import Seat
+from trainmark.schema.rank_context import RankContext
 
 
 class JaxRuntime(Runtime):
@@ -64,9 +64,9 @@ class JaxRuntime(Runtime):
         # A process that has joined sees only its own device.
         super().require_gpus(framework, (0,) if self._team else device_ids)
 
-    def join(self, seat: Seat, device: Device, threads: int) -> None:
+    def join(self, context: RankContext, device: Device, threads: int) -> None:
         self._share.leave_room_for_collectives()
-        self._team = Team(seat, device)
+        self._team = Team(context, device)
 
     def barrier(self) -> None:
         if self._team:

@@ -11,7 +11,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from trainmark.backends.jax.devices import collective_transport
 from trainmark.schema.case import Device
-from trainmark.schema.rank_context import Seat
+from trainmark.schema.rank_context import RankContext
 
 REPLICAS = "replicas"
 _WHOLE, _ROWS = PartitionSpec(), PartitionSpec(REPLICAS)
@@ -21,19 +21,19 @@ _SHARDED_AUTOTUNING = "xla_gpu_shard_autotuning"
 
 
 class Team:
-    def __init__(self, seat: Seat, device: Device) -> None:
+    def __init__(self, context: RankContext, device: Device) -> None:
         jax.distributed.initialize(
-            seat.trainers[0],
-            seat.ranks,
-            seat.rank,
-            local_device_ids=list(seat.device_ids),
+            context.trainers[0],
+            context.ranks,
+            context.rank,
+            local_device_ids=list(context.device_ids),
             cluster_detection_method="deactivate",
             initialization_timeout=_A_DAY,
-            coordinator_bind_address=seat.trainers[0],
+            coordinator_bind_address=context.trainers[0],
         )
-        _compile_in_step(seat)
+        _compile_in_step(context)
         if device == "cpu":
-            _bind_gloo(seat.address)
+            _bind_gloo(context.address)
         self.transport = collective_transport(jax.local_devices()[0])
         self.engine = f"shard_map on {self.transport}"
         devices = sorted(jax.devices(), key=lambda each: each.process_index)
@@ -85,19 +85,21 @@ def _spec(leaf: Any) -> PartitionSpec:
     return _ROWS if getattr(leaf, "ndim", 0) else _WHOLE
 
 
-def _compile_in_step(seat: Seat) -> None:
+def _compile_in_step(context: RankContext) -> None:
     """Processes share out XLA's autotuning, so one that finds a cache leaves the rest waiting."""
     from jax._src import distributed
 
     # Process 0 adds to this cache while the others read it. It saves nothing beside the main one.
     if "JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES" not in os.environ:
         jax.config.update("jax_persistent_cache_enable_xla_caches", "none")
-    if seat.meeting_file:
+    if context.meeting_file:
         return
     # A folder that the user names may be local to each host, and may be named on only some.
     store = distributed.global_state.client
-    store.key_value_set(f"caches/{seat.rank}", str(bool(jax.config.jax_compilation_cache_dir)))
-    caches = [store.blocking_key_value_get(f"caches/{n}", _A_DAY * 1000) for n in range(seat.ranks)]
+    store.key_value_set(f"caches/{context.rank}", str(bool(jax.config.jax_compilation_cache_dir)))
+    caches = [
+        store.blocking_key_value_get(f"caches/{n}", _A_DAY * 1000) for n in range(context.ranks)
+    ]
     flags = os.environ.get("XLA_FLAGS", "").strip()
     # Anything but flags there is the name of a file.
     if "True" in caches and _SHARDED_AUTOTUNING not in flags and flags[:1] in ("", "-"):

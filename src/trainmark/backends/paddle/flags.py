@@ -53,7 +53,7 @@ def _tunings(setup: Setup) -> dict[str, Any]:
         # Otherwise 16-bit BatchNorm turns channels-last images to channels-first, and back.
         "FLAGS_cudnn_batchnorm_spatial_persistent": setup.mixed and setup.channels_last,
     }
-    if _exists(_WORKSPACE) and not setup.frugal:
+    if _exists(_WORKSPACE) and not setup.low_memory:
         card = paddle.device.cuda.get_device_properties(setup.device_id).total_memory / 2**20
         share = int(card * _WORKSPACE_SHARE)
         tunings[_WORKSPACE] = min(max(share, _LEAST_WORKSPACE), _MOST_WORKSPACE)

@@ -28,7 +28,7 @@ class PaddleNativeTrainer(PaddleTrainer):
         self._has_own_step = native.step is not None
         if native.step:
             model = self._model
-            if self.setup.seat.all_reduces:
+            if self.setup.context.all_reduces:
                 model = Replicated(model, find_unused_parameters=True)
             self._plain = partial(native.step, model, self._optimizer)
         else:

@@ -22,7 +22,7 @@ from trainmark.backends.setup import Setup, Tree
 from trainmark.models.own import Native
 from trainmark.models.weights import Array
 from trainmark.schema.case import Device
-from trainmark.schema.rank_context import Seat
+from trainmark.schema.rank_context import RankContext
 
 
 class PaddleRuntime(Runtime):
@@ -45,11 +45,11 @@ class PaddleRuntime(Runtime):
         count = paddle.device.cuda.device_count()
         return tuple(paddle.device.cuda.get_device_name(index) for index in range(count))
 
-    def join(self, seat: Seat, device: Device, threads: int) -> None:
+    def join(self, context: RankContext, device: Device, threads: int) -> None:
         if device == "gpu":
-            self.require_gpus("paddle", seat.device_ids)
+            self.require_gpus("paddle", context.device_ids)
         core.set_num_threads(threads)
-        self._team = Team(seat, device)
+        self._team = Team(context, device)
 
     def barrier(self) -> None:
         if self._team:

@@ -47,7 +47,7 @@ class _Line:
 
 class _PaddleShard(Shard):
     def __init__(self, server: "Server", weights: paddle.Tensor, spec: Optimizer) -> None:
-        super().__init__(server.team.seat)
+        super().__init__(server.team.context)
         self._server, self._clip = server, spec.clip
         self._flat = paddle.create_parameter(weights.shape, weights.dtype)
         self._flat.set_value(weights)
@@ -64,7 +64,7 @@ class _PaddleShard(Shard):
         team = self._server.team
         if self._clip and self.synchronous:
             squares = gradient.square().sum().reshape([1])
-            if len(team.seat.servers) > 1:
+            if len(team.context.servers) > 1:
                 distributed.all_reduce(squares, group=team.servers)
             gradient = _clipped(gradient, squares, self._clip)
         self._optimizer.apply_gradients([(self._flat, gradient)])
@@ -79,7 +79,7 @@ class Server:
         self._shard: _PaddleShard
 
     def serve(self) -> None:
-        for trainer in range(len(self.team.seat.trainers)):
+        for trainer in range(len(self.team.context.trainers)):
             threading.Thread(target=self._attend, args=(trainer,), daemon=True).start()
         while True:
             chore, outcome = self._chores.get()
@@ -92,7 +92,7 @@ class Server:
         return outcome.result()
 
     def _attend(self, trainer: int) -> None:
-        line = _Line(self.team.pairs[trainer, self.team.seat.rank], trainer)
+        line = _Line(self.team.pairs[trainer, self.team.context.rank], trainer)
         fault: Future[None] = Future()
         try:
             while True:
@@ -119,14 +119,16 @@ class ServedOptimizer:
     """Sends the gradients to the servers, and takes back the weights. Rank 0's come first."""
 
     def __init__(self, team: Team, setup: Setup, parameters: list[Any]) -> None:
-        seat, self._parameters, self._dtype = team.seat, parameters, setup.weight_dtype
+        context, self._parameters, self._dtype = team.context, parameters, setup.weight_dtype
         # Synchronous servers clip the mean of all gradients themselves.
-        self._clip = None if seat.strategy == "ps" else setup.optimizer.clip
-        self._lines = [_Line(team.pairs[seat.rank, server], server) for server in seat.server_ranks]
+        self._clip = None if context.strategy == "ps" else setup.optimizer.clip
+        self._lines = [
+            _Line(team.pairs[context.rank, server], server) for server in context.server_ranks
+        ]
         self._lengths = [int(parameter.size) for parameter in parameters]
         self._sizes = shard_sizes(sum(self._lengths), len(self._lines))
         team.barrier()
-        if seat.rank == 0:
+        if context.rank == 0:
             for line, piece in self._split(_flattened(parameters)):
                 line.say("load", len(piece), self._dtype, wire.pack(setup.optimizer))
                 line.send(piece)

@@ -112,13 +112,13 @@ class PaddleTrainer(Trainer):
         return [tensor for tensor in self._parameters if not tensor.stop_gradient]
 
     def _replicated(self, model: Any, loss: Callable[[Any], Any], may_skip_weights: bool) -> Any:
-        if not self.setup.seat.all_reduces:
+        if not self.setup.context.all_reduces:
             return loss
         return Replicated(WithLoss(model, loss), find_unused_parameters=may_skip_weights)
 
     def _start_optimizer(self, own: Any = None) -> None:
         self._optimizer: Any
-        if self._team and self.setup.seat.servers:
+        if self._team and self.setup.context.servers:
             self._optimizer = ServedOptimizer(self._team, self.setup, self._trainable())
         else:
             self._optimizer = own or make_optimizer(self.setup.optimizer, self._trainable())

@@ -9,16 +9,20 @@ import tensorflow as tf
 from tensorflow.python.ops import script_ops
 
 from trainmark.schema.case import Device
-from trainmark.schema.rank_context import Seat
+from trainmark.schema.rank_context import RankContext
 
 
 class Cluster:
-    def __init__(self, seat: Seat, device: Device, threads: int) -> None:
-        self._seat = seat
+    def __init__(self, context: RankContext, device: Device, threads: int) -> None:
+        self._context = context
         self._hooks: dict[str, Callable[..., Any]] = {}
         self._visit = threading.Barrier(2)
         self.offer("meet", lambda: np.int64(self._visit.wait()))
-        jobs = {"chief": [seat.spare], "worker": list(seat.trainers), "ps": list(seat.servers)}
+        jobs = {
+            "chief": [context.spare],
+            "worker": list(context.trainers),
+            "ps": list(context.servers),
+        }
         spec = tf.train.ClusterSpec(jobs)
         config = tf.compat.v1.ConfigProto(
             intra_op_parallelism_threads=threads,
@@ -26,12 +30,12 @@ class Cluster:
             device_count={"GPU": int(device == "gpu")},
         )
         if device == "gpu":
-            config.gpu_options.visible_device_list = str(seat.device_ids[0])
+            config.gpu_options.visible_device_list = str(context.device_ids[0])
             config.gpu_options.allow_growth = True
-        job, first = ("ps", len(seat.trainers)) if seat.is_server else ("worker", 0)
-        self._server = tf.distribute.Server(spec, job, seat.rank - first, "grpc", config)
+        job, first = ("ps", len(context.trainers)) if context.is_server else ("worker", 0)
+        self._server = tf.distribute.Server(spec, job, context.rank - first, "grpc", config)
         self.strategy: Any = None
-        if seat.rank == 0:
+        if context.rank == 0:
             resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
                 spec,
                 task_type="chief",
@@ -53,14 +57,14 @@ class Cluster:
     def barrier(self) -> None:
         # The first visit finds that all have come, and the second lets them go.
         for _ in range(2):
-            if self._seat.rank:
+            if self._context.rank:
                 self._visit.wait()
-            elif self._seat.trainers[1:]:
+            elif self._context.trainers[1:]:
                 self._visit_others().numpy()
 
     def _traced_visits(self) -> Any:
         answers = []
-        for worker in range(1, len(self._seat.trainers)):
+        for worker in range(1, len(self._context.trainers)):
             with tf.device(f"/job:worker/task:{worker}"):
                 answers += call("meet", [], [tf.int64])
         return tf.add_n(answers)

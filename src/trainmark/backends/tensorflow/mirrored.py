@@ -12,22 +12,22 @@ from trainmark.backends.setup import Setup
 from trainmark.backends.tensorflow.feeder import Pipeline, TensorFlowFeeder
 from trainmark.data.feeds import Feed, Resident, count_samples
 from trainmark.schema.case import Device
-from trainmark.schema.rank_context import Seat
+from trainmark.schema.rank_context import RankContext
 
 _ALL_REDUCE = "CollectiveReduceV2"
 
 
 class MirroredTeam:
-    def __init__(self, seat: Seat, device: Device) -> None:
-        self.devices = [f"{device.upper()}:{index}" for index in range(len(seat.device_ids))]
+    def __init__(self, context: RankContext, device: Device) -> None:
+        self.devices = [f"{device.upper()}:{index}" for index in range(len(context.device_ids))]
         self._meet: Any = None
-        if seat.ranks == 1:
+        if context.ranks == 1:
             self.strategy = tf.distribute.MirroredStrategy(self.devices)
             return
         resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
-            tf.train.ClusterSpec({"worker": list(seat.trainers)}),
+            tf.train.ClusterSpec({"worker": list(context.trainers)}),
             task_type="worker",
-            task_id=seat.rank,
+            task_id=context.rank,
             num_accelerators={"GPU": int(device == "gpu")},
             rpc_layer="grpc",
         )
@@ -103,17 +103,17 @@ def summed_over_replicas(gradients: list[Any]) -> list[Any]:
     return [None if gradient is None else next(sums) for gradient in gradients]
 
 
-def traced_transport(seat: Seat) -> str | None:
+def traced_transport(context: RankContext) -> str | None:
     """Of the sums in the graph being traced, by the rule with which the runtime picks one."""
     graph = tf.compat.v1.get_default_graph()
     sums = [each.node_def for each in graph.get_operations() if each.type == _ALL_REDUCE]
     if not sums:  # An own `step` may have them in a branch.
         functions = graph.as_graph_def().library.function
         sums = [node for each in functions for node in each.node_def if node.op == _ALL_REDUCE]
-    return ", ".join(sorted({_transport(each, seat) for each in sums})) or None
+    return ", ".join(sorted({_transport(each, context) for each in sums})) or None
 
 
-def _transport(collective: Any, seat: Seat) -> str:
+def _transport(collective: Any, context: RankContext) -> str:
     # Asked for NCCL where it has none, TensorFlow takes its ring without a word.
     if (
         collective.attr["communication_hint"].s == b"nccl"
@@ -121,4 +121,4 @@ def _transport(collective: Any, seat: Seat) -> str:
         and kernels.get_registered_kernels_for_op("NcclAllReduce").kernel
     ):
         return "nccl"
-    return "grpc ring" if seat.ranks > 1 else "local ring"
+    return "grpc ring" if context.ranks > 1 else "local ring"

@@ -31,7 +31,7 @@ class TensorFlowNativeTrainer(TensorFlowTrainer):
             _give_up_cudnn(native.model)
         optimizer = make_optimizer(feeder.setup, native.optimizer)
         super().__init__(feeder, [native.model], self._own_loss, optimizer)
-        if feeder.setup.seat.replicas > 1 or feeder.setup.seat.servers:
+        if feeder.setup.context.replicas > 1 or feeder.setup.context.servers:
             self._make_variables(feeder)
         if native.step:
             self._step = self._as_function(self._own_step)

@@ -159,7 +159,7 @@ def is_fused(optimizer: Any) -> bool:
 
 def make_optimizer(setup: Setup, own: Any = None) -> Any:
     spec = setup.optimizer
-    if setup.seat.servers:
+    if setup.context.servers:
         return ServerOptimizer(spec)
     if own is not None:
         optimizer = own

@@ -22,7 +22,7 @@ from trainmark.backends.tensorflow.trainer import TensorFlowTreeTrainer
 from trainmark.models.own import Native
 from trainmark.models.weights import Array
 from trainmark.schema.case import Device
-from trainmark.schema.rank_context import Seat
+from trainmark.schema.rank_context import RankContext
 
 
 class TensorFlowRuntime(Runtime):
@@ -42,11 +42,13 @@ class TensorFlowRuntime(Runtime):
             for gpu in tf.config.list_physical_devices("GPU")
         )
 
-    def join(self, seat: Seat, device: Device, threads: int) -> None:
+    def join(self, context: RankContext, device: Device, threads: int) -> None:
         if device == "gpu":
-            self.require_gpus("tensorflow", seat.device_ids)
-        self._device = _initialise(seat, device, threads)
-        self._team = Cluster(seat, device, threads) if seat.servers else MirroredTeam(seat, device)
+            self.require_gpus("tensorflow", context.device_ids)
+        self._device = _initialise(context, device, threads)
+        self._team = (
+            Cluster(context, device, threads) if context.servers else MirroredTeam(context, device)
+        )
 
     def barrier(self) -> None:
         if self._team:
@@ -71,7 +73,7 @@ class TensorFlowRuntime(Runtime):
 
     def configure(self, setup: Setup, waiting: Waiting) -> Feeder:
         if not self._device:
-            self._device = _initialise(setup.seat, setup.device, setup.threads)
+            self._device = _initialise(setup.context, setup.device, setup.threads)
         if setup.device == "gpu" and tf.test.is_built_with_cuda():
             for gpu in tf.config.get_visible_devices("GPU"):
                 details = tf.config.experimental.get_device_details(gpu)
@@ -139,21 +141,21 @@ class TensorFlowRuntime(Runtime):
         return self._team.devices if isinstance(self._team, MirroredTeam) else [self._device]
 
 
-def _initialise(seat: Seat, device: Device, threads: int) -> str:
+def _initialise(context: RankContext, device: Device, threads: int) -> str:
     """Settings that TensorFlow takes only once, before its first operation."""
     tf.config.threading.set_intra_op_parallelism_threads(threads)
     # Left alone, this second pool takes every core of the machine, whatever the limit.
     # A served worker's loop over its steps holds one of its threads, and only waits.
-    waiting = bool(seat.servers) and not seat.is_server
+    waiting = bool(context.servers) and not context.is_server
     tf.config.threading.set_inter_op_parallelism_threads(threads + waiting)
     if device == "cpu":
         tf.config.set_visible_devices([], "GPU")
-        if seat.device_ids[1:]:
-            parts = [tf.config.LogicalDeviceConfiguration() for _ in seat.device_ids]
+        if context.device_ids[1:]:
+            parts = [tf.config.LogicalDeviceConfiguration() for _ in context.device_ids]
             (cpu,) = tf.config.list_physical_devices("CPU")
             tf.config.set_logical_device_configuration(cpu, parts)
         return "CPU:0"
-    gpus = [tf.config.list_physical_devices("GPU")[number] for number in seat.device_ids]
+    gpus = [tf.config.list_physical_devices("GPU")[number] for number in context.device_ids]
     tf.config.set_visible_devices(gpus, "GPU")
     for gpu in gpus:
         # Taking the whole card at start-up would leave no room for a second worker's turn.

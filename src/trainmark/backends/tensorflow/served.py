@@ -49,7 +49,7 @@ class ServedTrainer(TreeTrainer):
         self._inputs.put([np.asarray(leaf) for leaf in tf.nest.flatten(batch)])
 
     def train(self, steps: int) -> None:
-        duties = [self._threads.submit(self._supply, steps)]
+        duties = [self._threads.submit(self._feeds, steps)]
         if self._inner:
             duties.append(self._threads.submit(self._coordinate, steps))
         for duty in wait(duties, return_when=FIRST_EXCEPTION).done:
@@ -82,14 +82,14 @@ class ServedTrainer(TreeTrainer):
     def skipped_updates(self) -> int:
         return 0
 
-    def _supply(self, steps: int) -> None:
+    def _feeds(self, steps: int) -> None:
         super().train(steps)
         self._losses[-steps:] = [self._reports.get() for _ in range(steps)]
 
     def _coordinate(self, steps: int) -> None:
         self._windows += 1
         arguments = (tf.constant(self._windows, tf.int64), tf.constant(steps, tf.int64))
-        unclaimed = len(self.setup.seat.trainers)
+        unclaimed = len(self.setup.context.trainers)
         while unclaimed:
             schedule = self._cluster.coordinator.schedule
             outcomes = [schedule(self._closure, arguments) for _ in range(unclaimed)]

@@ -48,7 +48,7 @@ class TensorFlowTrainer(Trainer):
         self._watch = LayerWatch()
         self._transport: str | None = None
         self._fit: Fit | None = None
-        mirrored = self.setup.seat.all_reduces
+        mirrored = self.setup.context.all_reduces
         kind = ReplicatedLossModel if mirrored else LossModel
         self._model = kind(layers, self._traced_loss, loss_weight)
         self._step = self._as_function(self.one_step)
@@ -160,8 +160,8 @@ class TensorFlowTrainer(Trainer):
 
     @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
     def _note_transport(self) -> None:
-        if self.setup.seat.all_reduces:
-            self._transport = traced_transport(self.setup.seat)
+        if self.setup.context.all_reduces:
+            self._transport = traced_transport(self.setup.context)
 
     def _traced_loss(self, batch: Any) -> Any:
         self._note_trace()
@@ -171,7 +171,7 @@ class TensorFlowTrainer(Trainer):
     def one_step(self, batch: Any) -> Any:
         """Of one replica, to be traced."""
         loss, gradients = self._gradients(batch)
-        if self.setup.seat.all_reduces:
+        if self.setup.context.all_reduces:
             gradients = summed_over_replicas(gradients)
             self._note_transport()
             stop_all_reducing(self._optimizer)
@@ -180,8 +180,8 @@ class TensorFlowTrainer(Trainer):
             return tf.identity(loss)
 
     def _traced_gradients(self, batch: Any) -> tuple[Any, list[Any]]:
-        seat = self.setup.seat
-        weight = self._loss_weight / (seat.replicas if seat.all_reduces else 1)
+        context = self.setup.context
+        weight = self._loss_weight / (context.replicas if context.all_reduces else 1)
         with tf.GradientTape() as tape:
             loss = self._traced_loss(batch)
             scaled = self._optimizer.scale_loss(loss * weight)

@@ -17,7 +17,7 @@ from trainmark.schema.record import Setting
 
 def takes_whole_step(setup: Setup) -> bool:
     """On a GPU, where launching the kernels can take longer than running them."""
-    return setup.compiled and setup.tuning and setup.device == "gpu" and not setup.seat.servers
+    return setup.compiled and setup.tuning and setup.device == "gpu" and not setup.context.servers
 
 
 def graphs_compiled() -> int:
@@ -59,7 +59,7 @@ def refuse_without_toolchain(setup: Setup) -> None:
 
 class Compiler:
     def __init__(self, setup: Setup, whole_step: bool) -> None:
-        self._enabled, self._replays = setup.compiled, whole_step and not setup.frugal
+        self._enabled, self._replays = setup.compiled, whole_step and not setup.low_memory
         # Loss scaling needs the fused optimizer to skip an update without waiting for the device,
         # and a compiled Adam counts its steps in float32.
         self.compiles_update = whole_step and setup.precision not in ("fp16", "fp64")

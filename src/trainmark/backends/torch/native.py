@@ -25,7 +25,7 @@ class TorchNativeTrainer(TorchTrainer):
         self._own_step = None
         if native.step:
             model = self._module
-            if self.setup.seat.all_reduces:
+            if self.setup.context.all_reduces:
                 model = Replicated(model, self.setup.tuning, may_skip_weights=True)
             self._plain = partial(native.step, model, self._optimizer)
             self._own_step, self._compiled_parts = self._compiler(self._plain), "the user's step"

@@ -19,7 +19,7 @@ from trainmark.errors import CaseError
 from trainmark.models.own import Native
 from trainmark.models.weights import Array
 from trainmark.schema.case import Device
-from trainmark.schema.rank_context import Seat
+from trainmark.schema.rank_context import RankContext
 
 # cuDNN and cuBLAS say these for want of workspace, and for other reasons too.
 _MAY_BE_MEMORY = re.compile(
@@ -44,10 +44,10 @@ class TorchRuntime(Runtime):
         count = torch.cuda.device_count() if torch.cuda.is_available() else 0
         return tuple(torch.cuda.get_device_name(index) for index in range(count))
 
-    def join(self, seat: Seat, device: Device, threads: int) -> None:
+    def join(self, context: RankContext, device: Device, threads: int) -> None:
         if device == "gpu":
-            self.require_gpus("torch", seat.device_ids)
-        self._team = Team(seat, device)
+            self.require_gpus("torch", context.device_ids)
+        self._team = Team(context, device)
 
     def barrier(self) -> None:
         if self._team:

@@ -16,7 +16,7 @@ from trainmark.models.optimizers import Optimizer
 
 class _TorchShard(Shard):
     def __init__(self, team: Team, weights: torch.Tensor, spec: Optimizer, tuning: bool) -> None:
-        super().__init__(team.seat)
+        super().__init__(team.context)
         self._team, self._flat, self._clip = team, weights, spec.clip
         self._optimizer = make_optimizer(spec, [weights], tuning)
 
@@ -63,12 +63,12 @@ class ServedOptimizer:
     """Sends the gradients to the servers, and takes back the weights. Rank 0's come first."""
 
     def __init__(self, team: Team, setup: Setup, parameters: list[Any]) -> None:
-        self._seat, self._parameters = team.seat, parameters
+        self._context, self._parameters = team.context, parameters
         self.defaults = {"fused": setup.tuning}
         self._lengths = [parameter.numel() for parameter in parameters]
-        self._shards = shard_sizes(sum(self._lengths), len(team.seat.servers))
+        self._shards = shard_sizes(sum(self._lengths), len(team.context.servers))
         team.barrier()
-        if team.seat.rank == 0:
+        if team.context.rank == 0:
             pieces = self._split([parameter.detach() for parameter in parameters])
             self._ask(_load, [(piece, setup.optimizer, setup.tuning) for piece in pieces])
         team.barrier()
@@ -82,7 +82,9 @@ class ServedOptimizer:
 
     def step(self) -> None:
         gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in self._parameters]
-        self._take(self._ask(_push, [(self._seat.rank, each) for each in self._split(gradients)]))
+        self._take(
+            self._ask(_push, [(self._context.rank, each) for each in self._split(gradients)])
+        )
 
     def pull(self) -> list[int]:
         answers = self._ask(_pull, [()] * len(self._shards))
@@ -90,7 +92,7 @@ class ServedOptimizer:
         return [applied for _, applied in answers]
 
     def _ask(self, function: Any, arguments: list[Any]) -> list[Any]:
-        servers = zip(self._seat.server_ranks, arguments, strict=True)
+        servers = zip(self._context.server_ranks, arguments, strict=True)
         return list(torch.futures.wait_all([rpc.rpc_async(s, function, a) for s, a in servers]))
 
     def _split(self, tensors: list[torch.Tensor]) -> list[torch.Tensor]:

@@ -7,7 +7,7 @@ from torch import distributed
 from torch.distributed import rpc
 
 from trainmark.schema.case import Device
-from trainmark.schema.rank_context import Seat
+from trainmark.schema.rank_context import RankContext
 
 _SPARE_RPC_THREADS = 4
 # The controller keeps the deadlines.
@@ -15,34 +15,34 @@ _A_DAY = 86_400.0
 
 
 class Team:
-    def __init__(self, seat: Seat, device: Device) -> None:
-        self.seat = seat
-        uses_nccl = device == "gpu" and not seat.servers
+    def __init__(self, context: RankContext, device: Device) -> None:
+        self.context = context
+        uses_nccl = device == "gpu" and not context.servers
         if uses_nccl:
-            torch.cuda.set_device(seat.device_ids[0])
+            torch.cuda.set_device(context.device_ids[0])
         # ROCm's builds answer to NCCL's name.
         collectives = ("rccl" if torch.version.hip else "nccl") if uses_nccl else "gloo"
-        self.transport = "tensorpipe" if seat.servers else collectives
-        self.engine = "rpc" if seat.servers else f"DDP on {collectives}"
+        self.transport = "tensorpipe" if context.servers else collectives
+        self.engine = "rpc" if context.servers else f"DDP on {collectives}"
         distributed.init_process_group(
             "cpu:gloo,cuda:nccl" if uses_nccl else "gloo",
             self._meeting("groups"),
-            rank=seat.rank,
-            world_size=seat.ranks,
+            rank=context.rank,
+            world_size=context.ranks,
         )
         self._trainers: Any = None
-        if seat.servers:
-            self._trainers = distributed.new_group(list(range(len(seat.trainers))))
-            self.servers = distributed.new_group(list(seat.server_ranks))
+        if context.servers:
+            self._trainers = distributed.new_group(list(range(len(context.trainers))))
+            self.servers = distributed.new_group(list(context.server_ranks))
             options = rpc.TensorPipeRpcBackendOptions(
                 init_method=self._meeting("rpc"),
                 # A synchronous push holds a thread until every trainer has pushed.
-                num_worker_threads=len(seat.trainers) + _SPARE_RPC_THREADS,
+                num_worker_threads=len(context.trainers) + _SPARE_RPC_THREADS,
                 rpc_timeout=_A_DAY,
                 # The shared-memory transport polls without rest, and takes a core from training.
                 _transports=["ibv", "uv"],
             )
-            rpc.init_rpc(str(seat.rank), None, seat.rank, seat.ranks, options)
+            rpc.init_rpc(str(context.rank), None, context.rank, context.ranks, options)
 
     def barrier(self) -> None:
         # On gloo even with GPUs, so that it puts no work on them.
@@ -50,9 +50,9 @@ class Team:
 
     def _meeting(self, purpose: str) -> str:
         # The TCP store listens on every interface, and asks DNS about its peers.
-        if self.seat.meeting_file:
-            return f"file://{self.seat.meeting_file}-{purpose}"
-        return f"tcp://{self.seat.trainers[0]}"
+        if self.context.meeting_file:
+            return f"file://{self.context.meeting_file}-{purpose}"
+        return f"tcp://{self.context.trainers[0]}"
 
 
 class Replicated(torch.nn.parallel.DistributedDataParallel):

@@ -105,13 +105,13 @@ class TorchTrainer(Trainer):
         self._optimizer.step()
 
     def _replicated(self, loss: Callable[[Any], Any], may_skip_weights: bool = False) -> Any:
-        if not self.setup.seat.all_reduces:
+        if not self.setup.context.all_reduces:
             return loss
         return Replicated(WithLoss(self._module, loss), self.setup.tuning, may_skip_weights)
 
     def _start_optimizer(self, own: Any = None) -> None:
         parameters = [each for each in self._module.parameters() if each.requires_grad]
-        if self._team and self.setup.seat.servers:
+        if self._team and self.setup.context.servers:
             self._optimizer = ServedOptimizer(self._team, self.setup, parameters)
         elif self._optimizer and self._compiler.compiles_update:
             # A new optimizer would be compiled again.
@@ -130,7 +130,7 @@ class TorchTrainer(Trainer):
 
     def _clip(self) -> None:
         # Synchronous servers clip the mean of all gradients themselves.
-        if self.setup.optimizer.clip and self.setup.seat.strategy != "ps":
+        if self.setup.optimizer.clip and self.setup.context.strategy != "ps":
             if self._scaler:
                 self._scaler.unscale_(self._optimizer)
             torch.nn.utils.clip_grad_norm_(self._module.parameters(), self.setup.optimizer.clip)

@@ -12,7 +12,7 @@ from trainmark.errors import InputError, unknown_name
 from trainmark.launch.hostfile import HostEntry, parse_hostfile
 from trainmark.models.catalog import MODELS
 from trainmark.options.case_options import Options, check_together, overridden, parse_values
-from trainmark.planning.suite import Entry, Outside, Suite
+from trainmark.planning.suite import Entry, PluginCase, Suite
 from trainmark.planning.suites.dlbench_config import Config, Row
 from trainmark.planning.suites.dlbench_plugin import find_plugin, run_plugin
 from trainmark.schema.case import SYNTHETIC, Case
@@ -54,7 +54,7 @@ class _Translator:
         try:
             framework = ALIASES.get(tool, tool)
             is_native = framework in FRAMEWORKS
-            sweep = self._native(framework, row) if is_native else self._outside(tool, row)
+            sweep = self._native(framework, row) if is_native else self._plugin(tool, row)
         except InputError as error:
             raise InputError(f"{row.origin}: {error}") from None
         return Entry(sweep, row.origin)
@@ -87,9 +87,9 @@ class _Translator:
             values["data"] = str(child_named(data, folder) or data)
         options = Options(**values)
         check_together(options)
-        return replace(options, habits=replace(options.habits, shares_sizes=True))
+        return replace(options, rules=replace(options.rules, shares_sizes=True))
 
-    def _outside(self, tool: str, row: Row) -> Outside:
+    def _plugin(self, tool: str, row: Row) -> PluginCase:
         nodes, ids = self._place(row) if row.device_ids else (1, (0,))
         model = _NETWORKS.get(row.network, (row.network,))[0]
         row = replace(
@@ -117,11 +117,11 @@ class _Translator:
         recipe = MODELS.get(model) or replace(MODELS["fcn5"], name=model)
         if not (plugin := find_plugin(self._config, tool)):
             reason = f"{tool} is no framework of trainmark's, and has no tools/{tool}/{tool}bm.py"
-            return Outside(case, recipe, None, reason)
+            return PluginCase(case, recipe, None, reason)
         if self._overrides.keys() & {"steps", "warmup", "data", "device", "batch_size"}:
             self.notices[f"{tool} is a plug-in, which only --epochs and --epoch-size reach."] = None
         timeout = self._overrides.get("timeout")
-        return Outside(
+        return PluginCase(
             case, recipe, functools.partial(run_plugin, plugin, self._config, row, timeout)
         )
 

@@ -14,7 +14,7 @@ from trainmark.errors import InputError, unknown_name
 from trainmark.models.own import is_file_model
 from trainmark.options.case_options import (
     PARSERS,
-    Habits,
+    EntryRules,
     Options,
     check_together,
     overridden,
@@ -96,7 +96,7 @@ def _options(table: _Table, chosen: dict[str, Any], overrides: Mapping[str, Any]
     except InputError as error:
         raise InputError(f"{table.origin}: {error}") from None
     sizes_are_own = own.keys() & {"image_size", "seq_len"}
-    return replace(options, habits=Habits(shares_sizes=not sizes_are_own))
+    return replace(options, rules=EntryRules(shares_sizes=not sizes_are_own))
 
 
 def _exclusion(table: _Table) -> dict[str, list[Any]]:

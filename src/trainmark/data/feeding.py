@@ -21,7 +21,7 @@ _MOST_WORKERS = 32
 
 
 @dataclass(frozen=True)
-class Supply:
+class Feeds:
     train: Feed
     # One batch of each shape, where there are several: warm-up must compile them all.
     shapes: Resident | None = None
@@ -29,10 +29,10 @@ class Supply:
     test_steps: int = 0
 
 
-def open_supplies(dataset: Dataset, case: Case, replicas: range) -> list[Supply]:
+def open_feeds(dataset: Dataset, case: Case, replicas: range) -> list[Feeds]:
     """One for each of these replicas, with its own share of every global batch."""
     if dataset.is_synthetic:
-        return [_synthetic_supply(dataset, case, replica) for replica in replicas]
+        return [_synthetic_feeds(dataset, case, replica) for replica in replicas]
     orders = [
         Order(
             samples=dataset.samples("train"),
@@ -48,32 +48,32 @@ def open_supplies(dataset: Dataset, case: Case, replicas: range) -> list[Supply]
     test_steps = math.ceil(dataset.samples("test") / case.batch_size)
     if dataset.task != "images":
         text = Text(dataset)
-        return [_text_supply(text, order, test_steps) for order in orders]
+        return [_text_feeds(text, order, test_steps) for order in orders]
     if dataset.format in arrays.FORMATS and dataset.input_shape == dataset.stored_shape:
         splits = arrays.load_arrays(dataset)
-        return [_array_supply(splits, order, test_steps) for order in orders]
+        return [_array_feeds(splits, order, test_steps) for order in orders]
     images, workers = open_images(dataset), min(case.threads, _MOST_WORKERS)
     test = photos.evaluation_loader(images["test"], dataset, case.batch_size, workers)
     loaders = (photos.training_loader(images["train"], dataset, each, workers) for each in orders)
-    return [Supply(loader, None, test, test_steps) for loader in loaders]
+    return [Feeds(loader, None, test, test_steps) for loader in loaders]
 
 
-def _synthetic_supply(dataset: Dataset, case: Case, replica: int) -> Supply:
+def _synthetic_feeds(dataset: Dataset, case: Case, replica: int) -> Feeds:
     lengths = batch_lengths(dataset)
     batches = synthetic_batches(dataset, case.batch_size, case.seed, lengths, replica)
     resident = Resident(list(itertools.islice(batches, len(lengths))))
-    return Supply(resident, resident if len(lengths) > 1 else None)
+    return Feeds(resident, resident if len(lengths) > 1 else None)
 
 
-def _array_supply(splits: dict[Split, arrays.Samples], order: Order, test_steps: int) -> Supply:
+def _array_feeds(splits: dict[Split, arrays.Samples], order: Order, test_steps: int) -> Feeds:
     size = order.batch_size
     train = _stream(order.endless, lambda chosen: _array_batch(splits["train"], chosen, size))
     in_order = _in_batches(np.arange(len(splits["test"].labels)), size)
     test = _stream(in_order, lambda chosen: _array_batch(splits["test"], chosen, size))
-    return Supply(train, None, test, test_steps)
+    return Feeds(train, None, test, test_steps)
 
 
-def _text_supply(text: Text, order: Order, test_steps: int) -> Supply:
+def _text_feeds(text: Text, order: Order, test_steps: int) -> Feeds:
     buckets, size = text.buckets("train"), order.batch_size
     shapes = None
     if buckets is not None and len(np.unique(buckets)) > 1:
@@ -87,7 +87,7 @@ def _text_supply(text: Text, order: Order, test_steps: int) -> Supply:
     test = _stream(
         _in_batches(text.test_order(), size), lambda chosen: text.batch("test", chosen, size)
     )
-    return Supply(train, shapes, test, test_steps)
+    return Feeds(train, shapes, test, test_steps)
 
 
 def _in_batches(samples: Array, size: int) -> Callable[[], Iterator[Array]]:
