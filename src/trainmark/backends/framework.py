@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from trainmark.schema.case import Case, ImageLayout, Mode, Strategy, Task
+from trainmark.schema.case import Case, ImageLayout, Mode, Task
 from trainmark.schema.record import Setting
+from trainmark.schema.traits import Strategy
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,8 +6,9 @@ from typing import Literal
 from trainmark.errors import CaseError
 from trainmark.models.layers import Layer, Shape
 from trainmark.models.optimizers import Optimizer
-from trainmark.schema.case import Device, Mode, Precision
+from trainmark.schema.case import Device, Mode
 from trainmark.schema.rank_context import RankContext
+from trainmark.schema.traits import Precision
 
 # Dynamic loss scaling: halve on overflow, and double after this many steps without one.
 INITIAL_LOSS_SCALE = 2.0**15

@@ -14,7 +14,7 @@ from trainmark.launch.links import Link, LocalLink
 from trainmark.launch.ssh import SshLink
 from trainmark.launch.threads import impatient_pool
 from trainmark.launch.waiting import announced
-from trainmark.schema.case import Strategy
+from trainmark.schema.traits import Strategy
 
 # sshd drops connections beyond ten that have not yet logged in, which a shared jump host meets.
 _CONNECTIONS_AT_ONCE = 8

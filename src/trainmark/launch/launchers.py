@@ -10,7 +10,7 @@ from typing import Literal
 from trainmark.errors import InputError
 from trainmark.launch.ancestors import lineage
 from trainmark.launch.slurm_step import runs_alone
-from trainmark.schema.case import Strategy
+from trainmark.schema.traits import Strategy
 
 Variables = Mapping[str, str]
 Endpoint = tuple[str, int]

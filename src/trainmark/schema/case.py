@@ -1,17 +1,17 @@
 """The frozen description of one thing to measure."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
+from trainmark.schema.batching import Batching, Scaling
+from trainmark.schema.traits import Precision, Strategy
+
 Device = Literal["cpu", "gpu"]
-Precision = Literal["fp32", "tf32", "bf16", "fp16"]
 Compile = Literal["off", "on"]
 ImageLayout = Literal["channels-last", "channels-first"]
 Mode = Literal["loop", "fit"]
-Strategy = Literal["allreduce", "ps", "ps-async"]
 # What a model learns, and so which data it can take.
 Task = Literal["images", "next-word", "sentiment", "translation"]
-Scaling = Literal["weak", "strong"]
 
 SYNTHETIC = "synthetic"
 # Marks the unused end of a sequence of words, and a label that counts for nothing.
@@ -20,7 +20,7 @@ PADDING = -1
 
 @dataclass(frozen=True, kw_only=True)
 class Case:
-    """Everything that decides the work. `None` leaves a count to the runner."""
+    """Everything that decides the work. `None` leaves a count to be found while measuring."""
 
     model: str
     framework: str
@@ -39,7 +39,6 @@ class Case:
     strategy: Strategy = "allreduce"
     servers: int = 0
     data: str = SYNTHETIC
-    # Weak scaling holds the batch per device fixed; strong scaling holds the global batch.
     scaling: Scaling = "weak"
     device_ids: tuple[int, ...] | None = None
     optimizer: str
@@ -62,5 +61,13 @@ class Case:
     input_only: bool = False
 
     @property
+    def batching(self) -> Batching:
+        requested = self.batch_size if self.scaling == "weak" else self.global_batch_size
+        return Batching(requested, self.devices, self.nodes, self.scaling)
+
+    @property
     def replicas(self) -> int:
-        return self.devices * self.nodes
+        return self.batching.replicas
+
+    def with_batching(self, batching: Batching) -> "Case":
+        return replace(self, **batching.case_fields())

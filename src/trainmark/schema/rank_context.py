@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from trainmark.schema.case import Strategy
+from trainmark.schema.traits import Strategy
 
 
 @dataclass(frozen=True, kw_only=True)

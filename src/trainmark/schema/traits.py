@@ -1,0 +1,78 @@
+"""What each precision and strategy means. mypy names the `match` that lacks a new one."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from trainmark.errors import unhandled
+
+Precision = Literal["fp32", "tf32", "bf16", "fp16"]
+# float64 is for verification alone.
+AnyPrecision = Precision | Literal["fp64"]
+Strategy = Literal["allreduce", "ps", "ps-async"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PrecisionTraits:
+    # Of convolutions and matrix products.
+    compute_dtype: str
+    # Of weights, inputs, normalisation and the loss.
+    weight_dtype: str = "float32"
+    # Its range is too narrow for gradients, unless the loss is scaled.
+    scales_loss: bool = False
+    # Whether float32 products may drop bits, on a GPU's tensor cores.
+    uses_tf32: bool = False
+
+    @property
+    def mixed(self) -> bool:
+        return self.compute_dtype != self.weight_dtype
+
+    @property
+    def exact(self) -> bool:
+        """Whether every product keeps all the bits of the weights' type."""
+        return not (self.mixed or self.uses_tf32)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StrategyTraits:
+    # Whether processes of their own hold the weights, and apply the updates.
+    has_servers: bool
+    # Whether the replicas exchange gradients among themselves.
+    all_reduces: bool
+    # Whether an update waits for every replica's gradient.
+    synchronous: bool
+    # Whether every replica ends with all of the same weights.
+    equal_weights: bool
+
+
+def precision_traits(precision: AnyPrecision) -> PrecisionTraits:
+    match precision:
+        case "fp64":
+            return PrecisionTraits(compute_dtype="float64", weight_dtype="float64")
+        case "fp32":
+            return PrecisionTraits(compute_dtype="float32")
+        case "tf32":
+            return PrecisionTraits(compute_dtype="float32", uses_tf32=True)
+        case "bf16":
+            return PrecisionTraits(compute_dtype="bfloat16")
+        case "fp16":
+            return PrecisionTraits(compute_dtype="float16", scales_loss=True)
+        case _:
+            raise unhandled(precision)
+
+
+def strategy_traits(strategy: Strategy) -> StrategyTraits:
+    match strategy:
+        case "allreduce":
+            return StrategyTraits(
+                has_servers=False, all_reduces=True, synchronous=True, equal_weights=True
+            )
+        case "ps":
+            return StrategyTraits(
+                has_servers=True, all_reduces=False, synchronous=True, equal_weights=True
+            )
+        case "ps-async":
+            return StrategyTraits(
+                has_servers=True, all_reduces=False, synchronous=False, equal_weights=False
+            )
+        case _:
+            raise unhandled(strategy)
