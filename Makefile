@@ -5,8 +5,8 @@ TIMM_ENV ?= .venv-timm
 MICROMAMBA ?= micromamba
 CONDA_CREATE = $(MICROMAMBA) create --yes --quiet --override-channels --channel conda-forge --prefix
 # What workers, samplers and agents import.
-ON_3_10 := backends data models reference sensors worker \
-	$(addsuffix .py,__init__ boot case errors layers readings record version wire) \
+ON_3_10 := backends data models schema sensors worker \
+	$(addsuffix .py,__init__ boot errors layers version) \
 	$(patsubst %,launch/%.py,agent ancestors launchers messages process slurm_step survey)
 MINUTES ?= 20
 RESULTS ?= gpu-results

@@ -15,6 +15,7 @@ from trainmark.measuring.repeat import Repeat
 from trainmark.measuring.turns import alternate
 from trainmark.options.case_options import parse_options
 from trainmark.planning.plan import make_plan
+from trainmark.planning.suite import TIMED_SECONDS
 from trainmark.results.statistics import rate
 from trainmark.schema.record import Memory
 from trainmark.worker import protocol
@@ -84,7 +85,7 @@ def measure(step_seconds, shapes=1, prefetched=0, **case):
         mock.patch.object(Repeat, "read_sensors"),
         repeat.warmed_up(None, None),
     ):
-        repeat.measure(case.get("steps"), schedule.TIMED_SECONDS)
+        repeat.measure(case.get("steps"), TIMED_SECONDS)
     return repeat.record
 
 

@@ -5,8 +5,8 @@ from typing import Any
 from trainmark.cli.output import print_json, tell
 from trainmark.cli.stored import results_folder
 from trainmark.errors import InputError
-from trainmark.options.values import parse_count
-from trainmark.results.push import PushError, check_url, push_documents
+from trainmark.options.values import check_url, parse_count
+from trainmark.results.push import PushError, push_documents
 from trainmark.results.store import Store
 
 

@@ -7,13 +7,14 @@ from typing import Any
 from trainmark.backends.catalog import ALIASES, FRAMEWORKS
 from trainmark.cli.output import json_text, print_json, tell, write_text
 from trainmark.errors import InputError, unknown_name
+from trainmark.options.case_options import DEFAULT_FOLDER
 from trainmark.options.values import list_items, parse_count
 from trainmark.reporting.console import stdout_console
 from trainmark.reporting.exports import logs, tables, trackers
 from trainmark.reporting.results import print_results
 from trainmark.results.compare import last_runs
 from trainmark.results.result import Result, assemble
-from trainmark.results.store import DEFAULT_FOLDER, Store
+from trainmark.results.store import Store
 
 _REPORT_FILE = "trainmark-report.html"
 _FORMATS: dict[str, Callable[[Sequence[Result]], str]] = {

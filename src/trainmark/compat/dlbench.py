@@ -12,13 +12,14 @@ from pathlib import Path
 
 from trainmark.compat.front_end import FrontEnd, OldFlags, truth
 from trainmark.errors import InputError
+from trainmark.options.values import check_url
 from trainmark.planning.plan import Planned
 from trainmark.planning.suite import Suite
 from trainmark.planning.suites.dlbench import dlbench_suite, experiments
 from trainmark.planning.suites.dlbench_config import read_config
 from trainmark.planning.suites.dlbench_plugin import LOG_FOLDER, log_name, plugin_arguments
 from trainmark.results.power import power
-from trainmark.results.push import PushError, check_url, send
+from trainmark.results.push import PushError, send
 from trainmark.schema.record import Record
 
 _LARGEST_EXPONENT = 700

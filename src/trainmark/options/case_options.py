@@ -18,6 +18,7 @@ from trainmark.models.own import is_own
 from trainmark.options.values import (
     Parser,
     absolute_path,
+    check_url,
     choice,
     count,
     list_items,
@@ -30,12 +31,12 @@ from trainmark.options.values import (
     switch,
     word_or,
 )
-from trainmark.results.push import check_url
-from trainmark.results.store import DEFAULT_FOLDER
-from trainmark.schema.case import SYNTHETIC, Compile, ImageLayout, Mode, Precision, Strategy
+from trainmark.schema.case import SYNTHETIC, Compile, ImageLayout, Mode
+from trainmark.schema.traits import Precision, Strategy
 
 Tests = Literal["last", "each", "never"]
 
+DEFAULT_FOLDER = "trainmark-results"
 MOST_REPEATS = 10_000
 _LAST_PORT = 65_535
 

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import urllib.parse
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
@@ -93,6 +94,17 @@ def some_text(flag: str, value: Any) -> str:
 def absolute_path(flag: str, value: Any) -> str:
     # Links are kept: following a virtual environment's `python` would leave the environment.
     return os.path.abspath(os.path.expanduser(some_text(flag, value)))  # noqa: PTH100, PTH111
+
+
+def check_url(flag: str, value: Any) -> str:
+    try:
+        parts = urllib.parse.urlsplit(url := str(value).strip())
+        is_plain = url.isascii() and url.isprintable() and " " not in url and not parts.username
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and is_plain:
+            return url
+    except ValueError:
+        pass
+    raise InputError(f"{flag} takes an address such as http://HOST:8765, without a login.")
 
 
 def parse_count(flag: str, value: Any, lowest: int, highest: int = _LARGEST_COUNT) -> int:

@@ -14,7 +14,8 @@ from trainmark.models.optimizers import OPTIMIZERS
 from trainmark.options.case_options import Options
 from trainmark.planning.hosts import device_counts, node_counts
 from trainmark.planning.topology import threads_per_replica
-from trainmark.schema.case import Case, Device, Strategy
+from trainmark.schema.case import Case, Device
+from trainmark.schema.traits import Strategy
 from trainmark.worker.protocol import ModelInfo
 
 # How long --target-accuracy trains for at most, unless --epochs says.

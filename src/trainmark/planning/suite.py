@@ -5,11 +5,12 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
 from trainmark.launch.launchers import Launch, find_launch
-from trainmark.measuring.schedule import TIMED_SECONDS
 from trainmark.models.model import Recipe
 from trainmark.options.case_options import Options
 from trainmark.schema.case import Case
 from trainmark.schema.record import Record
+
+TIMED_SECONDS = 3.0
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from trainmark.errors import InputError
 from trainmark.schema.record import Record
 
 RECORDS_ROUTE = "/api/records"
@@ -28,17 +27,6 @@ class PushError(Exception):
 
 def token_file() -> Path:
     return Path.home() / ".config/trainmark/server-token"
-
-
-def check_url(flag: str, value: Any) -> str:
-    try:
-        parts = urllib.parse.urlsplit(url := str(value).strip())
-        is_plain = url.isascii() and url.isprintable() and " " not in url and not parts.username
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and is_plain:
-            return url
-    except ValueError:
-        pass
-    raise InputError(f"{flag} takes an address such as http://HOST:8765, without a login.")
 
 
 def push_records(url: str, records: Iterable[Record]) -> Counter[str]:

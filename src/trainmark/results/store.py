@@ -15,8 +15,6 @@ import pydantic
 from trainmark.errors import InputError
 from trainmark.schema.record import FORMAT, Record
 
-DEFAULT_FOLDER = "trainmark-results"
-
 _RECORD = pydantic.TypeAdapter(Record)
 
 
