@@ -15,7 +15,7 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from trainmark.measuring.progress import Observer, Progress
-from trainmark.reporting import formatting
+from trainmark.reporting import formatting, labels
 from trainmark.reporting.console import make_console
 from trainmark.results.statistics import rate
 from trainmark.schema.case import Case
@@ -49,7 +49,7 @@ class _Display(Observer):
 
     def _title(self, case: Case, repeat: int, repeats: int) -> str:
         counts = [name for name in ("nodes", "devices") if getattr(case, name) > 1]
-        name = f"{case.model} {formatting.case_name(case, (*counts, *_NAMED_FACETS))}"
+        name = f"{case.model} {labels.case_name(case, (*counts, *_NAMED_FACETS))}"
         counted = f", repeat {repeat}/{repeats}" if repeats > 1 else ""
         return f"[{self._done + 1}/{self._total}] {name}{counted}"
 

@@ -7,7 +7,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from trainmark.reporting import formatting
+from trainmark.reporting import formatting, labels
 from trainmark.reporting.console import print_grid
 from trainmark.reporting.formatting import MISSING
 from trainmark.reporting.text import markdown, markdown_table, printable
@@ -35,7 +35,7 @@ def sentence(found: Comparison, threshold: float) -> str:
 
 
 def print_race(console: Console, found: Comparison, threshold: float) -> None:
-    title = f"{found.case.model} {formatting.case_name(found.case, ())}: "
+    title = f"{found.case.model} {labels.case_name(found.case, ())}: "
     said = printable(sentence(found, threshold))
     console.print(
         Text.assemble((printable(title), "bold"), (said, _STYLES.get(found.verdict, ""))),
@@ -89,7 +89,7 @@ def comparisons_as_markdown(
 
 
 def _rows(comparisons: Sequence[Comparison]) -> list[list[str]]:
-    names = formatting.full_names([each.case for each in comparisons])
+    names = labels.full_names([each.case for each in comparisons])
     return [
         [
             name,
@@ -103,14 +103,14 @@ def _rows(comparisons: Sequence[Comparison]) -> list[list[str]]:
 
 
 def _notes(comparisons: Sequence[Comparison], added: Sequence[Case]) -> list[str]:
-    names = formatting.full_names([each.case for each in comparisons])
+    names = labels.full_names([each.case for each in comparisons])
     notes = [
         f"{name}: {note}"
         for name, each in zip(names, comparisons, strict=True)
         for note in (_explanation(each, "repeats"), *each.notes)
         if note
     ]
-    notes += [f"{name}: new, so it has no base" for name in formatting.full_names(added)]
+    notes += [f"{name}: new, so it has no base" for name in labels.full_names(added)]
     changes = dict.fromkeys(change for each in comparisons for change in each.differences)
     return notes + [f"changed {change}" for change in changes]
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.text import Text
 
-from trainmark.reporting import formatting
+from trainmark.reporting import formatting, labels
 from trainmark.reporting.console import print_grid
 from trainmark.reporting.formatting import MISSING
 from trainmark.reporting.text import printable
@@ -15,7 +15,7 @@ from trainmark.results.health import Health, describe_state
 
 def print_health(console: Console, health: Health, has_baseline: bool) -> None:
     shown = ("device", "threads", "batch", "precision", "compile")
-    console.print(f"{health.case.model} {formatting.case_name(health.case, shown)}", style="bold")
+    console.print(f"{health.case.model} {labels.case_name(health.case, shown)}", style="bold")
     sick = {(problem.host, problem.device): problem.kind for problem in health.problems}
     rows: list[list[str | Text]] = [
         [

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from rich.console import Console
 from rich.text import Text
 
-from trainmark.reporting import formatting
+from trainmark.reporting import formatting, labels
 from trainmark.reporting.console import print_grid, print_lines, styled
 from trainmark.reporting.formatting import MISSING
 from trainmark.reporting.text import printable
@@ -32,16 +32,16 @@ def print_failures(console: Console, results: Sequence[Result]) -> None:
     failed = [result for result in results if result.status not in ("ok", "planned", "unsupported")]
     if not failed or len({result.case.model for result in results}) == 1:
         return
-    varying = formatting.varying_facets([result.case for result in results])
+    varying = labels.varying_facets([result.case for result in results])
     console.print(f"\n{len(failed)} of {len(results)} cases have no number:", style="red")
     for result in failed:
-        name = f"{result.case.model} {formatting.case_name(result.case, varying)}"
+        name = f"{result.case.model} {labels.case_name(result.case, varying)}"
         console.print(f"  {name}: {result.status}", soft_wrap=True)
 
 
 def _print_group(console: Console, results: list[Result]) -> None:
-    varying = formatting.varying_facets([result.case for result in results])
-    names = [formatting.case_name(result.case, varying) for result in results]
+    varying = labels.varying_facets([result.case for result in results])
+    names = [labels.case_name(result.case, varying) for result in results]
     title, *subtitles = map(printable, _heading(results, varying))
     print_lines(
         console,
@@ -79,9 +79,9 @@ def _heading(results: list[Result], varying: list[str]) -> list[str]:
     first = results[0]
     shared = [
         words
-        for name, words in formatting.facets(first.case).items()
+        for name, words in labels.facets(first.case).items()
         if words
-        and name not in (*varying, *formatting.MINOR_FACETS)
+        and name not in (*varying, *labels.MINOR_FACETS)
         and words not in ("1 device", "1 host")
     ]
     shared += {

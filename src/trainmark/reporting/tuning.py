@@ -5,7 +5,7 @@ import shlex
 from rich.console import Console
 
 from trainmark.experiments.tune import Tuning
-from trainmark.reporting import formatting
+from trainmark.reporting import formatting, labels
 from trainmark.reporting.console import print_grid, print_lines, styled
 from trainmark.reporting.formatting import MISSING
 from trainmark.reporting.text import printable
@@ -50,7 +50,7 @@ def print_tuning(console: Console, tuning: Tuning, command: str | None, threshol
 
 
 def _name(case: Case) -> str:
-    facets = formatting.facets(case)
+    facets = labels.facets(case)
     return ", ".join(facets[name] for name in _FACETS if facets[name])
 
 

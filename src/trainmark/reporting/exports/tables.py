@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Sequence
 
-from trainmark.reporting import formatting
+from trainmark.reporting import formatting, labels
 from trainmark.reporting.formatting import MISSING
 from trainmark.reporting.text import markdown_table, spreadsheet_cell
 from trainmark.results.result import Result
@@ -50,7 +50,7 @@ def _row(result: Result) -> dict[str, object]:
 
 def as_markdown(results: Sequence[Result]) -> str:
     headings = ["Case", "Samples/s", "95% interval", "Step", "Memory", "Label", "Notes"]
-    names = formatting.full_names([result.case for result in results])
+    names = labels.full_names([result.case for result in results])
     rows = [
         [
             name,

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from trainmark.reporting import formatting
+from trainmark.reporting import formatting, labels
 from trainmark.results.result import Result
 
 _LONGEST_NAME = 1024
@@ -47,12 +47,12 @@ def _latest(results: Sequence[Result]) -> dict[str, Result]:
     latest = {result.case: result for result in results}
     alike: dict[str, list[Result]] = {}
     for result in latest.values():
-        alike.setdefault(formatting.lasting_name(result.case), []).append(result)
+        alike.setdefault(labels.lasting_name(result.case), []).append(result)
     named = {}
     for name, group in alike.items():
-        varying = formatting.varying_facets([result.case for result in group])
+        varying = labels.varying_facets([result.case for result in group])
         for result in group:
-            extra = [formatting.facets(result.case)[facet] for facet in varying]
+            extra = [labels.facets(result.case)[facet] for facet in varying]
             named[" ".join([name, *extra])[-_LONGEST_NAME:]] = result
     return {name: result for name, result in named.items() if result.throughput}
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from trainmark.backends.catalog import FRAMEWORKS
-from trainmark.reporting import formatting
+from trainmark.reporting import labels
 from trainmark.results.findings import host_of, speed
 from trainmark.results.health import PLACE_SETTING
 from trainmark.results.result import Result, at_any_scale, measured_records, measured_windows
@@ -41,14 +41,14 @@ def colour(result: Result) -> str:
 
 
 def names_of(results: Sequence[Result], ignoring: Sequence[str] = ()) -> list[str]:
-    varying = set(formatting.varying_facets([result.case for result in results])) - set(ignoring)
+    varying = set(labels.varying_facets([result.case for result in results])) - set(ignoring)
     on_hosts = len(set(map(host_of, results))) > 1
     return [
         " ".join(
             filter(
                 None,
                 [
-                    formatting.case_name(result.case, varying),
+                    labels.case_name(result.case, varying),
                     host_of(result) * on_hosts,
                     str(result.settings.get(PLACE_SETTING, "")),
                 ],

@@ -8,7 +8,7 @@ from typing import Any
 
 import jinja2
 
-from trainmark.reporting import formatting
+from trainmark.reporting import formatting, labels
 from trainmark.reporting.command import reproducing_command
 from trainmark.reporting.html.charts import COLOURS, Charts, colour, names_of
 from trainmark.results import findings
@@ -42,7 +42,7 @@ def report_page(results: Sequence[Result], with_library: bool = True) -> str:
     ]
     failed = [result for result in latest if not result.throughput]
     failed.sort(key=lambda result: result.status == "unsupported")
-    names = formatting.full_names([result.case for result in failed])
+    names = labels.full_names([result.case for result in failed])
     sections = {name: [c for c in charts if c.section == name] for name in _SECTIONS}
     present = {result.case.framework: colour(result) for result in results}
     dates = sorted(str(result.created)[:10] for result in results)
@@ -110,11 +110,11 @@ def _machines(results: Sequence[Result]) -> list[dict[str, str]]:
 
 
 def _rows(results: Sequence[Result]) -> list[dict[str, Any]]:
-    hidden = set(formatting.MINOR_FACETS) | {"nodes", "devices"}
+    hidden = set(labels.MINOR_FACETS) | {"nodes", "devices"}
     rows = []
     for result in reversed(results):
         case, rate = result.case, result.throughput
-        shown = [w for name, w in formatting.facets(case).items() if w and name not in hidden]
+        shown = [w for name, w in labels.facets(case).items() if w and name not in hidden]
         rows.append(
             {
                 "model": case.model,
