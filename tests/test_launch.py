@@ -19,7 +19,7 @@ from trainmark.launch.host import Host, local_host
 from trainmark.launch.messages import BOOT_SCRIPT, Program
 from trainmark.launch.session import Session, open_session
 from trainmark.measuring.turns import alternate
-from trainmark.options.case_options import Options, parse_options
+from trainmark.options.declarations import Options, parse_options
 from trainmark.planning.plan import make_plan
 from trainmark.planning.subjects import describe_model
 from trainmark.schema import wire

@@ -10,7 +10,7 @@ from support.commands import cli, cli_json
 from support.datasets import write_idx
 from trainmark import api
 from trainmark.cli import app
-from trainmark.options.case_options import PARSERS, Options, parse_options
+from trainmark.options.declarations import PARSERS, Options, parse_options
 
 OPTIONS = set(PARSERS)
 

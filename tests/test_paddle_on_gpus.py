@@ -25,7 +25,7 @@ from trainmark.models.layers import Translator
 from trainmark.models.optimizers import SGD
 from trainmark.models.own import Native
 from trainmark.models.weights import initial_weights
-from trainmark.options.case_options import Options
+from trainmark.options.declarations import Options
 from trainmark.planning.plan import make_plan
 from trainmark.schema.rank_context import RankContext
 from trainmark.worker.failures import as_failure

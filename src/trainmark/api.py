@@ -9,7 +9,7 @@ from trainmark.errors import unknown_name
 from trainmark.experiments.sweep import run_suite
 from trainmark.experiments.verify import Verification, verify_models
 from trainmark.measuring.progress import Observer
-from trainmark.options.case_options import DEFAULT_FOLDER, parse_options
+from trainmark.options.declarations import DEFAULT_FOLDER, parse_options
 from trainmark.planning.suites.catalog import find_suite
 from trainmark.results.result import Result, assemble
 from trainmark.results.store import Store

@@ -11,7 +11,7 @@ from trainmark.data.pack import pack as pack_dataset
 from trainmark.experiments.doctor import diagnose
 from trainmark.models.catalog import MODELS
 from trainmark.models.weights import parameter_count
-from trainmark.options.case_options import parse_options
+from trainmark.options.declarations import parse_options
 from trainmark.options.values import parse_count
 from trainmark.planning.suites.catalog import built_in_suites
 from trainmark.reporting import tables

@@ -10,7 +10,7 @@ from trainmark.cli.output import print_json, write_text
 from trainmark.cli.stored import read_results
 from trainmark.errors import InputError
 from trainmark.experiments.race import RaceLimits, race_suites
-from trainmark.options.case_options import overridden
+from trainmark.options.declarations import overridden
 from trainmark.options.values import parse_count, parse_percent, parse_seconds
 from trainmark.planning.suite import Suite
 from trainmark.planning.suites.catalog import find_suite

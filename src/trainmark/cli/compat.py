@@ -16,7 +16,7 @@ from trainmark.compat.tensorflow_benchmark import TensorFlowBenchmark
 from trainmark.errors import unknown_name
 from trainmark.experiments.sweep import run_suite
 from trainmark.measuring.progress import Observer, Progress
-from trainmark.options.case_options import parse_values
+from trainmark.options.declarations import parse_values
 from trainmark.planning.plan import Planned
 from trainmark.reporting.console import make_console
 from trainmark.reporting.results import print_results

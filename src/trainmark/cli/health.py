@@ -8,7 +8,7 @@ from trainmark.cli.output import print_json
 from trainmark.cli.stored import read_results
 from trainmark.experiments.health import HealthLimits, check_health
 from trainmark.launch.launchers import find_launch
-from trainmark.options.case_options import parse_options
+from trainmark.options.declarations import parse_options
 from trainmark.options.values import parse_percent, parse_seconds
 from trainmark.reporting.console import stdout_console
 from trainmark.reporting.health import print_health

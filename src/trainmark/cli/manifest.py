@@ -9,7 +9,7 @@ from trainmark.errors import InputError, unknown_name
 from trainmark.launch.manifests.job import Job, parse_time
 from trainmark.launch.manifests.kubernetes import kubernetes_manifest, volume_notice
 from trainmark.launch.manifests.slurm import sbatch_script
-from trainmark.options.case_options import PARSERS, Options
+from trainmark.options.declarations import PARSERS, Options
 from trainmark.options.values import parse_count, parse_size
 from trainmark.planning.suites.catalog import find_suite
 

@@ -7,7 +7,7 @@ from trainmark.cli.display import progress_display
 from trainmark.cli.output import print_json, tell
 from trainmark.experiments.sweep import Outcome, run_suite
 from trainmark.experiments.verify import verify_models
-from trainmark.options.case_options import parse_options
+from trainmark.options.declarations import parse_options
 from trainmark.planning.suites.catalog import find_suite
 from trainmark.reporting import tables
 from trainmark.reporting.console import stdout_console

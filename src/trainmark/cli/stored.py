@@ -7,7 +7,7 @@ from typing import Any
 from trainmark.backends.catalog import ALIASES, FRAMEWORKS
 from trainmark.cli.output import json_text, print_json, tell, write_text
 from trainmark.errors import InputError, unknown_name
-from trainmark.options.case_options import DEFAULT_FOLDER
+from trainmark.options.declarations import DEFAULT_FOLDER
 from trainmark.options.values import list_items, parse_count
 from trainmark.reporting.console import stdout_console
 from trainmark.reporting.exports import logs, tables, trackers

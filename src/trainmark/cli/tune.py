@@ -10,7 +10,7 @@ from trainmark.errors import InputError
 from trainmark.experiments.race import RaceLimits
 from trainmark.experiments.tune import AXES, Tuning, tune_model
 from trainmark.launch.launchers import find_launch
-from trainmark.options.case_options import Options, parse_options
+from trainmark.options.declarations import Options, parse_options
 from trainmark.options.values import parse_percent, parse_seconds
 from trainmark.reporting.command import command_for
 from trainmark.reporting.console import stdout_console

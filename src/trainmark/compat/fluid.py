@@ -15,7 +15,7 @@ from trainmark.data.pack import pack
 from trainmark.errors import InputError
 from trainmark.launch.launchers import Launch, find_launch
 from trainmark.launch.links import StandingLink
-from trainmark.options.case_options import EntryRules, Options
+from trainmark.options.declarations import EntryRules, Options
 from trainmark.planning.suite import Suite
 from trainmark.results.result import Result, measured_windows
 from trainmark.schema.case import SYNTHETIC

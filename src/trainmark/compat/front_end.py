@@ -8,7 +8,7 @@ from typing import Any, NoReturn, TextIO
 
 from trainmark.errors import InputError
 from trainmark.measuring.progress import Observer
-from trainmark.options.case_options import (
+from trainmark.options.declarations import (
     EntryRules,
     Options,
     check_together,

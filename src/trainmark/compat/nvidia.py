@@ -9,7 +9,7 @@ from typing import Any
 from trainmark.compat.front_end import FrontEnd, OldFlags, natural, positive
 from trainmark.compat.steps import latest_steps, untimed_steps
 from trainmark.errors import InputError
-from trainmark.options.case_options import EntryRules
+from trainmark.options.declarations import EntryRules
 from trainmark.planning.suite import Suite
 from trainmark.reporting import dllogger
 from trainmark.results.result import Result

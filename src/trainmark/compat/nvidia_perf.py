@@ -6,7 +6,7 @@ from pathlib import Path
 
 from trainmark.compat.front_end import FrontEnd, OldFlags, positive
 from trainmark.errors import InputError
-from trainmark.options.case_options import EntryRules
+from trainmark.options.declarations import EntryRules
 from trainmark.planning.suite import Entry, Suite
 from trainmark.results.result import Result
 

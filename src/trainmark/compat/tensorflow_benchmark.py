@@ -10,7 +10,7 @@ from trainmark.compat.steps import latest_steps
 from trainmark.errors import InputError
 from trainmark.launch.hostfile import parse_host
 from trainmark.launch.launchers import Launch, parse_endpoint
-from trainmark.options.case_options import EntryRules, Options
+from trainmark.options.declarations import EntryRules, Options
 from trainmark.planning.suite import Suite
 from trainmark.results.result import Result
 from trainmark.results.statistics import rate

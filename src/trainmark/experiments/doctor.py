@@ -12,7 +12,7 @@ from trainmark.backends.catalog import FRAMEWORKS
 from trainmark.errors import CaseError
 from trainmark.experiments.gpu_advice import advise, describe_interpreter
 from trainmark.launch.session import probe
-from trainmark.options.case_options import Options
+from trainmark.options.declarations import Options
 from trainmark.sensors import machine
 from trainmark.sensors.amd import load_amdsmi
 from trainmark.sensors.cpus import usable_cpus

@@ -17,7 +17,7 @@ from trainmark.measuring.progress import Observer, Progress
 from trainmark.measuring.recorder import Recorder
 from trainmark.measuring.repeat import Repeat
 from trainmark.measuring.series import Series, new_id
-from trainmark.options.case_options import Options
+from trainmark.options.declarations import Options
 from trainmark.planning.cases import find_target
 from trainmark.planning.hosts import open_fleet
 from trainmark.planning.plan import Planned, chosen_frameworks, make_plan

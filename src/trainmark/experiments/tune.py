@@ -14,7 +14,7 @@ from trainmark.experiments.race import RaceLimits, race_suites
 from trainmark.experiments.trials import Trial, try_fit, try_speed
 from trainmark.launch.fleet import Fleet
 from trainmark.measuring.progress import Observer
-from trainmark.options.case_options import Options
+from trainmark.options.declarations import Options
 from trainmark.planning.hosts import open_fleet
 from trainmark.planning.plan import Planned, make_plan
 from trainmark.planning.suite import single_sweep

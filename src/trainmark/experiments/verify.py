@@ -14,7 +14,7 @@ from trainmark.launch.launchers import find_launch
 from trainmark.measuring.progress import Observer, Progress
 from trainmark.measuring.startup import start_case
 from trainmark.models.catalog import MODELS
-from trainmark.options.case_options import Options
+from trainmark.options.declarations import Options
 from trainmark.planning.hosts import open_fleet
 from trainmark.planning.plan import Planned, make_plan
 from trainmark.worker import protocol

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from trainmark.backends.catalog import spends_memory_on_speed
-from trainmark.options.case_options import MOST_REPEATS
+from trainmark.options.declarations import MOST_REPEATS
 from trainmark.planning.plan import Planned
 from trainmark.results.statistics import rate, repeats_needed
 from trainmark.schema.record import Record

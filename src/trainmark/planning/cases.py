@@ -11,7 +11,7 @@ from trainmark.errors import CaseError, InputError
 from trainmark.launch.fleet import Fleet
 from trainmark.launch.session import probe
 from trainmark.models.optimizers import OPTIMIZERS
-from trainmark.options.case_options import Options
+from trainmark.options.declarations import Options
 from trainmark.planning.hosts import device_counts, node_counts
 from trainmark.planning.topology import threads_per_replica
 from trainmark.schema.case import Case, Device

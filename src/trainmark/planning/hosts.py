@@ -11,7 +11,7 @@ from trainmark.launch.fleet import Fleet, imagined_fleet, launched_fleet, listed
 from trainmark.launch.gathering import Gathering
 from trainmark.launch.hostfile import HostEntry, parse_hostfile
 from trainmark.launch.launchers import Launch
-from trainmark.options.case_options import Options
+from trainmark.options.declarations import Options
 
 # How long a launcher's tasks wait for each other, unless --timeout says otherwise.
 _GATHERING_PATIENCE = 600.0

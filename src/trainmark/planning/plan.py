@@ -15,7 +15,7 @@ from trainmark.launch.fleet import Fleet, local_fleet
 from trainmark.launch.links import LocalLink
 from trainmark.models.model import Recipe
 from trainmark.models.own import is_own, read_source
-from trainmark.options.case_options import Options, Tests
+from trainmark.options.declarations import Options, Tests
 from trainmark.planning.cases import Target, find_target, sweep_cases
 from trainmark.planning.subjects import check_sizes_apply, describe_model, fit_dataset
 from trainmark.planning.suite import PluginCase, Suite, single_sweep

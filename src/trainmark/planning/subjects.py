@@ -13,7 +13,7 @@ from trainmark.launch.session import open_session
 from trainmark.models.catalog import MODELS
 from trainmark.models.model import Recipe
 from trainmark.models.own import is_own, read_source
-from trainmark.options.case_options import Options
+from trainmark.options.declarations import Options
 from trainmark.schema.case import SYNTHETIC, Task
 from trainmark.worker.protocol import Describe, ModelInfo
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from trainmark.launch.launchers import Launch, find_launch
 from trainmark.models.model import Recipe
-from trainmark.options.case_options import Options
+from trainmark.options.declarations import Options
 from trainmark.schema.case import Case
 from trainmark.schema.record import Record
 

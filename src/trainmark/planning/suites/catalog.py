@@ -9,7 +9,7 @@ from typing import Any
 from trainmark.errors import InputError, unknown_name
 from trainmark.models.catalog import MODELS
 from trainmark.models.own import is_own
-from trainmark.options.case_options import parse_options, parse_values
+from trainmark.options.declarations import parse_options, parse_values
 from trainmark.options.values import list_items
 from trainmark.planning.suite import Suite, single_sweep
 from trainmark.planning.suites.dlbench import dlbench_suite

@@ -11,7 +11,7 @@ from trainmark.data.files import child_named, settings_lines
 from trainmark.errors import InputError, unknown_name
 from trainmark.launch.hostfile import HostEntry, parse_hostfile
 from trainmark.models.catalog import MODELS
-from trainmark.options.case_options import Options, check_together, overridden, parse_values
+from trainmark.options.declarations import Options, check_together, overridden, parse_values
 from trainmark.planning.suite import Entry, PluginCase, Suite
 from trainmark.planning.suites.dlbench_config import Config, Row
 from trainmark.planning.suites.dlbench_plugin import find_plugin, run_plugin

@@ -12,7 +12,7 @@ from typing import Any
 from trainmark.data.files import settings_lines
 from trainmark.errors import InputError, unknown_name
 from trainmark.models.own import is_file_model
-from trainmark.options.case_options import (
+from trainmark.options.declarations import (
     PARSERS,
     EntryRules,
     Options,
