@@ -9,8 +9,8 @@ import uvicorn
 from fastapi.testclient import TestClient
 
 from support.released import RECORDS, lost_fields, lost_values, printed_json, released
+from trainmark.results.store import Store
 from trainmark.server.routes import make_app
-from trainmark.store import Store
 
 ROUTES = released("routes")
 TOKEN = {"Authorization": "Bearer secret"}
