@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 import trainmark
-from support.commands import cli
+from support.commands import ROOT, cli
 from support.records import record
 from trainmark.results.store import Store
 from trainmark.schema.record import FORMAT
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = ROOT / "tests/fixtures"
 
 
 def saved(folder, *records):

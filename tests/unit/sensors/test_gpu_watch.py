@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import trainmark
-from support.commands import BRIEFLY, sabotaged_python
+from support.commands import BRIEFLY, ROOT, sabotaged_python
 from support.records import CASE, record
 from support.sensors import Card, Clock, FakeAmdSmi, FakeNvml
 from trainmark.results.power import power
@@ -241,7 +241,7 @@ def test_uneven_samples_of_a_ramp_integrate_exactly(gaps, first, second):
 
 
 def test_a_real_run_is_sampled_with_its_gpu_and_warns_of_other_work(monkeypatch):
-    tests = Path(__file__).parent
+    tests = ROOT / "tests"
     Path("fakes").mkdir()
     shutil.copy(pynvml.__file__, "fakes/real_nvml.py")
     Path("fakes/pynvml.py").write_text(
