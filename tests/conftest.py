@@ -3,9 +3,11 @@ import os
 import pytest
 from hypothesis import settings
 
-from support import commands
+from support import commands, faults
 from support.cluster import Cluster
 from support.hosts import SSHD, Hosts, require
+from support.numpy_backend import FRAMEWORK, NAME
+from trainmark.backends import catalog
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -24,6 +26,15 @@ def pytest_ignore_collect(collection_path, config):
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    yield
+    faults.check_planted(tmp_path)
+
+
+@pytest.fixture
+def numpy_backend(monkeypatch):
+    """Makes `numpy` a framework, here and in every process that the test starts."""
+    monkeypatch.setenv("PYTHONPATH", str(commands.NUMPY_STARTUP), prepend=os.pathsep)
+    monkeypatch.setitem(catalog.FRAMEWORKS, NAME, FRAMEWORK)
 
 
 @pytest.fixture

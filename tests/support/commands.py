@@ -15,6 +15,7 @@ import pytest
 
 FRAMEWORKS = ["torch", "tensorflow", "jax", "paddle"]
 ROOT = Path(__file__).parents[2]
+NUMPY_STARTUP = ROOT / "tests/support/numpy_backend/startup"
 TRAINMARK = str(Path(sys.executable).with_name("trainmark"))
 BRIEFLY = {"device": "cpu", "batch_size": 8, "steps": 3, "warmup": 1, "repeats": 1}
 BRIEF_FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in BRIEFLY.items()]

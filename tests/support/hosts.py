@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from support.commands import ROOT, is_alive, wait_until
+from support.commands import NUMPY_STARTUP, ROOT, is_alive, wait_until
 
 ADDRESSES = {"alpha": "10.77.0.1", "beta": "10.77.0.2"}
 # For what listens on every interface: a network that has only loopback.
@@ -92,7 +92,7 @@ class Hosts:
         (folder / "sshd_config").write_text(
             f"HostKey {folder}/host_key\nAuthorizedKeysFile {folder}/user_key.pub\n"
             "StrictModes no\nUsePAM no\nPasswordAuthentication no\nPidFile none\n"
-            f"SetEnv HOME={folder}\n"
+            f"SetEnv HOME={folder} PYTHONPATH={NUMPY_STARTUP}\n"
         )
         (folder / "ssh_config").write_text(
             "".join(f"Host {name}\n HostName {address}\n" for name, address in ADDRESSES.items())
