@@ -11,6 +11,7 @@ from trainmark.backends.base import Runtime
 from trainmark.backends.framework import Framework
 from trainmark.errors import CaseError
 from trainmark.schema.case import Case
+from trainmark.schema.traits import Strategy, precision_traits, strategy_traits
 
 FRAMEWORKS: dict[str, Framework] = {
     name: import_module(f"trainmark.backends.{name}").FRAMEWORK
@@ -80,19 +81,33 @@ def refusal(case: Case) -> str | None:
     """Why a case is unsupported, where that needs no worker to find out."""
     framework = FRAMEWORKS[case.framework]
     if case.strategy not in framework.strategies:
-        kind = "synchronous " if "ps-async" in framework.strategies else ""
-        return f"{case.framework} has no {kind}parameter servers"
+        return f"{case.framework} has no {_lacking(framework, case.strategy)}"
+    if case.precision not in framework.precisions:
+        return f"{case.framework} has no {case.precision}"
+    precision = precision_traits(case.precision)
     if case.servers and case.input_only:
         return "--input-only trains nothing, so parameter servers have no part in it"
-    if case.servers and case.precision == "fp16":
-        return "fp16 needs loss scaling, which the parameter servers lack; bf16 needs none"
+    if case.servers and precision.scales_loss:
+        return (
+            f"{case.precision} needs loss scaling, which the parameter servers lack; "
+            "bf16 needs none"
+        )
     if case.mode not in framework.modes:
         return f"--mode {case.mode} is Keras's `fit`, so only tensorflow has it"
     if case.layout not in (None, *framework.layouts):
         return f"{case.framework} takes images {framework.layouts[0]}, and rearranges them itself"
-    if case.precision == "tf32" and case.device == "cpu":
+    if precision.uses_tf32 and case.device == "cpu":
         return "tf32 is a GPU format; a CPU has none"
     return framework.refusal(case)
+
+
+def _lacking(framework: Framework, strategy: Strategy) -> str:
+    traits = strategy_traits(strategy)
+    if not traits.has_servers:
+        return f"--strategy {strategy}"
+    if not any(strategy_traits(each).has_servers for each in framework.strategies):
+        return "parameter servers"
+    return f"{'synchronous' if traits.synchronous else 'asynchronous'} parameter servers"
 
 
 def required_variables(case: Case, replicas: int = 1) -> dict[str, str]:

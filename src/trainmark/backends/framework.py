@@ -6,15 +6,17 @@ from pathlib import Path
 
 from trainmark.schema.case import Case, ImageLayout, Mode, Task
 from trainmark.schema.record import Setting
-from trainmark.schema.traits import Strategy
+from trainmark.schema.traits import Precision, Strategy
 
 
 @dataclass(frozen=True, kw_only=True)
 class Framework:
     """Its name, in the catalog, is also its import name, its extra and its folder here."""
 
+    # No defaults, so that a new one is unsupported until a backend claims it.
+    precisions: tuple[Precision, ...]
+    strategies: tuple[Strategy, ...]
     modes: tuple[Mode, ...] = ("loop",)
-    strategies: tuple[Strategy, ...] = ("allreduce", "ps", "ps-async")
     # The first is its own default.
     layouts: tuple[ImageLayout, ...] = ("channels-last",)
     tuned_layout: Callable[[Case], ImageLayout] = lambda case: "channels-last"

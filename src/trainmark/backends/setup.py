@@ -1,21 +1,22 @@
 """What a backend is asked to build."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from trainmark.errors import CaseError
 from trainmark.models.layers import Layer, Shape
 from trainmark.models.optimizers import Optimizer
 from trainmark.schema.case import Device, Mode
 from trainmark.schema.rank_context import RankContext
-from trainmark.schema.traits import Precision
+from trainmark.schema.traits import AnyPrecision, Precision, PrecisionTraits, precision_traits
 
 # Dynamic loss scaling: halve on overflow, and double after this many steps without one.
 INITIAL_LOSS_SCALE = 2.0**15
 LOSS_SCALE_GROWTH_STEPS = 2000
 
 _ALIGNMENT = 64
-_COMPUTE_DTYPES = {"fp64": "float64", "bf16": "bfloat16", "fp16": "float16"}
+# Made once, since a step may ask for them.
+_TRAITS = {name: precision_traits(name) for name in get_args(Literal[Precision, "fp64"])}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,8 +27,7 @@ class Setup:
     context: RankContext
     # Of the process, for all of its replicas.
     threads: int
-    # float64 is for verification alone.
-    precision: Precision | Literal["fp64"]
+    precision: AnyPrecision
     loss_scale: float | None
     compiled: bool
     mode: Mode
@@ -47,18 +47,20 @@ class Setup:
         return (self.seed + self.context.rank) % 2**63
 
     @property
+    def traits(self) -> PrecisionTraits:
+        return _TRAITS[self.precision]
+
+    @property
     def compute_dtype(self) -> str:
-        """The type of convolutions and matrix products."""
-        return _COMPUTE_DTYPES.get(self.precision, "float32")
+        return self.traits.compute_dtype
 
     @property
     def weight_dtype(self) -> str:
-        """The type of weights, inputs, normalisation and the loss."""
-        return "float64" if self.precision == "fp64" else "float32"
+        return self.traits.weight_dtype
 
     @property
     def mixed(self) -> bool:
-        return self.compute_dtype != self.weight_dtype
+        return self.traits.mixed
 
     def padded_vocabulary(self, words: int) -> int:
         """How many logits a tied embedding computes. Those past `words` are cut off again.
@@ -70,7 +72,7 @@ class Setup:
 
     def check_capability(self, major: int) -> None:
         """On an NVIDIA card before Ampere, a framework may emulate bf16 without saying so."""
-        if self.precision == "bf16" and major < 8:
+        if self.compute_dtype == "bfloat16" and major < 8:
             raise CaseError("unsupported", "this GPU has no bf16 arithmetic")
 
 

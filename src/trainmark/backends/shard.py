@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from trainmark.schema.rank_context import RankContext
+from trainmark.schema.traits import strategy_traits
 
 
 def shard_sizes(weights: int, servers: int) -> list[int]:
@@ -16,7 +17,7 @@ class Shard(ABC):
     """Each trainer's requests come on a thread of their own."""
 
     def __init__(self, context: RankContext) -> None:
-        self.synchronous = context.strategy == "ps"
+        self.synchronous = strategy_traits(context.strategy).synchronous
         self._lock = threading.Lock()
         self._round = threading.Barrier(len(context.trainers), self._apply_round)
         self._pushed: dict[int, Any] = {}

@@ -31,6 +31,14 @@ class PrecisionTraits:
         """Whether every product keeps all the bits of the weights' type."""
         return not (self.mixed or self.uses_tf32)
 
+    @property
+    def true_float32(self) -> bool:
+        return self.exact and self.compute_dtype == "float32"
+
+    @property
+    def double(self) -> bool:
+        return self.weight_dtype == "float64"
+
 
 @dataclass(frozen=True, kw_only=True)
 class StrategyTraits:

@@ -57,9 +57,10 @@ class NativeJob(Job):
         function, (first, *others) = OwnFunction(case.model), self._setup.context.own_replicas
         with runtime.making_models():
             native = _call(function, case, first)
-        if native.step and case.precision == "fp16":
+        if native.step and self._setup.traits.scales_loss:
             raise CaseError(
-                "unsupported", "fp16 needs loss scaling, which an own 'step' would lack"
+                "unsupported",
+                f"{case.precision} needs loss scaling, which an own 'step' would lack",
             )
         if native.step and case.mode == "fit":
             raise CaseError("unsupported", "`fit` has its own step; return a 'loss' to use it")

@@ -65,14 +65,14 @@ def probe_arithmetic(runtime: Runtime, setup: Setup) -> dict[str, Setting]:
     product = runtime.multiply(_filled((256, 256), _PROBE), _filled((256, 256), 1 / 256))
     images, kernel = _filled((8, 16, 16, 64), _PROBE), _filled((2, 2, 64, 64), 1 / 256)
     exact = {"matmul": _is_exact(product), "conv": _is_exact(runtime.convolve(images, kernel))}
-    if setup.precision == "fp32" and not all(exact.values()):
+    if setup.traits.true_float32 and not all(exact.values()):
         narrowed = " and ".join(name for name in exact if not exact[name])
         raise CaseError(
             "failed",
             f"asked for fp32, but {narrowed} ran with fewer bits. Look for a variable such as "
             "NVIDIA_TF32_OVERRIDE or ONEDNN_DEFAULT_FPMATH_MODE, or a setting in the model's code",
         )
-    if setup.precision == "tf32" and exact["matmul"]:
+    if setup.traits.uses_tf32 and exact["matmul"]:
         raise CaseError("unsupported", "asked for tf32, but this device computed in full fp32")
     tiny = _filled((1, 1), 1e-20)
     return {

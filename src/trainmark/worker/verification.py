@@ -17,6 +17,7 @@ from trainmark.models.optimizers import SGD, Optimizer
 from trainmark.models.reference.training import ReferenceTrainer
 from trainmark.models.weights import Weights, initial_weights, parameter_count, trainable_names
 from trainmark.schema.rank_context import RankContext
+from trainmark.schema.traits import strategy_traits
 from trainmark.worker import readback
 from trainmark.worker.protocol import Check, Verified, Verify
 from trainmark.worker.setup import make_setup, make_tree
@@ -40,7 +41,7 @@ def verify(
     runtime: Runtime, order: Verify, context: RankContext | None, heartbeat: Callable[[], None]
 ) -> Verified:
     comparison = _Comparison(runtime, order, context, heartbeat)
-    if order.case.strategy == "ps-async" and order.case.replicas > 1:
+    if order.case.replicas > 1 and not strategy_traits(order.case.strategy).synchronous:
         return Verified(tuple(comparison.without_order()))
     # The first takes the reference's first step, and the second takes the rest.
     in_float32 = comparison.in_float32()

@@ -23,6 +23,8 @@ def _refusal(case):
 
 FRAMEWORK = Framework(
     packages=(),
+    precisions=("fp32", "tf32", "bf16", "fp16"),
+    strategies=("allreduce", "ps", "ps-async"),
     refusal=_refusal,
     script_lines=lambda case, settings: ["import numpy", "numpy.seterr(all='ignore')"],
 )

@@ -11,6 +11,7 @@ def _required_variables(case: Case) -> dict[str, str]:
 
 FRAMEWORK = Framework(
     packages=("jax", "jaxlib"),
+    precisions=("fp32", "tf32", "bf16", "fp16"),
     strategies=("allreduce",),
     always_compiles=True,
     allocates_in_threads=True,

@@ -4,22 +4,24 @@ from collections.abc import Mapping
 
 from trainmark.schema.case import Case
 from trainmark.schema.record import Setting
+from trainmark.schema.traits import precision_traits
 
 
 def script_lines(case: Case, settings: Mapping[str, Setting]) -> list[str]:
+    traits = precision_traits(case.precision)
     precision, dtype = settings.get("matmul_precision"), settings.get("compute_dtype")
     arguments = ", donate_argnums=0" if settings.get("donated_buffers") else ""
     if options := settings.get("compiler_options"):
         arguments += f", compiler_options={options}"
     fraction, words = settings.get("memory_fraction"), settings.get("padded_vocabulary")
-    is_16_bits = dtype in ("bfloat16", "float16")
+    casts = traits.mixed and dtype
     fused = "cudnn" in str(settings.get("attention_kernel"))
     one_pass = settings.get("one_pass_variance")
     lines = {
         f"# Start Python with XLA_CLIENT_MEM_FRACTION={fraction}.": fraction,
         f'jax.config.update("jax_default_matmul_precision", "{precision}")': True,
-        f"compute_dtype = jax.numpy.{dtype}  # cast inputs and weights in each layer": is_16_bits,
-        "# Scale the loss, and skip an update whose gradients overflow.": case.precision == "fp16",
+        f"compute_dtype = jax.numpy.{dtype}  # cast inputs and weights in each layer": casts,
+        "# Scale the loss, and skip an update whose gradients overflow.": traits.scales_loss,
         '# Call jax.nn.dot_product_attention with implementation="cudnn".': fused,
         "# Find a variance in one pass, in float32: mean(x * x) - mean(x) ** 2.": one_pass,
         f"# Pad the output layer to {words} words, and cut the extra logits off.": words,

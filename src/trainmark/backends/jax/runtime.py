@@ -81,12 +81,12 @@ class JaxRuntime(Runtime):
         return tracing
 
     def configure(self, setup: Setup, waiting: Waiting) -> Feeder:
-        jax.config.update("jax_enable_x64", setup.precision == "fp64")
+        jax.config.update("jax_enable_x64", setup.traits.double)
         if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
         # "default" means TF32 for float32 operands on a GPU, and is native for 16-bit ones.
-        true_floats = setup.precision in ("fp32", "fp64")
-        jax.config.update("jax_default_matmul_precision", "highest" if true_floats else "default")
+        matmul_precision = "highest" if setup.traits.exact else "default"
+        jax.config.update("jax_default_matmul_precision", matmul_precision)
         number = setup.device_id if setup.device == "gpu" and not self._team else 0
         self._device = jax.local_devices(backend=setup.device)[number]
         # Or a user's function would make its arrays on GPU 0, whichever card was asked for.

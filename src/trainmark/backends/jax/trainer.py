@@ -124,7 +124,7 @@ class JaxTrainer(Trainer):
         return optimizers.update(self.setup.optimizer, state.parameters, gradients, state.optimizer)
 
     def _start(self, parameters: Any, statistics: Any, optimizer: Any) -> None:
-        scaled = self.setup.precision == "fp16"
+        scaled = self.setup.traits.scales_loss
         scale = optimizers.initial_loss_scale(self.setup.loss_scale) if scaled else None
         scale = self._own(self._state.loss_scale) or scale
         state = self.feeder.to_device(State(parameters, statistics, optimizer, scale, np.int32(0)))
@@ -141,14 +141,12 @@ class JaxTrainer(Trainer):
 
     def _layer_types(self, products: list[Product]) -> LayerTypes:
         """TF32 is a way to multiply float32, and a type apart only where it was ruled out."""
-        renamed = {} if self.setup.precision == "fp32" else {TF32: "float32"}
+        renamed = {} if self.setup.traits.true_float32 else {TF32: "float32"}
         return frozenset((each.kind, renamed.get(each.dtype, each.dtype)) for each in products)
 
     def _tf32_warnings(self, products: list[Product]) -> tuple[str, ...]:
         exact = sorted({each.kind for each in products if each.dtype == "float32"})
-        if not (
-            self.setup.precision == "tf32" and exact and is_ampere_or_later(self.feeder.device)
-        ):
+        if not (self.setup.traits.uses_tf32 and exact and is_ampere_or_later(self.feeder.device)):
             return ()
         return (f"not all of it is tf32: {' and '.join(exact)} layers computed in full fp32",)
 

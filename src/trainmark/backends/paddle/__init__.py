@@ -3,23 +3,24 @@ from pathlib import Path
 from trainmark.backends.framework import Framework
 from trainmark.backends.paddle.advice import script_lines
 from trainmark.schema.case import Case, ImageLayout
+from trainmark.schema.traits import precision_traits
 
 
 def _refusal(case: Case) -> str | None:
-    if case.device == "cpu" and case.precision in ("bf16", "fp16"):
+    if case.device == "cpu" and precision_traits(case.precision).mixed:
         return f"paddle has no {case.precision} on the CPU: its auto_cast leaves everything fp32"
     return None
 
 
 def _tuned_layout(case: Case) -> ImageLayout:
     """Paddle keeps a convolution channels-last only in 16 bits: even tf32 is turned back."""
-    in_16_bits = case.device == "gpu" and case.precision in ("bf16", "fp16")
+    in_16_bits = case.device == "gpu" and precision_traits(case.precision).mixed
     return "channels-last" if in_16_bits else "channels-first"
 
 
 def _required_variables(case: Case) -> dict[str, str]:
     """Paddle leaves cuDNN's LSTM free to use TF32, and has no switch for it."""
-    in_float32 = case.device == "gpu" and case.precision != "tf32"
+    in_float32 = case.device == "gpu" and not precision_traits(case.precision).uses_tf32
     return {"NVIDIA_TF32_OVERRIDE": "0"} if in_float32 else {}
 
 
@@ -34,6 +35,8 @@ def mkl_variables(cpuinfo: str) -> dict[str, str]:
 
 FRAMEWORK = Framework(
     packages=("paddle",),
+    precisions=("fp32", "tf32", "bf16", "fp16"),
+    strategies=("allreduce", "ps", "ps-async"),
     layouts=("channels-first", "channels-last"),
     tuned_layout=_tuned_layout,
     # A larger workspace for convolutions.

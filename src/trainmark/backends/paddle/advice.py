@@ -4,12 +4,15 @@ from collections.abc import Mapping
 
 from trainmark.schema.case import Case
 from trainmark.schema.record import Setting
+from trainmark.schema.traits import precision_traits
 
 
 def script_lines(case: Case, settings: Mapping[str, Setting]) -> list[str]:
-    on_gpu, tf32 = case.device == "gpu", case.precision == "tf32"
+    traits = precision_traits(case.precision)
+    on_gpu, tf32 = case.device == "gpu", traits.uses_tf32
     dtype = settings.get("compute_dtype")
     workspace = settings.get("conv_workspace_mb")
+    casts = traits.mixed and dtype
     lines = {
         'import os; os.environ["NVIDIA_TF32_OVERRIDE"] = "0"  # before Paddle is imported': on_gpu
         and not tf32,
@@ -26,9 +29,8 @@ def script_lines(case: Case, settings: Mapping[str, Setting]) -> list[str]:
             "channels_last"
         ),
         "model = paddle.jit.to_static(model, full_graph=True)": case.compile == "on",
-        f'autocast = paddle.amp.auto_cast(dtype="{dtype}")  # around forward and loss': dtype
-        in ("bfloat16", "float16"),
-        "scaler = paddle.amp.GradScaler()": case.precision == "fp16",
+        f'autocast = paddle.amp.auto_cast(dtype="{dtype}")  # around forward and loss': casts,
+        "scaler = paddle.amp.GradScaler()": traits.scales_loss,
         "optimizer.clear_grad(set_to_zero=False)  # after each step": settings.get(
             "frees_gradients"
         ),

@@ -22,7 +22,7 @@ _LEGACY_LINEAR = core.globals().get("FLAGS_use_legacy_linear", False)
 
 
 def apply_flags(setup: Setup) -> None:
-    on_gpu, tf32 = setup.device == "gpu", setup.precision == "tf32"
+    on_gpu, tf32 = setup.device == "gpu", setup.traits.uses_tf32
     core.set_cublas_switch(tf32)
     core.set_cudnn_switch(tf32)
     flags = {
@@ -34,7 +34,7 @@ def apply_flags(setup: Setup) -> None:
     if on_gpu:
         # An operation with no GPU kernel would run on the CPU, unannounced. That is allowed only
         # for float64, which verification alone asks for and MIOpen lacks.
-        lacks_kernels = paddle.is_compiled_with_rocm() and setup.precision == "fp64"
+        lacks_kernels = paddle.is_compiled_with_rocm() and setup.traits.double
         flags["FLAGS_enable_api_kernel_fallback"] = lacks_kernels
     if on_gpu and setup.tuning:
         flags |= {name: value for name, value in _tunings(setup).items() if name not in os.environ}

@@ -18,6 +18,7 @@ from trainmark.backends.setup import Setup
 from trainmark.backends.shard import Shard, shard_sizes
 from trainmark.models.optimizers import Optimizer
 from trainmark.schema import wire
+from trainmark.schema.traits import strategy_traits
 
 # Each request starts with a header of this many bytes, as `recv` must know the size beforehand.
 _HEADER_BYTES = 512
@@ -121,7 +122,7 @@ class ServedOptimizer:
     def __init__(self, team: Team, setup: Setup, parameters: list[Any]) -> None:
         context, self._parameters, self._dtype = team.context, parameters, setup.weight_dtype
         # Synchronous servers clip the mean of all gradients themselves.
-        self._clip = None if context.strategy == "ps" else setup.optimizer.clip
+        self._clip = None if strategy_traits(context.strategy).synchronous else setup.optimizer.clip
         self._lines = [
             _Line(team.pairs[context.rank, server], server) for server in context.server_ranks
         ]

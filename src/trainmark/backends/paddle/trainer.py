@@ -122,7 +122,7 @@ class PaddleTrainer(Trainer):
             self._optimizer = ServedOptimizer(self._team, self.setup, self._trainable())
         else:
             self._optimizer = own or make_optimizer(self.setup.optimizer, self._trainable())
-        if self.setup.precision == "fp16" and self._scaler is None:
+        if self.setup.traits.scales_loss and self._scaler is None:
             self._scaler = paddle.amp.GradScaler(
                 init_loss_scaling=self.setup.loss_scale or INITIAL_LOSS_SCALE,
                 incr_every_n_steps=LOSS_SCALE_GROWTH_STEPS,

@@ -1,6 +1,7 @@
 from trainmark.backends.framework import Framework
 from trainmark.backends.tensorflow.advice import script_lines
 from trainmark.schema.case import Case, Task
+from trainmark.schema.traits import precision_traits
 
 
 def _refusal(case: Case) -> str | None:
@@ -12,7 +13,7 @@ def _refusal(case: Case) -> str | None:
 
 
 def _case_variables(case: Case, task: Task) -> dict[str, str]:
-    images, narrow = task == "images", case.precision in ("bf16", "fp16")
+    images, narrow = task == "images", precision_traits(case.precision).mixed
     wanted = {
         # For a lone image, oneDNN can fall back on its reference convolution, which is 50x slower.
         "TF_ENABLE_ONEDNN_OPTS": not (images and case.batch_size == 1),
@@ -24,8 +25,9 @@ def _case_variables(case: Case, task: Task) -> dict[str, str]:
 
 FRAMEWORK = Framework(
     packages=("tensorflow", "keras"),
-    modes=("loop", "fit"),
+    precisions=("fp32", "tf32", "bf16", "fp16"),
     strategies=("allreduce", "ps-async"),
+    modes=("loop", "fit"),
     shares_process=True,
     allocates_in_threads=True,
     refusal=_refusal,

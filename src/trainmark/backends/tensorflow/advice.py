@@ -4,16 +4,18 @@ from collections.abc import Mapping
 
 from trainmark.schema.case import Case
 from trainmark.schema.record import Setting
+from trainmark.schema.traits import precision_traits
 
 
 def script_lines(case: Case, settings: Mapping[str, Setting]) -> list[str]:
-    tf32, dtype = case.precision == "tf32", settings.get("compute_dtype")
+    traits = precision_traits(case.precision)
+    tf32, dtype = traits.uses_tf32, settings.get("compute_dtype")
     lines = {
         f"tf.config.threading.set_intra_op_parallelism_threads({case.threads})": True,
         f"tf.config.threading.set_inter_op_parallelism_threads({case.threads})": True,
         f"tf.config.experimental.enable_tensor_float_32_execution({tf32})": case.device == "gpu",
-        f'keras.config.set_dtype_policy("mixed_{dtype}")': dtype in ("bfloat16", "float16"),
-        "optimizer = keras.optimizers.LossScaleOptimizer(optimizer)": case.precision == "fp16",
+        f'keras.config.set_dtype_policy("mixed_{dtype}")': traits.mixed and dtype,
+        "optimizer = keras.optimizers.LossScaleOptimizer(optimizer)": traits.scales_loss,
         f"train_step = tf.function(train_step, jit_compile={case.compile == 'on'})": True,
         "# For MultiWorkerMirroredStrategy: CommunicationOptions(implementation=NCCL)": (
             case.nodes > 1 and settings.get("collective_transport") == "nccl"

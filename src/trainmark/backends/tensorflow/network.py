@@ -32,7 +32,7 @@ class Network:
     def __init__(self, tree: Layer, setup: Setup) -> None:
         self._tree, self._setup = tree, setup
         # The fused kernel has no float64.
-        self._fuses_norms = fuses_kernels(setup) and setup.precision != "fp64"
+        self._fuses_norms = fuses_kernels(setup) and not setup.traits.double
         made = {path: self._stateful(layer, path) for layer, path in layers.walk(tree)}
         self.by_path = {path: native for path, native in made.items() if native is not None}
         # How many logits a tied embedding was seen to compute, if more than it has words.

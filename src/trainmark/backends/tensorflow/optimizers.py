@@ -175,6 +175,6 @@ def make_optimizer(setup: Setup, own: Any = None) -> Any:
             weight_decay=spec.decay or None,
             global_clipnorm=spec.clip,
         )
-    if setup.precision == "fp16":
+    if setup.traits.scales_loss:
         return CountingLossScale(optimizer, setup.loss_scale)
     return optimizer

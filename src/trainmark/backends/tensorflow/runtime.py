@@ -79,7 +79,7 @@ class TensorFlowRuntime(Runtime):
                 details = tf.config.experimental.get_device_details(gpu)
                 if capability := details.get("compute_capability"):
                     setup.check_capability(capability[0])
-        tf.config.experimental.enable_tensor_float_32_execution(setup.precision == "tf32")
+        tf.config.experimental.enable_tensor_float_32_execution(setup.traits.uses_tf32)
         # These replace whatever the user's keras.json says.
         keras.config.set_floatx(setup.weight_dtype)
         keras.config.set_image_data_format("channels_last")

@@ -136,7 +136,7 @@ class TensorFlowTrainer(Trainer):
 
     def _rocm_warnings(self) -> tuple[str, ...]:
         on_rocm = self.setup.device == "gpu" and tf.test.is_built_with_rocm()
-        if not (on_rocm and self.setup.precision == "bf16"):
+        if not (on_rocm and self.setup.compute_dtype == "bfloat16"):
             return ()
         return (
             "TensorFlow does not say whether an AMD GPU has bf16 arithmetic. "

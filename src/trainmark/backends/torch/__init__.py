@@ -3,11 +3,13 @@ from pathlib import Path
 from trainmark.backends.framework import Framework
 from trainmark.backends.torch.advice import script_lines
 from trainmark.schema.case import Case, ImageLayout
+from trainmark.schema.traits import precision_traits
 
 
 def _tuned_layout(case: Case) -> ImageLayout:
     # cuDNN's channels-last kernels are for tensor cores, which true float32 cannot use.
-    return "channels-first" if (case.device, case.precision) == ("gpu", "fp32") else "channels-last"
+    in_float32 = case.device == "gpu" and precision_traits(case.precision).true_float32
+    return "channels-first" if in_float32 else "channels-last"
 
 
 def rocm_variables(root: Path = Path("/")) -> dict[str, str]:
@@ -18,6 +20,8 @@ def rocm_variables(root: Path = Path("/")) -> dict[str, str]:
 
 FRAMEWORK = Framework(
     packages=("torch",),
+    precisions=("fp32", "tf32", "bf16", "fp16"),
+    strategies=("allreduce", "ps", "ps-async"),
     layouts=("channels-first", "channels-last"),
     tuned_layout=_tuned_layout,
     # CUDA graphs have a pool of their own.

@@ -4,17 +4,20 @@ from collections.abc import Mapping
 
 from trainmark.schema.case import Case
 from trainmark.schema.record import Setting
+from trainmark.schema.traits import precision_traits
 
 
 def script_lines(case: Case, settings: Mapping[str, Setting]) -> list[str]:
+    traits = precision_traits(case.precision)
     device, dtype = "cuda" if case.device == "gpu" else "cpu", settings.get("compute_dtype")
     graphs = ', mode="reduce-overhead"' if settings.get("cuda_graphs") else ""
+    casts = traits.mixed and dtype
     lines = {
         f"torch.set_num_threads({case.threads})": True,
         "torch.set_flush_denormal(True)": settings.get("flushes_denormals"),
         "torch.backends.cudnn.benchmark = True": device == "cuda" and case.tuning,
-        f"torch.backends.cudnn.allow_tf32 = {case.precision == 'tf32'}": device == "cuda",
-        'torch.set_float32_matmul_precision("high")': case.precision == "tf32",
+        f"torch.backends.cudnn.allow_tf32 = {traits.uses_tf32}": device == "cuda",
+        'torch.set_float32_matmul_precision("high")': traits.uses_tf32,
         "model.to(memory_format=torch.channels_last)  # and its images": settings.get(
             "channels_last"
         ),
@@ -22,8 +25,7 @@ def script_lines(case: Case, settings: Mapping[str, Setting]) -> list[str]:
         "optimizer_options = {'fused': True}": settings.get("fused_optimizer"),
         f"update = torch.compile(optimizer.step{graphs})": "update"
         in str(settings.get("compiled_parts")),
-        f'autocast = torch.autocast("{device}", torch.{dtype})  # around forward and loss': dtype
-        in ("bfloat16", "float16"),
-        f'scaler = torch.amp.GradScaler("{device}")': case.precision == "fp16",
+        f'autocast = torch.autocast("{device}", torch.{dtype})  # around forward and loss': casts,
+        f'scaler = torch.amp.GradScaler("{device}")': traits.scales_loss,
     }
     return [line for line, applies in lines.items() if applies]

@@ -62,7 +62,7 @@ class Compiler:
         self._enabled, self._replays = setup.compiled, whole_step and not setup.low_memory
         # Loss scaling needs the fused optimizer to skip an update without waiting for the device,
         # and a compiled Adam counts its steps in float32.
-        self.compiles_update = whole_step and setup.precision not in ("fp16", "fp64")
+        self.compiles_update = whole_step and not (setup.traits.scales_loss or setup.traits.double)
         self._graphs_before, self._harmless_breaks = graphs_compiled(), _graph_breaks()
         self._skips_before = _graphs_skipped()
 

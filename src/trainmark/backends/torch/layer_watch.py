@@ -81,7 +81,9 @@ class LayerWatch(TorchFunctionMode):
             return
         dtype = str(output.dtype).removeprefix("torch.")
         # The arithmetic probes cover products and convolutions, but these have their own switch.
-        unprobed = (kind, self._setup.device, self._setup.precision) == ("recurrent", "gpu", "fp32")
+        unprobed = (
+            kind == "recurrent" and self._setup.device == "gpu" and self._setup.traits.true_float32
+        )
         self.types.add((kind, "tf32" if unprobed and float32.cudnn_uses_tf32("rnn") else dtype))
 
 

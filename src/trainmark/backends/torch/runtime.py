@@ -77,7 +77,7 @@ class TorchRuntime(Runtime):
         torch.set_flush_denormal(setup.tuning)
         torch.set_num_threads(setup.threads)
         torch.manual_seed(setup.own_seed)
-        tf32 = setup.precision == "tf32"
+        tf32 = setup.traits.uses_tf32
         torch.set_float32_matmul_precision("high" if tf32 else "highest")
         torch.backends.cudnn.allow_tf32 = tf32
         torch.backends.cudnn.benchmark = setup.tuning
@@ -85,7 +85,7 @@ class TorchRuntime(Runtime):
         if setup.device == "gpu":
             self._device = torch.device("cuda", setup.device_id)
             torch.cuda.set_device(self._device)
-            if setup.precision == "bf16" and not torch.cuda.is_bf16_supported(False):
+            if setup.compute_dtype == "bfloat16" and not torch.cuda.is_bf16_supported(False):
                 raise CaseError("unsupported", "this GPU has no bf16 arithmetic")
         if setup.compiled:
             compiling.refuse_without_toolchain(setup)

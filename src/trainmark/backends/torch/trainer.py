@@ -20,6 +20,7 @@ from trainmark.backends.torch.team import Replicated, Team, WithLoss
 from trainmark.models.weights import Weights
 from trainmark.schema.case import PADDING
 from trainmark.schema.record import Setting
+from trainmark.schema.traits import strategy_traits
 
 
 class TorchTrainer(Trainer):
@@ -44,6 +45,11 @@ class TorchTrainer(Trainer):
         )
         self._update = self._compiler.of_update(self._plain_update)
         self._optimizer: Any = None
+        # Synchronous servers clip the mean of all gradients themselves.
+        traits = strategy_traits(self.setup.context.strategy)
+        self._max_norm = (
+            None if traits.has_servers and traits.synchronous else self.setup.optimizer.clip
+        )
         self._one = torch.ones((), device=self._device)
         self._skipped = torch.zeros((), dtype=torch.int64, device=self._device)
         self._scaler: Any = None
@@ -121,7 +127,7 @@ class TorchTrainer(Trainer):
         else:
             fuses = self.setup.tuning and not self._compiler.compiles_update
             self._optimizer = own or make_optimizer(self.setup.optimizer, parameters, fuses)
-        if self.setup.precision == "fp16" and self._scaler is None:
+        if self.setup.traits.scales_loss and self._scaler is None:
             self._scaler = torch.amp.GradScaler(
                 self._device.type,
                 init_scale=self.setup.loss_scale or INITIAL_LOSS_SCALE,
@@ -129,11 +135,10 @@ class TorchTrainer(Trainer):
             )
 
     def _clip(self) -> None:
-        # Synchronous servers clip the mean of all gradients themselves.
-        if self.setup.optimizer.clip and self.setup.context.strategy != "ps":
+        if self._max_norm:
             if self._scaler:
                 self._scaler.unscale_(self._optimizer)
-            torch.nn.utils.clip_grad_norm_(self._module.parameters(), self.setup.optimizer.clip)
+            torch.nn.utils.clip_grad_norm_(self._module.parameters(), self._max_norm)
 
     def _scaled_update(self, scaler: Any, loss: torch.Tensor) -> None:
         # A scale that falls marks a skipped update. `get_scale` would wait for the device.
