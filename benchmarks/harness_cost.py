@@ -12,7 +12,7 @@ from trainmark.launch.links import LocalLink
 from trainmark.launch.messages import Program
 from trainmark.launch.session import open_session
 from trainmark.measuring.progress import Observer
-from trainmark.options.declarations import parse_options
+from trainmark.options.parsing import parse_options
 from trainmark.planning.plan import make_plan
 from trainmark.planning.suite import single_sweep
 from trainmark.worker import protocol

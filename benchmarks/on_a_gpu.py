@@ -26,7 +26,7 @@ try:
 
     from trainmark.backends.catalog import FRAMEWORKS
     from trainmark.errors import InputError, unknown_name
-    from trainmark.options.declarations import parse_options
+    from trainmark.options.parsing import parse_options
 except ImportError as error:
     sys.exit(f"{sys.executable} cannot run this: {error}. See docs/checking-a-gpu.md.")
 

@@ -16,7 +16,7 @@ from trainmark.launch.session import Session
 from trainmark.measuring.repeat import Repeat
 from trainmark.measuring.series import Series
 from trainmark.measuring.turns import alternate
-from trainmark.options.declarations import parse_options
+from trainmark.options.parsing import parse_options
 from trainmark.planning.plan import make_plan
 from trainmark.results.statistics import rate
 from trainmark.schema.record import Peak, Window

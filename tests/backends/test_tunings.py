@@ -9,7 +9,7 @@ import pytest
 import trainmark
 from support.commands import BRIEFLY, quick_in, sabotaged_python
 from support.records import CASE, record, window
-from trainmark.options.declarations import parse_options
+from trainmark.options.parsing import parse_options
 from trainmark.planning.plan import make_plan
 from trainmark.results.result import assemble
 from trainmark.schema.record import Phases

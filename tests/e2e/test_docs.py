@@ -41,7 +41,7 @@ def beside_the_examples(in_empty_folder):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_flag_and_link_exists(page):
     for words, _ in commands(page):
-        assert words[0] == "data" or read_flags(words)
+        read_flags(words)  # Raises on a flag that is gone.
     for file, _, anchor in (
         link.partition("#") for link in re.findall(r"\]\(([^):]+)\)", page.read_text())
     ):

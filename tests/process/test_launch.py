@@ -19,9 +19,10 @@ from trainmark.launch.host import Host, local_host
 from trainmark.launch.messages import BOOT_SCRIPT, Program
 from trainmark.launch.session import Session, open_session
 from trainmark.measuring.turns import alternate
-from trainmark.options.declarations import Options, parse_options
+from trainmark.options.declarations import Options
+from trainmark.options.parsing import parse_options
 from trainmark.planning.plan import make_plan
-from trainmark.planning.subjects import describe_model
+from trainmark.planning.subjects import find_subject
 from trainmark.schema import wire
 from trainmark.schema.record import Environment
 from trainmark.worker import protocol
@@ -40,7 +41,7 @@ def build(session, framework):
 def test_messages_survive_the_wire(text, numbers):
     case = type(CASE)(**vars(CASE) | {"data": text, "device_ids": numbers or None})
     command = protocol.Build(
-        case, describe_model("gpt2", Options()).recipe, synthetic_dataset(numbers, 10, 5)
+        case, find_subject("gpt2", Options()).recipe, synthetic_dataset(numbers, 10, 5)
     )
     line = wire.to_line(wire.pack(command))
     assert line.count(b"\n") == 1

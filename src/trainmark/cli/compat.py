@@ -16,8 +16,9 @@ from trainmark.compat.tensorflow_benchmark import TensorFlowBenchmark
 from trainmark.errors import unknown_name
 from trainmark.experiments.sweep import run_suite
 from trainmark.measuring.progress import Observer, Progress
-from trainmark.options.declarations import parse_values
-from trainmark.planning.plan import Planned
+from trainmark.options.commands import CompatOptions
+from trainmark.options.parsing import parse_values
+from trainmark.planning.planned import Planned
 from trainmark.reporting.console import make_console
 from trainmark.reporting.results import print_results
 from trainmark.results.result import Result
@@ -72,16 +73,20 @@ class _Both(Observer):
             self.on_notice(self._front_end.notices.pop(0))
 
 
-def compat(given: dict[str, Any], as_json: bool) -> int:
-    tool, arguments = given.pop("tool"), given.pop("arguments", [])
+def front_end_of(tool: str) -> type[FrontEnd]:
     name = tool.lower().replace("_", "-")
     if name not in _TOOLS:
         raise unknown_name("tool", tool, _TOOLS)
-    front_end = _TOOLS[name](arguments, parse_values(given), sys.stderr if as_json else sys.stdout)
+    return _TOOLS[name]
+
+
+def main(own: CompatOptions, given: dict[str, Any]) -> int:
+    output = sys.stderr if own.json else sys.stdout
+    front_end = front_end_of(own.tool)(own.arguments, parse_values(given), output)
     outcome = run_suite(front_end.suite, _Both(front_end))
     if outcome is None:
         return 0
-    if as_json:
+    if own.json:
         print_json(results=[result.to_dict() for result in outcome.results])
     elif front_end.suite.options.dry_run:
         print_results(make_console(sys.stdout), outcome.results)

@@ -22,7 +22,7 @@ from trainmark.schema.case import Case
 from trainmark.schema.record import Record
 
 _PLAIN_LINE_SECONDS = 5.0
-_NAMED_FACETS = ("batch", "precision", "compile", "layout", "mode", "strategy")
+_NAMED_FACETS = ("batch_size", "precision", "compile", "layout", "mode", "strategy")
 
 
 class _Display(Observer):

@@ -3,81 +3,103 @@
 import math
 from typing import Any
 
-from trainmark.cli.app import command_names, read_flags
+from trainmark.cli.ab import side_options
+from trainmark.cli.app import command_in, read_flags
+from trainmark.cli.compat import front_end_of
 from trainmark.cli.output import tell, write_text
 from trainmark.errors import InputError, unknown_name
 from trainmark.launch.manifests.job import Job, parse_time
 from trainmark.launch.manifests.kubernetes import kubernetes_manifest, volume_notice
 from trainmark.launch.manifests.slurm import sbatch_script
-from trainmark.options.declarations import PARSERS, Options
-from trainmark.options.values import parse_count, parse_size
-from trainmark.planning.suites.catalog import find_suite
+from trainmark.options.commands import ManifestOptions, shared_options, split_given
+from trainmark.options.declarations import Options
+from trainmark.options.parsing import parse_options, parse_values
+from trainmark.planning.suites.catalog import find_suite, suite_path
+from trainmark.schema.traits import strategy_traits
 
 _WRITERS = {"slurm": sbatch_script, "kubernetes": kubernetes_manifest}
-_SIZES = ("nodes", "devices", "servers")
 
 
-def manifest(given: dict[str, Any], as_json: bool) -> int:
-    if given["scheduler"] not in _WRITERS:
-        raise unknown_name("scheduler", given["scheduler"], _WRITERS)
-    command, options = _read_command(given)
+def main(own: ManifestOptions, given: dict[str, Any]) -> int:
+    if own.scheduler not in _WRITERS:
+        raise unknown_name("scheduler", own.scheduler, _WRITERS)
+    command, sweeps = _read_command(own)
     job = Job(
         command=command,
-        name=given.get("name", "trainmark"),
-        nodes=max(options.nodes, default=1),
-        servers=_servers(options),
-        gpus=parse_count("--gpus", given["gpus"], 0) if "gpus" in given else _gpus(options),
-        cpus=parse_count("--cpus", given["cpus"], 1) if "cpus" in given else None,
-        mebibytes=math.ceil(parse_size("--memory", given["memory"]) / 2**20)
-        if "memory" in given
-        else None,
-        seconds=parse_time(given["time"]) if "time" in given else None,
-        partition=given.get("partition"),
-        account=given.get("account"),
-        image=given.get("image"),
-        volume=given.get("volume"),
-        setup=tuple(given.get("setup", ())),
+        name=own.name,
+        nodes=max(max(each.nodes, default=1) for each in sweeps),
+        servers=max(map(_servers, sweeps)),
+        gpus=max(map(_gpus, sweeps)) if own.gpus is None else own.gpus,
+        cpus=own.cpus,
+        mebibytes=math.ceil(own.memory / 2**20) if own.memory else None,
+        seconds=None if own.time is None else parse_time(own.time),
+        partition=own.partition,
+        account=own.account,
+        image=own.image,
+        volume=own.volume,
+        setup=own.setup,
     )
-    write_text(_WRITERS[given["scheduler"]](job), given.get("output"))
+    write_text(_WRITERS[own.scheduler](job), own.output)
     if notice := volume_notice(job):
         tell(f"note: {notice}")
     return 0
 
 
-def _read_command(given: dict[str, Any]) -> tuple[tuple[str, ...], Options]:
+def _read_command(own: ManifestOptions) -> tuple[tuple[str, ...], list[Options]]:
     """Checked now, since a queue may take hours to show a mistake."""
-    words = list(given.get("command", ()))
-    words = words[1:] if words[:1] == ["trainmark"] else words
-    words = words if words and words[0] in command_names() else ["run", *words]
-    sizes = {name: given[name] for name in _SIZES if name in given}
-    if "gpus" in given and "devices" not in sizes and given["gpus"] not in ("0", "1"):
-        sizes["devices"] = given["gpus"]
-    found = read_flags(words)
-    unsaid = {name: value for name, value in sizes.items() if name in found and not found[name]}
-    words += [f"--{name}={value}" for name, value in unsaid.items()]
-    said = {
-        name: value
-        for name, value in found.items()
-        if name in PARSERS and name != "models" and value
-    }
-    # A suite file may exist only on the cluster.
-    subject = [
-        name for name in found.get("models") or () if not name.endswith((".toml", ".config"))
-    ]
-    suite = find_suite(sizes | said | {"models": subject or "lenet"})
-    options = suite.options
-    if options.hosts or options.hostfile or options.server_hosts:
-        raise InputError("the scheduler chooses the hosts, so the command cannot name any.")
+    words = list(own.command[1:] if own.command[:1] == ("trainmark",) else own.command)
+    words = words if command_in(words) else ["run", *words]
+    command = str(command_in(words))
+    arguments = words[len(command.split()) :]
+    its_own, said = split_given(command, read_flags(words))
+    devices = str(own.gpus) if own.devices is None and (own.gpus or 0) > 1 else own.devices
+    asked = {"nodes": own.nodes, "devices": devices, "servers": own.servers}
+    sizes = {name: value for name, value in asked.items() if value is not None}
     if "nodes" in sizes and "nodes" in said:
         raise InputError("give --nodes once.")
-    return tuple(words), options
+    sweeps = _sweeps(command, its_own, sizes | said)
+    if any(each.hosts or each.hostfile or each.server_hosts for each in sweeps):
+        raise InputError("the scheduler chooses the hosts, so the command cannot name any.")
+    taken = shared_options(command).keys() - said.keys()
+    added = [f"--{name}={value}" for name, value in sizes.items() if name in taken]
+    # After the old tool's name, a flag would be that tool's.
+    placed = [*added, *arguments] if command == "compat" else [*arguments, *added]
+    return (*command.split(), *placed), sweeps
+
+
+def _sweeps(command: str, own: Any, given: dict[str, Any]) -> list[Options]:
+    """As that command will read them."""
+    match command:
+        case "run":
+            return _of_suite(given, {})
+        case "ab":
+            return [sweep for side in side_options(own) for sweep in _of_suite(given, side)]
+        case "tune":
+            return [parse_options({"models": own.model, **given})]
+        case "compat":
+            # The old tool's flags may supply what these need, and may name the cluster's files.
+            front_end_of(own.tool)
+            return [Options(**parse_values(given))]
+        case _:
+            return [parse_options(given)]
+
+
+def _of_suite(given: dict[str, Any], side: dict[str, Any]) -> list[Options]:
+    path, flags = suite_path((given | side).get("models")), given | side | {"models": None}
+    if path and not path.exists():
+        tell(f"note: {path} is not here, so the job's size comes from the flags alone.")
+        return [Options(**parse_values(flags))]
+    # A dry run, since a config's host file may exist only on the cluster.
+    suite = find_suite(given | {"dry_run": True}, side)
+    sweeps = [entry.sweep for entry in suite.entries if isinstance(entry.sweep, Options)]
+    return [suite.options, *sweeps]
 
 
 def _servers(options: Options) -> int:
-    serves = set(options.strategy) - {"allreduce"}
+    serves = any(strategy_traits(each).has_servers for each in options.strategy)
     if options.servers and not serves:
         raise InputError("parameter servers need --strategy ps or ps-async.")
-    return options.servers or int(bool(serves))
+    return options.servers or int(serves)
 
 
 def _gpus(options: Options) -> int:

@@ -1,27 +1,25 @@
-"""`run` and `verify`. Like every command, each returns its exit status."""
+"""`trainmark run`."""
 
 from typing import Any
 
-from trainmark.cli.app import INTERRUPTED
 from trainmark.cli.display import progress_display
+from trainmark.cli.exit_status import INTERRUPTED
 from trainmark.cli.output import print_json, tell
 from trainmark.experiments.sweep import Outcome, run_suite
-from trainmark.experiments.verify import verify_models
-from trainmark.options.declarations import parse_options
+from trainmark.options.commands import Printing
 from trainmark.planning.suites.catalog import find_suite
-from trainmark.reporting import tables
 from trainmark.reporting.console import stdout_console
 from trainmark.reporting.results import print_failures, print_results
 
 
-def run(given: dict[str, Any], as_json: bool) -> int:
+def main(own: Printing, given: dict[str, Any]) -> int:
     suite = find_suite(given)
     options = suite.options
     with progress_display() as display:
         outcome = run_suite(suite, display)
     if outcome is None:
         return 0
-    if as_json:
+    if own.json:
         print_json(results=[result.to_dict() for result in outcome.results])
     else:
         if not options.dry_run:
@@ -40,16 +38,3 @@ def exit_status(outcome: Outcome) -> int:
         return INTERRUPTED
     statuses = {result.status for result in outcome.results} - {"unsupported"}
     return int(not (statuses in ({"ok"}, {"planned"}) and outcome.all_saved and outcome.all_posted))
-
-
-def verify(given: dict[str, Any], as_json: bool) -> int:
-    options = parse_options(given)
-    with progress_display() as display:
-        verifications = verify_models(options, display)
-    if verifications is None:
-        return 0
-    if as_json:
-        print_json(results=[verification.to_dict() for verification in verifications])
-    else:
-        tables.print_verifications(stdout_console(), verifications)
-    return 0 if all(verification.passed for verification in verifications) else 1

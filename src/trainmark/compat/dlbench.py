@@ -13,7 +13,7 @@ from pathlib import Path
 from trainmark.compat.front_end import FrontEnd, OldFlags, truth
 from trainmark.errors import InputError
 from trainmark.options.values import check_url
-from trainmark.planning.plan import Planned
+from trainmark.planning.planned import Planned
 from trainmark.planning.suite import Suite
 from trainmark.planning.suites.dlbench import dlbench_suite, experiments
 from trainmark.planning.suites.dlbench_config import read_config

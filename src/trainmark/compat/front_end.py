@@ -8,14 +8,11 @@ from typing import Any, NoReturn, TextIO
 
 from trainmark.errors import InputError
 from trainmark.measuring.progress import Observer
-from trainmark.options.declarations import (
-    EntryRules,
-    Options,
-    check_together,
-    overridden,
-    parse_values,
-)
-from trainmark.planning.plan import Planned, count_cases
+from trainmark.options.declarations import EntryRules, Options
+from trainmark.options.overriding import overridden
+from trainmark.options.parsing import checked_options, parse_values
+from trainmark.planning.plan import count_cases
+from trainmark.planning.planned import Planned
 from trainmark.planning.suite import Entry, Suite
 from trainmark.schema.case import SYNTHETIC
 
@@ -100,10 +97,14 @@ class FrontEnd(Observer, ABC):
         values = parse_values({"repeats": 1, **said})
         if "steps" in self._own and values.get("warmup", 0) > self._own["steps"]:
             values["warmup"] = self._own["steps"]
-        options = Options(**overridden(values, self._own))
-        check_together(options)
+            self._notify(f"the warm-up is cut to {values['warmup']} steps, because of --steps.")
+        options = checked_options(overridden(values, self._own, self._notify))
         self._wanted_gpu = options.device == "auto"
         return replace(options, rules=rules or EntryRules())
+
+    def _notify(self, notice: str) -> None:
+        if notice not in self.notices:
+            self.notices.append(notice)
 
     def _one_case(self, options: Options, **settings: Any) -> Suite:
         if count_cases(options) > 1:

@@ -7,7 +7,7 @@ from trainmark.errors import CaseError
 from trainmark.launch.fleet import Fleet
 from trainmark.measuring.recorder import Recorder
 from trainmark.measuring.series import Series
-from trainmark.planning.plan import Planned
+from trainmark.planning.planned import Planned
 from trainmark.planning.topology import place_ranks
 from trainmark.results.health import LinkHealth, in_phase
 from trainmark.results.statistics import rate
@@ -20,14 +20,14 @@ _NCCL_ROUTE = re.compile(r" via ((?:P2P|SHM|NET)(?:/[A-Za-z]+)?)")
 
 
 def plan_link(whole: Planned, fleet: Fleet) -> Planned:
-    case = replace(whole.case, nodes=len(fleet.nodes))
-    case = replace(case, global_batch_size=case.batch_size * case.replicas)
+    case = whole.case.with_batching(whole.case.batching.on(whole.case.devices, len(fleet.nodes)))
     topology = place_ranks(case, fleet, whole.topology.interface, whole.topology.ports)
     return replace(
         whole,
         case=case,
         topology=topology,
         repeats=1,
+        flags=whole.flags_on([node.name for node in fleet.nodes]),
         variables=(*whole.variables, ("NCCL_DEBUG", "INFO")),
     )
 

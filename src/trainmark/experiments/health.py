@@ -20,7 +20,9 @@ from trainmark.measuring.series import Series, new_id
 from trainmark.options.declarations import Options
 from trainmark.planning.cases import find_target
 from trainmark.planning.hosts import open_fleet
-from trainmark.planning.plan import Planned, chosen_frameworks, make_plan
+from trainmark.planning.plan import chosen_frameworks, make_plan, plan_notices
+from trainmark.planning.planned import Planned
+from trainmark.planning.suite import single_sweep
 from trainmark.planning.topology import Topology, place_each_replica
 from trainmark.results.health import (
     Baseline,
@@ -57,6 +59,8 @@ def check_health(
         if not fleet:
             return None
         whole = _plan(options, fleet)
+        for notice in plan_notices(single_sweep(options), [whole]):
+            observer.on_notice(notice)
         baseline = _baseline(limits, whole)
         if baseline and baseline.devices > whole.case.devices and not options.devices:
             whole = _plan(replace(options, devices=(baseline.devices,)), fleet)
@@ -151,11 +155,12 @@ class _HealthCheck:
     def _list_devices(self) -> list[_Device]:
         case, devices = self._whole.case, []
         for place in place_each_replica(case, self._fleet):
-            one = replace(case, devices=1, nodes=1, global_batch_size=case.batch_size)
+            one = case.with_batching(case.batching.on(1, 1))
             planned = replace(
                 self._whole,
                 case=replace(one, device_ids=place.device_ids),
                 topology=Topology((place,)),
+                flags=self._whole.flags_on([place.link.name]),
             )
             series = self._new_series(planned), self._new_series(planned)
             devices.append(
@@ -198,6 +203,12 @@ class _HealthCheck:
         steps = max(each.repeat.steps_lasting(_TURN_SECONDS) for each in neighbours)
         quickest = min(each.repeat.record.warmup[-1].step_seconds for each in neighbours)
         turns = max(_FEWEST_TURNS, round(_ALONE_SECONDS / steps / quickest))
+        if self._whole.has_queue:
+            # A short turn would train on batches that were prepared before it.
+            steps, turns = (
+                max(each.repeat.steps_to_time(_ALONE_SECONDS / 2) for each in neighbours),
+                2,
+            )
         for device in neighbours:
             device.repeat.suspend(True)
         for device in (neighbours + neighbours[::-1]) * (turns // 2):

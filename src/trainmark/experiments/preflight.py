@@ -9,7 +9,7 @@ from trainmark.launch.links import Link
 from trainmark.launch.session import probe
 from trainmark.launch.threads import impatient_pool
 from trainmark.measuring.startup import check_versions
-from trainmark.planning.plan import Planned
+from trainmark.planning.planned import Planned
 
 _Finding = dict[str, str] | CaseError
 _PROBES_AT_ONCE = 64

@@ -14,14 +14,18 @@ from trainmark.measuring.recorder import Recorder
 from trainmark.measuring.repeat import Repeat
 from trainmark.measuring.series import Series, new_id
 from trainmark.measuring.turns import alternate
+from trainmark.options.commands import shared_options
+from trainmark.options.declarations import OPTIONS
 from trainmark.planning.hosts import open_fleet
-from trainmark.planning.plan import Planned, plan_suite
+from trainmark.planning.plan import plan_notices, plan_suite
+from trainmark.planning.planned import Planned
 from trainmark.planning.suite import Suite
 from trainmark.results.differences import describe_side, differences
+from trainmark.results.push import push_records
 from trainmark.results.statistics import rate
 from trainmark.results.verdicts import Comparison, look, observations_needed, verdict
-from trainmark.schema.case import SYNTHETIC
-from trainmark.schema.record import Window
+from trainmark.schema.record import Record, Window
+from trainmark.schema.traits import strategy_traits
 
 _TURN_SECONDS, _PAIR_SECONDS, _FEWEST_ROUNDS = 0.05, 3.0, 2
 _FEWEST_PAIRS = 2
@@ -37,28 +41,18 @@ class RaceLimits:
 
 
 def race_suites(a: Suite, b: Suite, limits: RaceLimits, observer: Observer) -> Iterator[Comparison]:
+    """Raises `PushError` after the last, if the records could not be posted."""
     with contextlib.ExitStack() as stack:
-        plans = []
-        for suite in (a, b):
-            fleet = stack.enter_context(open_fleet(suite.options, None))
-            plans.append(
-                preflight(plan_suite(suite, fleet), suite.options.timeout, observer.on_notice)
-            )
-        if len(plans[0]) != len(plans[1]):
-            raise InputError(
-                f"A has {len(plans[0])} cases and B {len(plans[1])}; they must pair off."
-            )
-        pairs = [pair for pair in zip(*plans, strict=True) if not all(p.refusal for p in pair)]
-        if not pairs:
-            raise InputError(f"nothing to race: {plans[0][0].refusal}.")
-        if any(planned.plugin for pair in pairs for planned in pair):
-            raise InputError("a dlbench plug-in cannot take turns. Use `run`, and then `compare`.")
+        pairs = _plan_pairs(a, b, observer, stack)
         recorder, run_ids = Recorder(a.options.results, observer), (new_id(), new_id())
+        records: list[Record] = []
         for position, pair in enumerate(pairs):
             observer.on_sweep(position, len(pairs), None)
             sides = [
                 Series(
-                    planned=replace(planned, repeats=_FEWEST_PAIRS, goal=None),
+                    planned=replace(
+                        planned, repeats=_FEWEST_PAIRS, goal=None, flags=_of_a_race(planned)
+                    ),
                     position=position,
                     label=" ".join(filter(None, [suite.options.label, name])),
                     run_id=run_id,
@@ -66,6 +60,61 @@ def race_suites(a: Suite, b: Suite, limits: RaceLimits, observer: Observer) -> I
                 for planned, suite, name, run_id in zip(pair, (a, b), "AB", run_ids, strict=True)
             ]
             yield _Race(sides, recorder, a).run(limits, len(pairs))
+            records += [record for side in sides for record in side.records]
+    if a.options.post:
+        push_records(a.options.post, records)
+
+
+def plan_races(a: Suite, b: Suite, observer: Observer) -> list[Comparison]:
+    """For a dry run."""
+    with contextlib.ExitStack() as stack:
+        return [
+            Comparison(
+                case=second.case,
+                ratio=None,
+                verdict="planned",
+                reason=f"will be unsupported: {why}"
+                if (why := first.refusal or second.refusal)
+                else None,
+                a=describe_side(first.case, ()),
+                b=describe_side(second.case, ()),
+            )
+            for first, second in _plan_pairs(a, b, observer, stack)
+        ]
+
+
+def _plan_pairs(
+    a: Suite, b: Suite, observer: Observer, stack: contextlib.ExitStack
+) -> list[tuple[Planned, ...]]:
+    plans, notices = [], []
+    for suite in (a, b):
+        plan = plan_suite(suite, stack.enter_context(open_fleet(suite.options, None)))
+        notices += [*plan_notices(suite, plan), *_unraced_keys(suite)]
+        if not suite.options.dry_run:
+            plan = preflight(plan, suite.options.timeout, observer.on_notice)
+        plans.append(plan)
+    if len(plans[0]) != len(plans[1]):
+        raise InputError(f"A has {len(plans[0])} cases and B {len(plans[1])}; they must pair off.")
+    pairs = [pair for pair in zip(*plans, strict=True) if not all(p.refusal for p in pair)]
+    if not pairs:
+        raise InputError(f"nothing to race: {plans[0][0].refusal}.")
+    if any(planned.plugin for pair in pairs for planned in pair):
+        raise InputError("a dlbench plug-in cannot take turns. Use `run`, and then `compare`.")
+    for notice in dict.fromkeys(notices):
+        observer.on_notice(notice)
+    return pairs
+
+
+def _unraced_keys(suite: Suite) -> list[str]:
+    """A race decides its own repeats, so it has no flags for these."""
+    taken = shared_options("ab")
+    return [
+        f"the suite's '{name}' is not used by ab."
+        for name, option in OPTIONS.items()
+        if name not in taken
+        for entry in suite.entries
+        if entry.origin and getattr(entry.sweep, name, option.default_value) != option.default_value
+    ]
 
 
 class _SideError(Exception):
@@ -208,10 +257,14 @@ class _Race:
         return tuple(notes)
 
 
+def _of_a_race(planned: Planned) -> dict[str, str]:
+    return {name: text for name, text in planned.flags.items() if name in shared_options("ab")}
+
+
 def _cannot_pause(planned: Planned) -> str | None:
     case = planned.case
-    if case.data != SYNTHETIC or planned.has_loader:
+    if planned.has_queue:
         return "a loader's queue would refill between short turns"
-    if case.strategy == "ps-async" or case.epochs:
+    if not strategy_traits(case.strategy).synchronous or case.epochs:
         return "epochs and asynchronous training need unbroken windows"
     return None

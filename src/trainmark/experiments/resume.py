@@ -6,7 +6,7 @@ from collections import defaultdict
 from trainmark.errors import CaseError
 from trainmark.measuring.series import Series
 from trainmark.measuring.startup import start_case
-from trainmark.planning.plan import Planned
+from trainmark.planning.planned import Planned
 from trainmark.schema.case import Case
 from trainmark.schema.record import Environment, Record
 

@@ -14,7 +14,7 @@ from trainmark.measuring.progress import Observer
 from trainmark.measuring.recorder import Recorder
 from trainmark.measuring.series import Series, new_id
 from trainmark.planning.hosts import open_fleet
-from trainmark.planning.plan import plan_suite
+from trainmark.planning.plan import plan_notices, plan_suite
 from trainmark.planning.suite import Suite
 from trainmark.planning.topology import cores_per_replica
 from trainmark.results.push import PushError, push_records
@@ -47,7 +47,7 @@ def run_suite(suite: Suite, observer: Observer) -> Outcome | None:
 def _run_on(fleet: Fleet, suite: Suite, observer: Observer) -> Outcome:
     options, plan = suite.options, plan_suite(suite, fleet)
     recorder = None if options.dry_run else Recorder(options.results, observer)
-    for message in suite.notices:
+    for message in plan_notices(suite, plan):
         observer.on_notice(message)
     observer.on_plan(plan)
     if not recorder:

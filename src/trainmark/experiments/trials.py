@@ -8,7 +8,7 @@ from trainmark.errors import CaseError, Status
 from trainmark.measuring.progress import Observer, Progress
 from trainmark.measuring.repeat import Repeat
 from trainmark.measuring.series import Series
-from trainmark.planning.plan import Planned
+from trainmark.planning.planned import Planned
 from trainmark.results.statistics import rate
 from trainmark.schema.case import Case
 from trainmark.schema.record import Record

@@ -16,7 +16,8 @@ from trainmark.launch.fleet import Fleet
 from trainmark.measuring.progress import Observer
 from trainmark.options.declarations import Options
 from trainmark.planning.hosts import open_fleet
-from trainmark.planning.plan import Planned, make_plan
+from trainmark.planning.plan import make_plan, plan_notices
+from trainmark.planning.planned import Planned
 from trainmark.planning.suite import single_sweep
 from trainmark.results.verdicts import Comparison
 from trainmark.schema.case import Case
@@ -64,10 +65,13 @@ def tune_model(
 ) -> Iterator[Tuning]:
     """`chosen` has the values to try, for those of the `AXES` that the user has narrowed."""
     firsts: dict[str, Any] = {axis: tuple(values[:1]) for axis, values in chosen.items()}
-    options = replace(options, repeats=1, **firsts)
+    options = replace(options, **firsts)
     with open_fleet(options, None) as fleet:
         assert fleet
-        for planned in make_plan(options, fleet):
+        plan = make_plan(options, fleet)
+        for notice in plan_notices(single_sweep(options), plan):
+            observer.on_notice(notice)
+        for planned in plan:
             case, cap = planned.case, options.memory_cap
             if not cap and case.device == "cpu":
                 # Half, since the race has two alive at once.
@@ -233,11 +237,8 @@ class _Search:
 
     def _capacity(self, winner: _Tried) -> Capacity:
         case = winner.trial.case
-        sizes: dict[str, Any] = {
-            "batch_size": case.batch_size,
-            "global_batch_size": case.global_batch_size,
-        }
-        alike = [each.trial for each in self._ranking if replace(each.trial.case, **sizes) == case]
+        trials = (each.trial for each in self._ranking)
+        alike = [trial for trial in trials if trial.case.with_batching(case.batching) == case]
         latest = largest = max(alike, key=lambda trial: trial.case.batch_size)
 
         def probe(batch: int) -> Trial | None:

@@ -16,7 +16,9 @@ from trainmark.measuring.startup import start_case
 from trainmark.models.catalog import MODELS
 from trainmark.options.declarations import Options
 from trainmark.planning.hosts import open_fleet
-from trainmark.planning.plan import Planned, make_plan
+from trainmark.planning.plan import make_plan, plan_notices
+from trainmark.planning.planned import Planned
+from trainmark.planning.suite import single_sweep
 from trainmark.worker import protocol
 from trainmark.worker.protocol import Check
 
@@ -65,11 +67,13 @@ def _verify_on(fleet: Fleet, options: Options, observer: Observer) -> list[Verif
         )
     ]
     for planned in everything:
-        if not planned.dataset:
+        if planned.recipe.kind == "native":
             raise InputError(f"{planned.case.model} is native, and only layers can be verified.")
     plan = [planned for planned in everything if not planned.refusal]
     if not plan:
         raise InputError(f"nothing to verify: {everything[0].refusal}.")
+    for notice in plan_notices(single_sweep(options), everything):
+        observer.on_notice(notice)
     found: dict[int, Verification] = {}
     for key in dict.fromkeys(planned.launch_key for planned in plan):
         waiting = {n: p for n, p in enumerate(plan) if p.launch_key == key}

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from trainmark.planning.plan import Planned
+from trainmark.planning.planned import Planned
 from trainmark.results.result import Result
 from trainmark.schema.case import Case
 from trainmark.schema.record import Record

@@ -9,6 +9,7 @@ from trainmark.errors import CaseError
 from trainmark.planning.topology import Topology
 from trainmark.schema.case import Case
 from trainmark.schema.record import Memory, Rank
+from trainmark.schema.traits import strategy_traits
 from trainmark.sensors.cpus import core_list
 from trainmark.worker.protocol import Finished, Trained
 
@@ -62,7 +63,7 @@ def fullest_memory(ranks: Sequence[Rank]) -> Memory:
 
 def check_in_step(case: Case, ranks: Sequence[Rank], finished: Sequence[Finished]) -> None:
     """Replicas that skip the exchange of gradients would scale perfectly."""
-    if case.strategy == "ps-async":
+    if not strategy_traits(case.strategy).equal_weights:
         return
     first = finished[0]
     for rank, other in zip(ranks, finished, strict=False):

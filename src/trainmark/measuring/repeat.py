@@ -18,10 +18,11 @@ from trainmark.measuring.progress import Observer, Progress
 from trainmark.measuring.sampling import Sampling, open_sampling
 from trainmark.measuring.schedule import Schedule, has_settled
 from trainmark.measuring.startup import start_case
-from trainmark.planning.plan import Planned
+from trainmark.planning.planned import Planned
 from trainmark.results.quality import check_updates, meets_target, missed_target, quality_warnings
 from trainmark.results.statistics import rate
 from trainmark.schema.record import Evaluation, Peak, Record, Window
+from trainmark.schema.traits import strategy_traits
 from trainmark.worker import protocol
 
 _PROFILED_STEPS = 5
@@ -77,7 +78,7 @@ class Repeat:
         self._schedule = Schedule(
             built.shapes,
             built.prefetched,
-            asynchronous=self._case.strategy == "ps-async",
+            asynchronous=not strategy_traits(self._case.strategy).synchronous,
             on_gpu=self._case.device == "gpu",
         )
 
@@ -99,11 +100,10 @@ class Repeat:
             # Warm-up's training is undone, so that the accuracy is that of exactly these epochs,
             # and every framework is timed on the same batches.
             self._session.ask(protocol.Restart(), protocol.Done)
-        step_seconds = min(window.step_seconds for window in self.record.warmup[-2:])
         if self._case.epochs:
             self._time_epochs(self._case.epochs)
         else:
-            total = steps or self._schedule.automatic_steps(step_seconds, seconds)
+            total = steps or self.steps_to_time(seconds)
             self._time_steps(total, total)
             if total % (shapes := self._schedule.shapes):
                 self._warn(f"steps differ in length; give --steps in multiples of {shapes}")
@@ -127,6 +127,11 @@ class Repeat:
     def steps_lasting(self, seconds: float) -> int:
         """In whole rounds of the batch shapes."""
         return self._schedule.steps_lasting(self.record.warmup[-1].step_seconds, seconds)
+
+    def steps_to_time(self, seconds: float) -> int:
+        """As many as `measure` takes for that time: enough to outlast a loader's queue."""
+        step_seconds = min(window.step_seconds for window in self.record.warmup[-2:])
+        return self._schedule.automatic_steps(step_seconds, seconds)
 
     def train(self, steps: int) -> Window:
         """One timed window."""

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from trainmark.backends.catalog import spends_memory_on_speed
 from trainmark.options.declarations import MOST_REPEATS
-from trainmark.planning.plan import Planned
+from trainmark.planning.planned import Planned
 from trainmark.results.statistics import rate, repeats_needed
 from trainmark.schema.record import Record
 
@@ -96,6 +96,7 @@ class Series:
             label=self.label,
             case=case,
             automatic=self.planned.automatic,
+            flags=dict(self.planned.flags),
             workload=self.planned.workload,
             status="interrupted",
             reason="interrupted before a repeat finished",

@@ -14,7 +14,7 @@ from trainmark.launch.group import WorkerGroup, WorkerSpec
 from trainmark.launch.launchers import LAUNCHER_VARIABLE
 from trainmark.launch.messages import Program
 from trainmark.launch.session import Session
-from trainmark.planning.plan import Planned
+from trainmark.planning.planned import Planned
 from trainmark.planning.topology import RankPlacement
 from trainmark.schema.rank_context import RankContext
 from trainmark.schema.record import Environment
@@ -115,7 +115,7 @@ def _program(planned: Planned, place: RankPlacement) -> Program:
 def _load(session: Session, planned: Planned, cache: str | None) -> None:
     case, placements = planned.case, planned.topology.placements
     load = protocol.Load(case.framework, case.tuning, cache)
-    if case.replicas > 1 or case.servers:
+    if case.batching.total_devices > 1 or case.servers:
         _meet(session, planned, load)
     by_host: dict[str, Environment] = {}
     for environment in session.ask_each([load] * len(placements), Environment):

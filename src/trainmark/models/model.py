@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from trainmark.models.layers import Layer, Shape
 from trainmark.schema.case import Task
+from trainmark.schema.subject import SubjectKind
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,6 +14,7 @@ class Recipe:
 
     name: str
     summary: str
+    kind: SubjectKind = "built-in"
     task: Task = "images"
     # For words, the longest row.
     input_shape: Shape

@@ -121,6 +121,7 @@ class OwnFunction:
         return Recipe(
             name=self.name,
             summary="The user's own",
+            kind="native" if isinstance(found, Native) else "layers",
             task=task,
             input_shape=shape,
             classes=classes,

@@ -1,112 +1,71 @@
-"""Options from any front end, as text or as values, checked and given their types."""
+"""The options of `run`, which the other measuring commands share.
 
-import re
-import shlex
-import shutil
-import typing
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
-from pathlib import Path
-from typing import Any, Literal
+To add one, declare it here. If it decides the work, give `Case` a field of the same name.
+"""
 
-from trainmark.backends.catalog import ALIASES, FRAMEWORKS
-from trainmark.errors import InputError, unknown_name
-from trainmark.launch.hostfile import MOST_SLOTS, HostEntry, parse_host
-from trainmark.models.catalog import MODELS
-from trainmark.models.optimizers import OPTIMIZERS
-from trainmark.models.own import is_own
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+from trainmark.options import parsers
+from trainmark.options.option import Label, declared, on_or_off, option
 from trainmark.options.values import (
-    Parser,
     absolute_path,
     check_url,
     choice,
     count,
-    list_items,
     list_of,
     parse_percent,
     parse_seconds,
     parse_size,
+    percent_text,
     positive,
+    size_text,
     some_text,
-    switch,
     word_or,
 )
-from trainmark.schema.case import SYNTHETIC, Compile, ImageLayout, Mode
+from trainmark.schema.case import SYNTHETIC, Case, Compile, ImageLayout, Mode
 from trainmark.schema.traits import Precision, Strategy
+
+if TYPE_CHECKING:
+    from trainmark.launch.hostfile import HostEntry
 
 Tests = Literal["last", "each", "never"]
 
 DEFAULT_FOLDER = "trainmark-results"
 MOST_REPEATS = 10_000
-_LAST_PORT = 65_535
-
-
-def _interpreters(flag: str, value: Any) -> dict[str, str]:
-    if isinstance(value, Mapping):
-        value = [f"{name}={path}" for name, path in value.items()]
-    interpreters: dict[str, str] = {}
-    for entry in value if isinstance(value, list | tuple) else [value]:
-        name, equals, path = str(entry).partition("=")
-        if not equals:
-            raise InputError(f"{flag} takes FRAMEWORK=PATH, such as torch={entry}.")
-        framework = _framework(f"framework in {flag}", name)
-        if framework in interpreters:
-            raise InputError(f"{flag} names {framework} twice.")
-        on_path = shutil.which(path) if "/" not in path else None
-        location = Path(absolute_path(flag, on_path or path))
-        interpreters[framework] = str(location / "bin/python" if location.is_dir() else location)
-    return interpreters
-
-
-def _model(flag: str, value: Any) -> str:
-    name = str(value).strip()
-    if is_own(name):
-        return name
-    if name.endswith(".py"):
-        raise InputError(f"name the function that makes the model: {name}:FUNCTION.")
-    return choice(MODELS)(flag, name)
-
-
-def _hosts(flag: str, value: Any) -> tuple[HostEntry, ...]:
-    """A name that is given twice counts as two hosts."""
-    if not (items := list_items(value)):
-        raise InputError(f"{flag} is empty.")
-    return tuple(parse_host(item, flag) for item in items)
-
-
-def _command(flag: str, value: Any) -> str:
-    try:
-        shlex.split(some_text(flag, value))
-    except ValueError as error:
-        raise InputError(f"{flag} cannot be read as a command: {error}.") from None
-    return str(value)
-
-
-def _port_range(flag: str, value: Any) -> tuple[int, ...]:
-    match = re.fullmatch(r"\s*([0-9]{1,5})\s*[-:]\s*([0-9]{1,5})\s*", str(value))
-    if not match or not 0 < int(match[1]) <= int(match[2]) <= _LAST_PORT:
-        raise InputError(f"{flag} takes FIRST-LAST, such as 29500-29600, not {value!r}.")
-    return int(match[1]), int(match[2])
-
-
-def _option(parse: Parser[Any], default: Any = None) -> Any:
-    return field(default_factory=lambda: default, metadata={"parse": parse})
-
-
-_framework = choice(FRAMEWORKS, ALIASES)
-_RULES_OUT = {
-    "steps": ("epochs", "epoch_size", "target_accuracy"),
-    "epochs": ("steps",),
-    "target_accuracy": ("steps",),
-    "batch_size": ("global_batch_size",),
-    "global_batch_size": ("batch_size",),
-    "hosts": ("hostfile",),
-    "hostfile": ("hosts",),
-    "devices": ("device_ids",),
-    "precision": ("loss_scale",),
-}
-_LAYOUT_ALIASES = {"nhwc": "channels-last", "nchw": "channels-first"}
 _PRECISION_ALIASES = {"amp": "fp16", "float16": "fp16", "bfloat16": "bf16", "float32": "fp32"}
+
+
+def _says(
+    name: str, text: str | Callable[[Any], str], unless: object = None, **shown: bool
+) -> Label:
+    """The case's field in that template. No words where it is None, or `unless`."""
+    words = text.format if isinstance(text, str) else text
+    return Label(
+        lambda case: "" if (value := getattr(case, name)) in (None, unless) else words(value),
+        **shown,
+    )
+
+
+def _counted(noun: str) -> Callable[[int], str]:
+    return lambda number: f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _batch_label(case: Case) -> str:
+    return f"{'' if case.scaling == 'weak' else 'global '}batch {case.batching.requested}"
+
+
+def _compile_label(case: Case) -> str:
+    return "compiled" * (case.compile == "on" and not parsers.always_compiles(case.framework))
+
+
+def _epochs_label(case: Case) -> str:
+    return _counted("epoch")(case.epochs) if case.epochs and not case.target_accuracy else ""
+
+
+_UNLABELLED = Label(lambda case: "")
+_ONLY_WHERE_IT_DIFFERS = {"in_heading": False, "in_history": False}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,123 +82,257 @@ class EntryRules:
     tests: Tests = "last"
 
 
+# fmt: off
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """An empty tuple or `None` leaves the choice to the model or the machine."""
+    """An empty tuple or `None` leaves the choice to the model or the machine.
 
-    models: tuple[str, ...] = _option(list_of(_model), ())
-    framework: tuple[str, ...] = _option(list_of(_framework), ())
-    device: Literal["auto", "cpu", "gpu"] = _option(
-        choice(("auto", "cpu", "gpu"), {"cuda": "gpu"}), "auto"
+    Labels stand in this order in the names that trackers keep, so the order must not change.
+    """
+
+    models: tuple[str, ...] = option(
+        parsers.model, "[MODELS]",
+        "Names from `trainmark list`, FILE.py:FUNCTION, or a suite file.",
+        topic="work", sweeps=True, positional=True, commands="ab health verify",
+        suite_aliases=("model",), read_case=lambda case: case.model, label=_UNLABELLED,
     )
-    devices: tuple[int | Literal["all"], ...] = _option(
-        list_of(word_or("all", count(1, MOST_SLOTS), "all")), ()
+    framework: tuple[str, ...] = option(
+        parsers.framework, "LIST", "torch, tensorflow, jax or paddle.",
+        topic="work", otherwise="all that are found", sweeps=True,
+        commands="ab doctor health tune verify", suite_aliases=("frameworks",), label=_UNLABELLED,
     )
-    nodes: tuple[int, ...] = _option(list_of(count(1)), ())
-    device_ids: tuple[int, ...] | None = _option(list_of(count(0)))
-    batch_size: tuple[int, ...] = _option(list_of(count(1)), ())
-    global_batch_size: tuple[int, ...] = _option(list_of(count(1)), ())
-    precision: tuple[Precision, ...] = _option(
-        list_of(choice(typing.get_args(Precision), _PRECISION_ALIASES)), ("fp32",)
+    device: Literal["auto", "cpu", "gpu"] = option(
+        choice(("auto", "cpu", "gpu"), {"cuda": "gpu"}), "KIND",
+        "cpu, gpu, or auto, which takes a GPU if the framework finds one.",
+        topic="place", default="auto", label=_says("device", "{}"), printed=True,
     )
-    compile: tuple[Compile, ...] = _option(
-        list_of(choice(typing.get_args(Compile), {"true": "on", "false": "off"})), ("off",)
+    nodes: tuple[int, ...] = option(
+        count(1), "LIST", "How many of the hosts to use.",
+        topic="place", otherwise="all", sweeps=True, commands="ab verify",
+        label=_says("nodes", _counted("host")), printed=False,  # The printed hosts tell it.
     )
-    layout: tuple[ImageLayout, ...] = _option(
-        list_of(choice(typing.get_args(ImageLayout), _LAYOUT_ALIASES)), ()
+    devices: tuple[int | Literal["all"], ...] = option(
+        word_or("all", parsers.slots, "all"), "LIST", "Replicas on each host, or all.",
+        topic="place", otherwise="1, or the host's slots", sweeps=True,
+        label=_says("devices", _counted("device")),
     )
-    mode: tuple[Mode, ...] = _option(list_of(choice(typing.get_args(Mode))), ("loop",))
-    strategy: tuple[Strategy, ...] = _option(list_of(choice(typing.get_args(Strategy))), ())
-    servers: int | None = _option(count(1, MOST_SLOTS))
-    data: str = _option(word_or(SYNTHETIC, absolute_path, SYNTHETIC), SYNTHETIC)
-    steps: int | None = _option(count(1))
-    warmup: int | None = _option(count(0))
-    repeats: int = _option(count(1, MOST_REPEATS), 3)
+    threads: int | None = option(
+        count(1, 4096), "N", "CPU threads of each replica, and workers of its image loader.",
+        topic="place", otherwise="its share of the cores",
+        label=_says("threads", _counted("thread"), in_history=False),
+    )
+    batch_size: tuple[int, ...] = option(
+        count(1), "LIST", "Samples per device.",
+        topic="work", otherwise="the model's", sweeps=True, suite_aliases=("batch_sizes",),
+        label=Label(_batch_label), printed=lambda case: case.scaling == "weak",
+    )
+    global_batch_size: tuple[int, ...] = option(
+        count(1), "LIST", "Samples over all devices. It must divide among them.",
+        topic="work", sweeps=True, commands="ab",
+        label=_UNLABELLED, printed=lambda case: case.scaling == "strong",
+    )
+    precision: tuple[Precision, ...] = option(
+        choice(get_args(Precision), _PRECISION_ALIASES), "LIST",
+        f"{', '.join(get_args(Precision))}. amp means fp16.",
+        topic="work", default="fp32", sweeps=True, commands="ab health tune",
+        suite_aliases=("precisions",), label=_says("precision", "{}"),
+    )
+    loss_scale: float | None = option(
+        word_or("dynamic", positive, None), "SCALE", "For fp16: dynamic, or a fixed number.",
+        topic="work", default="dynamic", commands="ab",
+        label=_says("loss_scale", "loss scale {:.12g}", **_ONLY_WHERE_IT_DIFFERS),
+    )
+    compile: tuple[Compile, ...] = option(
+        choice(get_args(Compile), {"true": "on", "false": "off"}), "LIST",
+        "off or on. JAX always compiles.",
+        topic="work", default="off", sweeps=True, label=Label(_compile_label),
+    )
+    layout: tuple[ImageLayout, ...] = option(
+        choice(get_args(ImageLayout), {"nhwc": "channels-last", "nchw": "channels-first"}), "LIST",
+        "Of images in memory: channels-last or channels-first.",
+        topic="work", otherwise="as tuned", sweeps=True,
+        suite_aliases=("layouts",), label=_says("layout", "{}"),
+    )
+    mode: tuple[Mode, ...] = option(
+        choice(get_args(Mode)), "LIST", "loop, or fit, which is Keras's and needs TensorFlow.",
+        topic="work", default="loop", sweeps=True, commands="ab verify",
+        suite_aliases=("modes",), label=_says("mode", "{}", unless="loop"),
+    )
+    strategy: tuple[Strategy, ...] = option(
+        choice(get_args(Strategy)), "LIST",
+        f"How replicas train together: {', '.join(get_args(Strategy))}.",
+        topic="place", otherwise="allreduce", sweeps=True, commands="ab verify",
+        suite_aliases=("strategies",), label=_says("strategy", "{}", unless="allreduce"),
+    )
+    servers: int | None = option(
+        parsers.slots, "N", "Parameter servers, for ps and ps-async.",
+        topic="place", otherwise="1", commands="ab verify",
+        label=_says("servers", _counted("server"), unless=0),
+    )
+    optimizer: str | None = option(
+        parsers.optimizer, "NAME", "sgd, momentum, adam or adamw.",
+        topic="work", otherwise="the model's", commands="ab tune verify",
+        label=_says("optimizer", "{}", in_heading=False),
+        printed=lambda case: case.optimizer != "own",
+    )
+    lr: float | None = option(
+        positive, "RATE", "The learning rate.",
+        topic="work", otherwise="the model's", commands="ab tune verify",
+        label=_says("lr", "lr {:g}", in_heading=False),
+    )
+    seed: int = option(
+        count(0, 2**63 - 1), "N", "For weights, batches, their order and augmentation.",
+        topic="work", default="0", commands="ab tune verify",
+        label=_says("seed", "seed {}", in_heading=False),
+    )
+    classes: int | None = option(
+        count(2, 10_000_000), "N", "The model's outputs, or the size of its vocabulary.",
+        topic="data", otherwise="the data's, or the model's", commands="ab tune verify",
+        label=_says("classes", "{} classes"),
+    )
+    device_ids: tuple[int, ...] | None = option(
+        list_of(count(0)), "LIST", "Which GPUs, counted within the visible ones.",
+        topic="place", otherwise="from 0", repeatable=True,
+        label=_says("device_ids", lambda ids: f"GPU {','.join(map(str, ids))}", unless=()),
+        printed=lambda case: case.device == "gpu" and bool(case.device_ids),
+    )
+    steps: int | None = option(
+        count(1), "N", "Timed steps in each repeat.",
+        topic="timing", otherwise="about 3 s of them", commands="ab",
+        label=_says("steps", _counted("step"), **_ONLY_WHERE_IT_DIFFERS),
+    )
+    warmup: int | None = option(
+        count(0), "N", "Untimed steps, after the first step of each batch shape.",
+        topic="timing", otherwise="until steady", commands="ab",
+        label=_says("warmup", "warm-up {}", **_ONLY_WHERE_IT_DIFFERS),
+    )
+    no_tuning: bool = on_or_off(
+        "Use the framework's own default settings, in place of the tuned ones.",
+        topic="work", read_case=lambda case: not case.tuning,
+        label=_says("tuning", "untuned", unless=True),
+    )
+    epochs: int | None = option(
+        count(1), "N", "Time whole epochs in place of --steps, and then test on real data.",
+        topic="timing", commands="ab", label=Label(_epochs_label),
+    )
+    epoch_size: int | None = option(
+        count(1), "N", "Samples in an epoch.",
+        topic="timing", otherwise="all", commands="ab",
+        label=_says("epoch_size", "epoch size {}", **_ONLY_WHERE_IT_DIFFERS),
+    )
+    target_accuracy: float | None = option(
+        positive, "X",
+        "Time the epochs until this accuracy (a fraction), or this perplexity for a language "
+        "model. It trains for --epochs at most, or else 30.",
+        topic="timing", commands="ab", label=_says("target_accuracy", "target {:g}"),
+    )
+    image_size: int | None = option(
+        count(1, 8192), "PIXELS", "The side of an image.",
+        topic="data", otherwise="the data's, or the model's", label=_says("image_size", "{} px"),
+    )
+    seq_len: int | None = option(
+        count(1, 1_000_000), "N", "The longest sequence, in tokens.",
+        topic="data", otherwise="the model's", label=_says("seq_len", "length {}"),
+    )
+    input_only: bool = on_or_off(
+        "Time the input pipeline, with no training.",
+        topic="data", commands="ab", label=_says("input_only", "input only", unless=False),
+    )
+    data: str = option(
+        word_or(SYNTHETIC, absolute_path, SYNTHETIC), "PATH",
+        "A data set of images or text, or synthetic.",
+        topic="data", default=SYNTHETIC, commands="ab health tune", is_path=True,
+        label=_says("data", "{}", unless=SYNTHETIC),
+    )
+    shuffle_buffer: int | None = option(
+        count(0), "N", "No sample moves this far from its place. 0 keeps the stored order.",
+        topic="data", otherwise="the whole set", commands="ab",
+        label=_says("shuffle_buffer", "shuffle buffer {}", **_ONLY_WHERE_IT_DIFFERS),
+    )
+    repeats: int = option(
+        count(1, MOST_REPEATS), "N", "Fresh processes for each case.",
+        topic="timing", default="3", commands="health",
+    )
     # A fraction.
-    error: float | None = _option(parse_percent)
-    budget: float | None = _option(parse_seconds)
-    epochs: int | None = _option(count(1))
-    epoch_size: int | None = _option(count(1))
-    shuffle_buffer: int | None = _option(count(0))
-    target_accuracy: float | None = _option(positive)
-    input_only: bool = _option(switch, False)
-    classes: int | None = _option(count(2, 10_000_000))
-    image_size: int | None = _option(count(1, 8192))
-    seq_len: int | None = _option(count(1, 1_000_000))
-    lr: float | None = _option(positive)
-    optimizer: str | None = _option(choice(OPTIMIZERS))
-    loss_scale: float | None = _option(word_or("dynamic", positive, None))
-    seed: int = _option(count(0, 2**63 - 1), 0)
-    threads: int | None = _option(count(1, 4096))
-    timeout: float | None = _option(positive)
-    memory_cap: int | None = _option(parse_size)
-    no_tuning: bool = _option(switch, False)
-    python: Mapping[str, str] = _option(_interpreters, {})
-    hosts: tuple[HostEntry, ...] = _option(_hosts, ())
-    hostfile: str | None = _option(absolute_path)
-    server_hosts: tuple[HostEntry, ...] = _option(_hosts, ())
-    ssh: str = _option(_command, "ssh")
-    interface: str | None = _option(some_text)
-    ports: tuple[int, ...] | None = _option(_port_range)
-    profile: bool = _option(switch, False)
-    results: str = _option(some_text, DEFAULT_FOLDER)
-    label: str | None = _option(some_text)
-    post: str | None = _option(check_url)
-    resume: bool = _option(switch, False)
-    dry_run: bool = _option(switch, False)
+    error: float | None = option(
+        parse_percent, "PERCENT",
+        "Repeat until the 95% interval is this narrow. It starts with --repeats, or 5 at least.",
+        topic="timing", commands="", to_text=percent_text,
+    )
+    budget: float | None = option(
+        parse_seconds, "SECONDS", "The most time for each case under --error, such as 90s or 10m.",
+        topic="timing", otherwise="600", commands="",
+    )
+    timeout: float | None = option(
+        positive, "SECONDS", "End a worker that makes no progress for this long.",
+        topic="timing", otherwise="600 to start, 120 for a window",
+        commands="ab doctor health tune verify", in_suite="top",
+    )
+    memory_cap: int | None = option(
+        parse_size, "SIZE", "A worker whose resident memory passes this, such as 8G, is oom.",
+        topic="place", commands="ab tune", to_text=size_text,
+    )
+    python: Mapping[str, str] = option(
+        parsers.interpreters, "FRAMEWORK=PATH", "Run that framework in another environment.",
+        topic="place", unset=dict, repeatable=True, commands="ab doctor health tune verify",
+        in_suite="top", to_text=lambda paths: "=".join(*paths.items()),
+    )
+    hosts: tuple["HostEntry", ...] = option(
+        parsers.hosts, "HOST,...", "Train on these, through SSH. HOST:N has N devices.",
+        topic="place", otherwise="this machine", unset=tuple, repeatable=True,
+        commands="ab health verify", in_suite="top", to_text=parsers.host_names,
+    )
+    hostfile: str | None = option(
+        absolute_path, "FILE", "The hosts, one to a line.",
+        topic="place", commands="ab health verify", in_suite="top", is_path=True,
+        printed=False,  # Its hosts are.
+    )
+    server_hosts: tuple["HostEntry", ...] = option(
+        parsers.hosts, "HOST,...", "Hosts for the parameter servers.",
+        topic="place", otherwise="the trainers'", unset=tuple, repeatable=True,
+        commands="ab verify", in_suite="top", to_text=parsers.host_names,
+    )
+    # A file may neither name a command nor choose where things go, and no record holds a login.
+    ssh: str = option(
+        parsers.command, "COMMAND", "The command that reaches a host, such as 'ssh -p 2222'.",
+        topic="place", default="ssh", commands="ab health verify", in_suite="never", printed=False,
+    )
+    interface: str | None = option(
+        some_text, "NAME", "The network interface between the hosts.",
+        topic="place", otherwise="one that they all reach", commands="ab health verify",
+    )
+    ports: tuple[int, ...] | None = option(
+        parsers.port_range, "FIRST-LAST", "The ports at which ranks may meet.",
+        topic="place", otherwise="any free port", commands="ab health verify",
+        to_text=lambda ports: "-".join(map(str, ports)),
+    )
+    results: str = option(
+        some_text, "DIR", "The results folder.",
+        default=DEFAULT_FOLDER, commands="ab export health push report serve show tune",
+        in_suite="never", printed=False,
+    )
+    label: str | None = option(
+        some_text, "TEXT", "A name for the run.",
+        commands="ab health tune", in_suite="top", printed=False,
+    )
+    post: str | None = option(
+        check_url, "URL", "Also send the results to this server.",
+        commands="ab", in_suite="never", printed=False,
+    )
+    profile: bool = on_or_off(
+        "Save the framework's own trace of a few untimed steps.",
+        commands="", in_suite="top", printed=False,
+    )
+    resume: bool = on_or_off(
+        "Run only the repeats that are not stored yet.",
+        commands="", in_suite="top", printed=False,
+    )
+    dry_run: bool = on_or_off(
+        "List the cases, and run nothing.",
+        commands="ab", in_suite="never", printed=False,
+    )
     rules: EntryRules = field(default_factory=EntryRules)
+# fmt: on
 
 
-PARSERS: dict[str, Parser[Any]] = {
-    option.name: option.metadata["parse"] for option in fields(Options) if option.metadata
-}
-
-
-def parse_options(given: Mapping[str, Any]) -> Options:
-    options = Options(**parse_values(given))
-    check_together(options)
-    return options
-
-
-def parse_values(given: Mapping[str, Any]) -> dict[str, Any]:
-    values = {}
-    for name, value in given.items():
-        if name not in PARSERS:
-            raise unknown_name("option", name, PARSERS)
-        if value is not None:
-            flag = "model" if name == "models" else f"--{name.replace('_', '-')}"
-            values[name] = PARSERS[name](flag, value)
-    return values
-
-
-def overridden(values: Mapping[str, Any], stronger: Mapping[str, Any]) -> dict[str, Any]:
-    """Parsed values, less those that the stronger ones replace or rule out."""
-    ruled_out = {other for name in stronger for other in _RULES_OUT.get(name, ())}
-    if stronger.get("device") == "cpu":
-        ruled_out.add("device_ids")
-    merged = {name: value for name, value in values.items() if name not in ruled_out}
-    pythons = {**values.get("python", {}), **stronger.get("python", {})}
-    return {**merged, **stronger, **({"python": pythons} if pythons else {})}
-
-
-def check_together(options: Options) -> None:
-    if options.batch_size and options.global_batch_size:
-        raise InputError("give --batch-size or --global-batch-size, not both.")
-    if options.hosts and options.hostfile:
-        raise InputError("give --hosts or --hostfile, not both.")
-    if options.budget and not options.error:
-        raise InputError("--budget limits the repeats of --error, so it needs that.")
-    if options.steps and options.epochs:
-        raise InputError("give --steps or --epochs, not both. --epoch-size shortens an epoch.")
-    if options.target_accuracy and (options.steps or options.input_only):
-        raise InputError("--target-accuracy trains by epochs, so not with --steps or --input-only.")
-    if options.target_accuracy and options.data == SYNTHETIC:
-        raise InputError("--target-accuracy needs --data: synthetic labels cannot be learnt.")
-    if options.epoch_size and not (options.epochs or options.target_accuracy):
-        raise InputError("--epoch-size needs --epochs.")
-    if options.shuffle_buffer is not None and options.data == SYNTHETIC:
-        raise InputError("--shuffle-buffer needs --data: synthetic data is one repeated batch.")
-    if options.loss_scale and "fp16" not in options.precision:
-        raise InputError("--loss-scale needs --precision fp16.")
-    if options.device_ids and options.device == "cpu":
-        raise InputError("--device-ids chooses GPUs, so it cannot go with --device cpu.")
+OPTIONS = declared(Options)

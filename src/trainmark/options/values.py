@@ -15,6 +15,7 @@ Parser = Callable[[str, Any], T]
 
 _LARGEST_COUNT = 2**31 - 1
 _LARGEST_FLOAT32 = 3.4e38
+_SIZE_BITS = {"T": 40, "G": 30, "M": 20}
 _SIZE = re.compile(r"([0-9]{1,7}(?:\.[0-9]{1,9})?) ?([MGT])i?B?", re.IGNORECASE | re.ASCII)
 
 
@@ -91,6 +92,14 @@ def some_text(flag: str, value: Any) -> str:
     return text
 
 
+def any_text(flag: str, value: Any) -> str:
+    return str(value)
+
+
+def each_text(flag: str, values: Iterable[Any]) -> tuple[str, ...]:
+    return tuple(map(str, values))
+
+
 def absolute_path(flag: str, value: Any) -> str:
     # Links are kept: following a virtual environment's `python` would leave the environment.
     return os.path.abspath(os.path.expanduser(some_text(flag, value)))  # noqa: PTH100, PTH111
@@ -107,16 +116,16 @@ def check_url(flag: str, value: Any) -> str:
     raise InputError(f"{flag} takes an address such as http://HOST:8765, without a login.")
 
 
-def parse_count(flag: str, value: Any, lowest: int, highest: int = _LARGEST_COUNT) -> int:
-    return count(lowest, highest)(flag, value)
-
-
 def parse_percent(flag: str, value: Any) -> float:
     """As a fraction."""
     percent = positive(flag, str(value).strip().removesuffix("%"))
     if percent >= 100:
         raise InputError(f"{flag} is a percentage below 100, not {value!r}.")
     return percent / 100
+
+
+def percent_text(fraction: float) -> str:
+    return f"{100 * fraction:.12g}"
 
 
 def parse_seconds(flag: str, value: Any) -> float:
@@ -130,4 +139,13 @@ def parse_size(flag: str, value: Any) -> int:
     """In bytes, from such as 512M or 1.5GiB."""
     if not (match := _SIZE.fullmatch(str(value).strip())) or not float(match[1]):
         raise InputError(f"{flag} takes a size such as 512M or 8G, not {value!r}.")
-    return math.ceil(float(match[1]) * (1 << {"m": 20, "g": 30, "t": 40}[match[2].lower()]))
+    return math.ceil(float(match[1]) * (1 << _SIZE_BITS[match[2].upper()]))
+
+
+def size_text(size: int) -> str:
+    """What `parse_size` reads as exactly so many bytes."""
+    for unit, bits in _SIZE_BITS.items():
+        if not size % (1 << bits):
+            return f"{size >> bits}{unit}"
+    whole, billionths = divmod(size * 10**9 >> _SIZE_BITS["M"], 10**9)
+    return f"{whole}.{billionths:09}".rstrip("0") + "M"

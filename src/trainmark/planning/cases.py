@@ -3,20 +3,23 @@
 import functools
 import itertools
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from trainmark.backends.catalog import FRAMEWORKS
 from trainmark.errors import CaseError, InputError
 from trainmark.launch.fleet import Fleet
 from trainmark.launch.session import probe
 from trainmark.models.optimizers import OPTIMIZERS
-from trainmark.options.declarations import Options
+from trainmark.options.declarations import OPTIONS, Options
+from trainmark.options.option import CASE_FIELDS
 from trainmark.planning.hosts import device_counts, node_counts
+from trainmark.planning.subjects import Subject
 from trainmark.planning.topology import threads_per_replica
+from trainmark.schema.batching import Batching, Scaling
 from trainmark.schema.case import Case, Device
-from trainmark.schema.traits import Strategy
-from trainmark.worker.protocol import ModelInfo
+from trainmark.schema.traits import Strategy, precision_traits, strategy_traits
 
 # How long --target-accuracy trains for at most, unless --epochs says.
 MOST_EPOCHS = 30
@@ -58,79 +61,75 @@ def find_target(framework: str, options: Options, fleet: Fleet) -> Target:
     return target("cpu", 1, (warning,))
 
 
-def sweep_cases(info: ModelInfo, target: Target, options: Options, fleet: Fleet) -> Iterator[Case]:
-    model, native = info.recipe, info.framework is not None
+def sweep_cases(subject: Subject, target: Target, options: Options, fleet: Fleet) -> Iterator[Case]:
+    """An option goes to the case's field of its name. Only those that need more are named here."""
     counts = device_counts(options, fleet, target.visible_devices)
     host_counts, servers = node_counts(options, fleet), _servers(options, fleet)
-    default_batch = model.gpu_batch_size if target.device == "gpu" else model.cpu_batch_size
-    optimizer = options.optimizer or model.optimizer
-    default_lr = model.lr if optimizer == model.optimizer else OPTIMIZERS[optimizer].lr
-    upgrades = options.rules.prefers_tf32 and target.has_tf32
-    threads = options.threads or threads_per_replica(fleet.nodes[: max(host_counts)], max(counts))
-    for nodes, devices, batch, precision, compile_, layout, mode, strategy in itertools.product(
-        host_counts,
-        counts,
-        options.global_batch_size or options.batch_size or (default_batch,),
-        ["tf32" if upgrades and each == "fp32" else each for each in options.precision],
-        options.compile,
-        options.layout if options.layout and (native or model.task == "images") else (None,),
-        options.mode,
-        servers,
-    ):
-        if options.device_ids and len(options.device_ids) < devices:
-            raise InputError(f"--devices {devices} needs that many --device-ids.")
-        if options.device_ids and len(options.device_ids) > max(counts):
-            raise InputError(f"--device-ids names more GPUs than --devices {max(counts)} uses.")
-        case = Case(
-            model=model.name,
-            framework=target.framework,
-            device=target.device,
-            devices=devices,
-            nodes=nodes,
-            device_ids=options.device_ids[:devices] if options.device_ids else None,
-            batch_size=batch,
-            global_batch_size=batch * devices * nodes,
-            threads=threads,
-            precision=precision,
-            compile="on" if FRAMEWORKS[target.framework].always_compiles else compile_,
-            layout=layout,
-            mode=mode,
-            strategy=strategy,
-            servers=servers[strategy],
-            data=options.data,
-            optimizer="own" if info.has_optimizer else optimizer,
-            lr=None if info.has_optimizer else options.lr or default_lr,
-            loss_scale=options.loss_scale if precision == "fp16" else None,
-            seed=options.seed,
-            tuning=not options.no_tuning,
-            steps=options.steps,
-            warmup=options.warmup,
-            epochs=options.epochs or (MOST_EPOCHS if options.target_accuracy else None),
-            target_accuracy=options.target_accuracy,
-            input_only=options.input_only,
-            classes=options.classes,
-            image_size=options.image_size if native or model.task == "images" else None,
-            seq_len=options.seq_len if native or model.task != "images" else None,
-            epoch_size=options.epoch_size,
-            shuffle_buffer=options.shuffle_buffer,
-        )
-        yield _with_global_batch(case, batch) if options.global_batch_size else case
+    _check_device_ids(options, counts)
+    recipe = subject.recipe
+    default_batch = recipe.gpu_batch_size if target.device == "gpu" else recipe.cpu_batch_size
+    scaling: Scaling = "strong" if options.global_batch_size else "weak"
+    batchings = [
+        Batching(batch, devices, nodes, scaling)
+        for nodes in host_counts
+        for devices in counts
+        for batch in options.global_batch_size or options.batch_size or (default_batch,)
+    ]
+    optimizer = options.optimizer or recipe.optimizer
+    default_lr = recipe.lr if optimizer == recipe.optimizer else OPTIMIZERS[optimizer].lr
+    settled = {
+        "model": recipe.name,
+        "framework": target.framework,
+        "device": target.device,
+        "threads": options.threads
+        or threads_per_replica(fleet.nodes[: max(host_counts)], max(counts)),
+        "optimizer": "own" if subject.has_optimizer else optimizer,
+        "lr": None if subject.has_optimizer else options.lr or default_lr,
+        "tuning": not options.no_tuning,
+        "epochs": options.epochs or (MOST_EPOCHS if options.target_accuracy else None),
+        **{name: None for name in ("image_size", "seq_len", "layout") if not subject.takes(name)},
+        **({"compile": "on"} if FRAMEWORKS[target.framework].always_compiles else {}),
+    }
+    options = replace(options, strategy=tuple(servers))
+    if options.rules.prefers_tf32 and target.has_tf32:
+        upgraded = tuple("tf32" if each == "fp32" else each for each in options.precision)
+        options = replace(options, precision=upgraded)
+    for batching in batchings:
+        fields: dict[str, Any] = {**settled, **batching.case_fields()}
+        for chosen in _combinations(options, fields.keys()):
+            chosen["servers"] = servers[chosen["strategy"]]
+            if options.device_ids:
+                chosen["device_ids"] = options.device_ids[: batching.devices]
+            if not precision_traits(chosen["precision"]).scales_loss:
+                chosen["loss_scale"] = None
+            yield Case(**chosen | fields)
+
+
+def _combinations(options: Options, settled: Collection[str]) -> Iterator[dict[str, Any]]:
+    """Of the case's other fields. One that no option sets keeps its default."""
+    lists = {
+        name: value if option.sweeps else (value,)
+        for name, option in OPTIONS.items()
+        if name in CASE_FIELDS
+        and name not in settled
+        and (value := getattr(options, name)) not in (None, ())
+    }
+    return (dict(zip(lists, each, strict=True)) for each in itertools.product(*lists.values()))
+
+
+def _check_device_ids(options: Options, counts: Sequence[int]) -> None:
+    if options.device_ids and len(options.device_ids) < max(counts):
+        raise InputError(f"--devices {max(counts)} needs that many --device-ids.")
+    if options.device_ids and len(options.device_ids) > max(counts):
+        raise InputError(f"--device-ids names more GPUs than --devices {max(counts)} uses.")
 
 
 def _servers(options: Options, fleet: Fleet) -> dict[Strategy, int]:
     """How many each strategy of the sweep has."""
-    strategies = options.strategy or (fleet.strategy,)
-    if (options.servers or options.server_hosts) and strategies == ("allreduce",):
+    served = {
+        each: strategy_traits(each).has_servers for each in options.strategy or (fleet.strategy,)
+    }
+    if (options.servers or options.server_hosts) and not any(served.values()):
         raise InputError("parameter servers need --strategy ps or ps-async.")
     count = options.servers or len(fleet.servers) or 1
-    return {strategy: 0 if strategy == "allreduce" else count for strategy in strategies}
-
-
-def _with_global_batch(case: Case, batch: int) -> Case:
-    if batch % case.replicas:
-        raise InputError(
-            f"--global-batch-size {batch} does not divide among {case.replicas} devices."
-        )
-    return replace(
-        case, batch_size=batch // case.replicas, global_batch_size=batch, scaling="strong"
-    )
+    return {strategy: count if has_servers else 0 for strategy, has_servers in served.items()}

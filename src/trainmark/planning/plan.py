@@ -3,8 +3,8 @@
 import functools
 import math
 import os
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from trainmark.backends.catalog import FRAMEWORKS, is_installed, refusal
@@ -12,65 +12,21 @@ from trainmark.data.check import check_dataset
 from trainmark.data.dataset import Dataset
 from trainmark.errors import InputError
 from trainmark.launch.fleet import Fleet, local_fleet
+from trainmark.launch.hostfile import HostEntry
 from trainmark.launch.links import LocalLink
-from trainmark.models.model import Recipe
-from trainmark.models.own import is_own, read_source
-from trainmark.options.declarations import Options, Tests
+from trainmark.options.declarations import OPTIONS, Options
+from trainmark.options.printing import flags_beyond_case
 from trainmark.planning.cases import Target, find_target, sweep_cases
-from trainmark.planning.subjects import check_sizes_apply, describe_model, fit_dataset
+from trainmark.planning.datasets import check_epoch, check_target
+from trainmark.planning.planned import Planned
+from trainmark.planning.subjects import Subject, check_sizes_apply, find_subject
 from trainmark.planning.suite import PluginCase, Suite, single_sweep
 from trainmark.planning.topology import Topology, place_ranks
 from trainmark.schema.case import SYNTHETIC, Case
-from trainmark.schema.record import Goal, Record, Workload
-from trainmark.worker.protocol import ModelInfo
-from trainmark.worker.setup import describe_workload, make_tree
+from trainmark.schema.record import Goal, Workload
 
 MOST_CASES = 10_000
 _SMALLEST_PILOT, _BUDGET_SECONDS = 5, 600.0
-
-
-@dataclass(frozen=True, kw_only=True)
-class Planned:
-    case: Case
-    python: str
-    topology: Topology
-    recipe: Recipe
-    # An own model's file, for hosts that lack it.
-    source: str | None = None
-    # None for a native model, and in a dry run on real data, which is not opened.
-    dataset: Dataset | None = None
-    # None also for an own model, which only a worker can build.
-    workload: Workload | None = None
-    # Why the case is unsupported, or why its hosts cannot run it, where that is known already.
-    refusal: str | None = None
-    fault: str | None = None
-    warnings: tuple[str, ...] = ()
-    automatic: tuple[str, ...] = ()
-    has_loader: bool = False
-    # For its workers, unless the user has set them.
-    variables: tuple[tuple[str, str], ...] = ()
-    repeats: int = 1
-    # Decides the repeats, where there is one.
-    goal: Goal | None = None
-    memory_cap: int | None = None
-    # Without the tunings that cost memory.
-    low_memory: bool = False
-    tests: Tests = "last"
-    # Its entry's place in the suite.
-    entry: int = 0
-    plugin: Callable[[Record], Record] | None = None
-
-    @property
-    def launch_key(self) -> object:
-        """Equal for cases whose processes start alike."""
-        case = self.case
-        alike = case.framework, case.device, case.threads, case.tuning, case.strategy
-        required = tuple(FRAMEWORKS[case.framework].required_variables(case).items())
-        return *alike, required, self.variables, self.topology
-
-    def with_low_memory(self) -> "Planned":
-        warning = "it ran out of memory, so it ran again without the tunings that cost memory"
-        return replace(self, low_memory=True, warnings=(*self.warnings, warning))
 
 
 def make_plan(options: Options, fleet: Fleet | None = None) -> list[Planned]:
@@ -79,12 +35,18 @@ def make_plan(options: Options, fleet: Fleet | None = None) -> list[Planned]:
 
 def plan_suite(suite: Suite, fleet: Fleet | None = None) -> list[Planned]:
     check_size(sum(count_cases(entry.sweep) for entry in suite.entries))
-    planner = _Planner(fleet or local_fleet(), suite.excludes)
+    planner = _Planner(suite, fleet or local_fleet())
     plan: dict[Case, Planned] = {}
     for number, entry in enumerate(suite.entries):
         try:
             for planned in planner.plan(entry.sweep):
-                plan.setdefault(planned.case, replace(planned, entry=number))
+                first = plan.setdefault(planned.case, replace(planned, entry=number))
+                if unlike := set(planned.flags.items()) ^ set(first.flags.items()):
+                    notice = (
+                        f"{entry.origin}: its {OPTIONS[min(unlike)[0]].flag} is not used for a "
+                        f"case that {suite.entries[first.entry].origin} has too, which runs once."
+                    )
+                    plan[planned.case] = replace(first, notices=(*first.notices, notice))
         except InputError as error:
             raise InputError(f"{entry.origin}: {error}" if entry.origin else str(error)) from None
     if not plan:
@@ -92,15 +54,26 @@ def plan_suite(suite: Suite, fleet: Fleet | None = None) -> list[Planned]:
     return list(plan.values())
 
 
+def plan_notices(suite: Suite, plan: Sequence[Planned]) -> list[str]:
+    """All that was asked for, and will not be done."""
+    sweeps = [entry.sweep for entry in suite.entries if isinstance(entry.sweep, Options)]
+    unused = [
+        f"{option.flag} is not used, since it applies to none of the cases."
+        for option in OPTIONS.values()
+        if option.in_case
+        and any(getattr(sweep, option.name) != option.default_value for sweep in sweeps)
+        and all(option.value_in(planned.case) is None for planned in plan)
+    ]
+    doubled = (notice for planned in plan for notice in planned.notices)
+    return list(dict.fromkeys([*suite.notices, *unused, *doubled]))
+
+
 def count_cases(sweep: Options | PluginCase) -> int:
     if isinstance(sweep, PluginCase):
         return 1
-    axes = (
-        *(sweep.models, chosen_frameworks(sweep), sweep.devices, sweep.nodes),
-        *(sweep.batch_size, sweep.global_batch_size, sweep.precision),
-        *(sweep.compile, sweep.layout, sweep.mode, sweep.strategy),
-    )
-    return math.prod(len(axis) or 1 for axis in axes)
+    lists = {name: getattr(sweep, name) for name, option in OPTIONS.items() if option.sweeps}
+    lists["framework"] = chosen_frameworks(sweep)
+    return math.prod(len(values) or 1 for values in lists.values())
 
 
 def check_size(count: int, where: str = "these lists make") -> None:
@@ -119,11 +92,13 @@ def chosen_frameworks(options: Options) -> list[str]:
 class _Planner:
     """Remembers what is slow to find out, from one entry to the next."""
 
-    def __init__(self, fleet: Fleet, excludes: Callable[[Case], bool]) -> None:
-        self._fleet, self._excludes = fleet, excludes
+    def __init__(self, suite: Suite, fleet: Fleet) -> None:
+        self._fleet, self._excludes = fleet, suite.excludes
+        are_listed = suite.options.hosts or suite.options.hostfile
+        self._hosts = tuple(HostEntry(node.name) for node in fleet.nodes if are_listed)
         self._dataset_at = functools.cache(check_dataset)
         self._targets: dict[object, Target] = {}
-        self._workloads: dict[object, Workload] = {}
+        self._workloads: dict[object, Workload | None] = {}
 
     def plan(self, sweep: Options | PluginCase) -> Iterator[Planned]:
         if isinstance(sweep, Options):
@@ -132,7 +107,7 @@ class _Planner:
             case=sweep.case,
             python="",
             topology=Topology(()),
-            recipe=sweep.recipe,
+            recipe=replace(sweep.recipe, kind="plugin"),
             refusal=sweep.refusal,
             plugin=sweep.measure,
         )
@@ -141,25 +116,27 @@ class _Planner:
     def _plan_sweep(self, options: Options) -> Iterator[Planned]:
         if all(isinstance(link, LocalLink) for link in self._fleet.links):
             _check_interpreters(options)
-        infos = [describe_model(name, options, self._fleet.links[0]) for name in options.models]
+        subjects = [find_subject(name, options, self._fleet.links[0]) for name in options.models]
         if not options.rules.shares_sizes:
-            check_sizes_apply(infos, options)
-        real_data = options.data != SYNTHETIC
+            check_sizes_apply(subjects, options)
+        opens_data = options.data != SYNTHETIC and not options.dry_run
         found = None
-        if real_data and not options.dry_run and not all(info.framework for info in infos):
+        if opens_data and any(subject.takes_dataset for subject in subjects):
             found = self._dataset_at(Path(options.data))
-        for info in infos:
-            dataset = None
-            if not info.framework and (found or not real_data):
-                dataset = fit_dataset(info.recipe, found, options)
-            if options.input_only and not (info.has_loader if info.framework else real_data):
-                raise InputError(f"--input-only needs real data, and {info.recipe.name} has none.")
-            native_only = info.framework and not options.framework
-            for framework in [info.framework] if native_only else chosen_frameworks(options):
+        # Not from a host file, which may be gone when the case is measured again.
+        options = replace(options, hosts=self._hosts)
+        for subject in subjects:
+            dataset = subject.dataset(found, options)
+            if options.input_only and not subject.has_real_data(options):
+                raise InputError(
+                    f"--input-only needs real data, and {subject.recipe.name} has none."
+                )
+            is_bound = subject.framework and not options.framework
+            for framework in [subject.framework] if is_bound else chosen_frameworks(options):
                 target = self._target(str(framework), options)
-                for case in sweep_cases(info, target, options, self._fleet):
+                for case in sweep_cases(subject, target, options, self._fleet):
                     if not self._excludes(case):
-                        yield self._plan_case(case, options, info, dataset, target)
+                        yield self._plan_case(case, options, subject, dataset, target)
 
     def _target(self, framework: str, options: Options) -> Target:
         key = (framework, options.device, options.device_ids, "all" in options.devices)
@@ -168,7 +145,12 @@ class _Planner:
         return self._targets[key]
 
     def _plan_case(
-        self, case: Case, options: Options, info: ModelInfo, dataset: Dataset | None, target: Target
+        self,
+        case: Case,
+        options: Options,
+        subject: Subject,
+        dataset: Dataset | None,
+        target: Target,
     ) -> Planned:
         workload, warnings, rules = None, target.warnings, options.rules
         if dataset:
@@ -176,46 +158,37 @@ class _Planner:
                 longest = rules.epoch_steps * case.global_batch_size
                 size = longest if dataset.is_synthetic else min(longest, dataset.samples("train"))
                 case = replace(case, epoch_size=size)
-            _check_epoch(case, dataset)
-            _check_target(case, dataset)
-            workload = self._workload(case, info.recipe, dataset)
+            check_epoch(case, dataset)
+            check_target(case, dataset)
+            workload = self._workload(case, subject, dataset)
             is_tested = case.epochs and rules.tests != "never" and not case.input_only
             if is_tested and not (dataset.is_synthetic or dataset.samples("test")):
                 warnings += (f"{dataset.path} has no test data, so there is no accuracy",)
-        reason = refusal(case)
-        if info.framework not in (None, case.framework):
-            reason = f"{case.model} is a {info.framework} model"
-        elif case.layout and info.framework:
-            reason = reason or "a native model keeps its own layout"
-        elif case.servers and info.has_optimizer:
-            reason = reason or "parameter servers cannot run a model's own optimizer or step"
-        tuned = FRAMEWORKS[case.framework].case_variables(case, info.recipe.task)
+        tuned = FRAMEWORKS[case.framework].case_variables(case, subject.recipe.task)
         return Planned(
             case=case,
             python=target.python,
             topology=place_ranks(case, self._fleet, options.interface, options.ports),
-            recipe=info.recipe,
-            source=read_source(case.model),
+            recipe=subject.recipe,
+            source=subject.source,
             dataset=dataset,
             workload=workload,
-            refusal=reason,
+            refusal=subject.refusal(case, refusal(case)),
             warnings=warnings,
             automatic=_automatic_fields(options),
-            has_loader=info.has_loader,
+            has_loader=subject.has_loader,
             variables=tuple(tuned.items()) if case.tuning else (),
             repeats=options.repeats,
             goal=_goal(options),
             memory_cap=options.memory_cap,
             tests=rules.tests,
+            flags=flags_beyond_case(options, case),
         )
 
-    def _workload(self, case: Case, recipe: Recipe, dataset: Dataset) -> Workload | None:
-        if is_own(case.model):
-            return None
+    def _workload(self, case: Case, subject: Subject, dataset: Dataset) -> Workload | None:
         key = (case.model, dataset.input_shape, dataset.classes, dataset.format)
         if key not in self._workloads:
-            tree = make_tree(case, recipe, dataset)
-            self._workloads[key] = describe_workload(recipe, tree, dataset)
+            self._workloads[key] = subject.workload(case, dataset)
         return self._workloads[key]
 
 
@@ -242,31 +215,3 @@ def _check_interpreters(options: Options) -> None:
     for framework, python in options.python.items():
         if not options.dry_run and not (Path(python).is_file() and os.access(python, os.X_OK)):
             raise InputError(f"--python {framework}: {python} is not a Python interpreter.")
-
-
-def _check_target(case: Case, dataset: Dataset) -> None:
-    if case.target_accuracy is None:
-        return
-    if not dataset.samples("test"):
-        raise InputError(f"--target-accuracy needs test data, and {dataset.path} has none.")
-    if dataset.predicts_words and case.target_accuracy <= 1:
-        raise InputError(f"for {case.model}, --target-accuracy is a perplexity, which is above 1.")
-    if not dataset.predicts_words and case.target_accuracy > 1:
-        raise InputError("--target-accuracy is a fraction: 0.9 means 90%.")
-
-
-def _check_epoch(case: Case, dataset: Dataset) -> None:
-    available = dataset.samples("train")
-    if dataset.is_synthetic and (case.epoch_size or not case.epochs):
-        available = case.epoch_size or case.global_batch_size
-    if case.epoch_size and case.epoch_size > available:
-        raise InputError(
-            f"--epoch-size {case.epoch_size} is more than the {available:,} training samples "
-            f"of {dataset.path}."
-        )
-    size = case.epoch_size or available
-    if case.global_batch_size > size:
-        raise InputError(
-            f"a batch of {case.global_batch_size} is more than the {size:,} samples of an epoch. "
-            "Give a smaller --batch-size."
-        )

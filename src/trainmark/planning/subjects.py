@@ -1,77 +1,144 @@
-"""What is to be measured: a built-in or own model, fitted to its data."""
+"""What is to be measured: one class for each kind of model."""
 
 import sys
-from collections.abc import Mapping
-from dataclasses import replace
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 
 from trainmark.backends.catalog import FRAMEWORKS, default_variables
-from trainmark.data.dataset import Dataset, synthetic_dataset
+from trainmark.data.dataset import Dataset
 from trainmark.errors import CaseError, InputError
 from trainmark.launch.links import Link
 from trainmark.launch.messages import Program
 from trainmark.launch.session import open_session
 from trainmark.models.catalog import MODELS
 from trainmark.models.model import Recipe
-from trainmark.models.own import is_own, read_source
-from trainmark.options.declarations import Options
-from trainmark.schema.case import SYNTHETIC, Task
+from trainmark.models.own import read_source
+from trainmark.options.declarations import OPTIONS, Options
+from trainmark.planning.datasets import fit_dataset
+from trainmark.schema.case import SYNTHETIC, Case
+from trainmark.schema.record import Workload
 from trainmark.worker.protocol import Describe, ModelInfo
-
-_TASK_NEEDS: dict[Task, str] = {
-    "images": "images",
-    "next-word": "running text",
-    "sentiment": "labelled reviews (aclImdb)",
-    "translation": "parallel text",
-}
+from trainmark.worker.setup import describe_workload, make_tree
 
 
-def describe_model(name: str, options: Options, link: Link | None = None) -> ModelInfo:
-    if not is_own(name):
-        model = MODELS[name]
-        recipe = Recipe(**{key: value for key, value in vars(model).items() if key != "build"})
-        return ModelInfo(recipe=recipe, takes=("classes", "image_size", "seq_len"))
-    info = _describe(name, options, link)
-    if info.framework:
-        _check_native(info, options)
-    else:
-        own_size = "image_size" if info.recipe.task == "images" else "seq_len"
+class Subject(ABC):
+    # Whether trainmark reads the data, and so checks it beforehand.
+    takes_dataset = True
+    # The one that it runs in, if it is bound to one.
+    framework: str | None = None
+    has_optimizer = False
+    has_loader = False
+
+    def __init__(self, recipe: Recipe, source: str | None = None) -> None:
+        self.recipe = recipe
+        # An own model's file, for hosts that lack it.
+        self.source = source
+
+    @abstractmethod
+    def takes(self, option: str) -> bool:
+        """Whether `image_size`, `seq_len` or `layout` means anything to it."""
+
+    @abstractmethod
+    def has_real_data(self, options: Options) -> bool: ...
+
+    def dataset(self, found: Dataset | None, options: Options) -> Dataset | None:
+        return None
+
+    def workload(self, case: Case, dataset: Dataset) -> Workload | None:
+        """None where only a worker can build the model."""
+        return None
+
+    def refusal(self, case: Case, of_framework: str | None) -> str | None:
+        """Why it cannot run the case, given the framework's own reason."""
+        return of_framework
+
+
+class _LayerTree(Subject):
+    def takes(self, option: str) -> bool:
+        return (self.recipe.task == "images") == (option != "seq_len")
+
+    def has_real_data(self, options: Options) -> bool:
+        return options.data != SYNTHETIC
+
+    def dataset(self, found: Dataset | None, options: Options) -> Dataset | None:
+        """None in a dry run on real data, which is not opened."""
+        is_known = found or not self.has_real_data(options)
+        return fit_dataset(self.recipe, found, options) if is_known else None
+
+
+class BuiltInModel(_LayerTree):
+    def __init__(self, name: str) -> None:
+        super().__init__(Recipe(**{k: v for k, v in vars(MODELS[name]).items() if k != "build"}))
+
+    def workload(self, case: Case, dataset: Dataset) -> Workload:
+        return describe_workload(self.recipe, make_tree(case, self.recipe, dataset), dataset)
+
+
+class OwnLayers(_LayerTree):
+    def __init__(self, info: ModelInfo, options: Options) -> None:
+        super().__init__(info.recipe, read_source(info.recipe.name))
+        size = "image_size" if self.takes("image_size") else "seq_len"
         if "input_shape" not in info.takes:
-            _check_reach(info, {own_size: getattr(options, own_size)}, "input_shape")
+            _check_reach(info, {size: getattr(options, size)}, "input_shape")
         _check_reach(info, {"classes": options.classes not in (None, info.recipe.classes)})
-    return info
 
 
-def fit_dataset(recipe: Recipe, found: Dataset | None, options: Options) -> Dataset:
-    """Settle the input shape and the classes from the options, the data and the model, in turn."""
-    if found and found.task != recipe.task:
-        raise InputError(
-            f"{recipe.name} trains on {_TASK_NEEDS[recipe.task]}, "
-            f"but {found.path} holds {_TASK_NEEDS[found.task]}."
-        )
-    shape = recipe.input_shape
-    if recipe.task != "images":
-        shape = (*shape[:-1], options.seq_len or shape[-1])
-    else:
-        shape = (found.input_shape or (*shape[:2], 3)) if found else shape
-        shape = (options.image_size or shape[0], options.image_size or shape[1], shape[2])
-    if not found:
-        size, classes = options.epoch_size or recipe.epoch_size, options.classes or recipe.classes
-        return replace(synthetic_dataset(shape, classes, size, recipe.task), words=recipe.words)
-    if found.predicts_words:
-        classes = options.classes or min(found.classes, recipe.classes)
-    elif (classes := options.classes or found.classes) < found.classes:
-        raise InputError(f"--classes {classes} is fewer than the {found.classes} of {found.path}.")
-    return replace(found, input_shape=shape, classes=classes, words=recipe.words)
+class NativeModel(Subject):
+    takes_dataset = False
+
+    def __init__(self, info: ModelInfo, options: Options) -> None:
+        super().__init__(info.recipe, read_source(name := info.recipe.name))
+        self.framework, self._parameters = info.framework, info.takes
+        self.has_optimizer, self.has_loader = info.has_optimizer, info.has_loader
+        sizes = {*options.batch_size, *options.global_batch_size} - {info.recipe.cpu_batch_size}
+        wanted = {
+            "batch_size": sizes,
+            "classes": options.classes,
+            "image_size": options.image_size,
+            "seq_len": options.seq_len,
+            "data": options.data != SYNTHETIC,
+        }
+        _check_reach(info, wanted)
+        if options.epochs or options.target_accuracy or options.shuffle_buffer is not None:
+            raise InputError(
+                f"{name} brings its own data, so it has no epochs to set. Use --steps."
+            )
+        if info.has_optimizer and (options.optimizer or options.lr):
+            raise InputError(
+                f"{name} brings its own optimizer, so --optimizer and --lr cannot apply."
+            )
+
+    def takes(self, option: str) -> bool:
+        # A layout stays in its case, which is then refused.
+        return option == "layout" or option in self._parameters
+
+    def has_real_data(self, options: Options) -> bool:
+        return self.has_loader
+
+    def refusal(self, case: Case, of_framework: str | None) -> str | None:
+        if self.framework != case.framework:
+            return f"{case.model} is a {self.framework} model"
+        if of_framework:
+            return of_framework
+        if case.layout:
+            return "a native model keeps its own layout"
+        if case.servers and self.has_optimizer:
+            return "parameter servers cannot run a model's own optimizer or step"
+        return None
 
 
-def check_sizes_apply(infos: list[ModelInfo], options: Options) -> None:
+def find_subject(name: str, options: Options, link: Link | None = None) -> Subject:
+    if name in MODELS:
+        return BuiltInModel(name)
+    info = _describe(name, options, link)
+    return {"layers": OwnLayers, "native": NativeModel}[info.recipe.kind](info, options)
+
+
+def check_sizes_apply(subjects: Sequence[Subject], options: Options) -> None:
     """In a sweep, each size goes to the models that have it; one that none has is a mistake."""
-    tasks = {info.recipe.task for info in infos if not info.framework}
-    taken = {name for info in infos if info.framework for name in info.takes}
-    if options.image_size and "images" not in tasks and "image_size" not in taken:
-        raise InputError("--image-size needs a model that takes images.")
-    if options.seq_len and not tasks - {"images"} and "seq_len" not in taken:
-        raise InputError("--seq-len needs a model that takes words.")
+    for name, inputs in (("image_size", "images"), ("seq_len", "words")):
+        if getattr(options, name) and not any(subject.takes(name) for subject in subjects):
+            raise InputError(f"{OPTIONS[name].flag} needs a model that takes {inputs}.")
 
 
 def _describe(name: str, options: Options, link: Link | None) -> ModelInfo:
@@ -99,26 +166,9 @@ def _describe(name: str, options: Options, link: Link | None) -> ModelInfo:
 
 
 def _check_reach(info: ModelInfo, wanted: Mapping[str, object], through: str | None = None) -> None:
-    for option, given in wanted.items():
-        if given and option not in info.takes:
+    for name, given in wanted.items():
+        if given and name not in info.takes:
             raise InputError(
-                f"--{option.replace('_', '-')} cannot reach {info.recipe.name}: "
-                f"give it a parameter '{through or option}'."
+                f"{OPTIONS[name].flag} cannot reach {info.recipe.name}: "
+                f"give it a parameter '{through or name}'."
             )
-
-
-def _check_native(info: ModelInfo, options: Options) -> None:
-    name = info.recipe.name
-    sizes = {*options.batch_size, *options.global_batch_size} - {info.recipe.cpu_batch_size}
-    wanted = {
-        "batch_size": sizes,
-        "classes": options.classes,
-        "image_size": options.image_size,
-        "seq_len": options.seq_len,
-        "data": options.data != SYNTHETIC,
-    }
-    _check_reach(info, wanted)
-    if options.epochs or options.target_accuracy or options.shuffle_buffer is not None:
-        raise InputError(f"{name} brings its own data, so it has no epochs to set. Use --steps.")
-    if info.has_optimizer and (options.optimizer or options.lr):
-        raise InputError(f"{name} brings its own optimizer, so --optimizer and --lr cannot apply.")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from trainmark.launch.launchers import Launch, find_launch
 from trainmark.models.model import Recipe
-from trainmark.options.declarations import Options
+from trainmark.options.declarations import OPTIONS, Options
 from trainmark.schema.case import Case
 from trainmark.schema.record import Record
 
@@ -36,7 +36,7 @@ class Suite:
     # Those that hold for the whole run: hosts, results, label and the like.
     options: Options
     entries: tuple[Entry, ...]
-    # Each drops the cases in which every named field has one of its values.
+    # Each drops the cases in which every named option has one of its values.
     exclusions: tuple[Mapping[str, Collection[object]], ...] = ()
     launch: Launch | None = field(default_factory=lambda: find_launch(os.environ))
     timed_seconds: float = TIMED_SECONDS
@@ -44,7 +44,7 @@ class Suite:
 
     def excludes(self, case: Case) -> bool:
         return any(
-            all(getattr(case, name) in values for name, values in exclusion.items())
+            all(OPTIONS[name].value_in(case) in values for name, values in exclusion.items())
             for exclusion in self.exclusions
         )
 

@@ -14,7 +14,7 @@ from trainmark.results.health import Health, describe_state
 
 
 def print_health(console: Console, health: Health, has_baseline: bool) -> None:
-    shown = ("device", "threads", "batch", "precision", "compile")
+    shown = ("device", "threads", "batch_size", "precision", "compile")
     console.print(f"{health.case.model} {labels.case_name(health.case, shown)}", style="bold")
     sick = {(problem.host, problem.device): problem.kind for problem in health.problems}
     rows: list[list[str | Text]] = [

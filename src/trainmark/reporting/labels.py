@@ -3,49 +3,28 @@
 import functools
 from collections.abc import Collection, Sequence
 
-from trainmark.backends.catalog import FRAMEWORKS
-from trainmark.reporting.formatting import plural
-from trainmark.schema.case import SYNTHETIC, Case
+from trainmark.options.declarations import OPTIONS
+from trainmark.options.option import Label, Option
+from trainmark.schema.case import Case
 
+
+def _plain_label(option: Option) -> Label:
+    def text(case: Case) -> str:
+        value = "" if option.is_switch else f" {option.to_text(option.value_in(case))}"
+        return "" if option.is_default_in(case) else option.name.replace("_", " ") + value
+
+    return Label(text)
+
+
+_LABELS = {name: each.label or _plain_label(each) for name, each in OPTIONS.items() if each.in_case}
 # Named only where they tell cases apart.
-MINOR_FACETS = ("optimizer", "lr", "seed", "steps")
+MINOR_FACETS = tuple(name for name, label in _LABELS.items() if not label.in_heading)
 
 
 @functools.lru_cache(4096)
 def facets(case: Case) -> dict[str, str]:
-    """A few words for each way in which the cases of a sweep can differ."""
-    return {
-        "device": case.device,
-        "nodes": plural(case.nodes, "host"),
-        "devices": plural(case.devices, "device"),
-        "threads": plural(case.threads, "thread"),
-        "batch": f"batch {case.batch_size}"
-        if case.scaling == "weak"
-        else f"global batch {case.global_batch_size}",
-        "precision": case.precision,
-        "compile": "compiled" if case.compile == "on" and not _always_compiles(case) else "",
-        "layout": case.layout or "",
-        "mode": "fit" if case.mode == "fit" else "",
-        "strategy": "" if case.strategy == "allreduce" else case.strategy,
-        "servers": plural(case.servers, "server") if case.servers else "",
-        "optimizer": case.optimizer,
-        "lr": f"lr {case.lr:g}" if case.lr else "",
-        "seed": f"seed {case.seed}",
-        "classes": f"{case.classes} classes" if case.classes else "",
-        "ids": f"GPU {','.join(map(str, case.device_ids))}" if case.device_ids else "",
-        "steps": plural(case.steps, "step") if case.steps else "",
-        "tuning": "" if case.tuning else "untuned",
-        "epochs": plural(case.epochs, "epoch") if case.epochs and not case.target_accuracy else "",
-        "target": f"target {case.target_accuracy:g}" if case.target_accuracy else "",
-        "size": f"{case.image_size} px" if case.image_size else "",
-        "length": f"length {case.seq_len}" if case.seq_len else "",
-        "input": "input only" if case.input_only else "",
-        "data": "" if case.data == SYNTHETIC else case.data,
-    }
-
-
-def _always_compiles(case: Case) -> bool:
-    return case.framework in FRAMEWORKS and FRAMEWORKS[case.framework].always_compiles
+    """A few words for each way in which the cases of a sweep can differ, by its option."""
+    return {name: label.text(case) for name, label in _LABELS.items()}
 
 
 def varying_facets(cases: Sequence[Case]) -> list[str]:
@@ -70,5 +49,5 @@ def full_names(cases: Sequence[Case]) -> list[str]:
 
 def lasting_name(case: Case) -> str:
     """The same whatever stands beside it, for tools that keep a history by name."""
-    shown = set(facets(case)) - {"steps", "threads"}
+    shown = [name for name, label in _LABELS.items() if label.in_history]
     return f"{case.model} {case_name(case, shown)}"

@@ -11,7 +11,7 @@ from trainmark.reporting.formatting import MISSING
 from trainmark.reporting.text import printable
 from trainmark.schema.case import Case
 
-_FACETS = ("batch", "precision", "layout", "compile")
+_FACETS = ("batch_size", "precision", "layout", "compile")
 
 
 def print_tuning(console: Console, tuning: Tuning, command: str | None, threshold: float) -> None:

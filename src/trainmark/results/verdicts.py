@@ -9,7 +9,7 @@ from typing import Any, Literal
 from trainmark.results.statistics import CONFIDENCE, Estimate, estimate_scale, t_quantile
 from trainmark.schema.case import Case
 
-Verdict = Literal["faster", "slower", "same", "inconclusive", "missing"]
+Verdict = Literal["faster", "slower", "same", "inconclusive", "missing", "planned"]
 
 # After how many pairs a race may stop, and the share of the allowed error that each look spends.
 # What is left goes to the look at the end of the budget.

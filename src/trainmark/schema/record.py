@@ -167,6 +167,8 @@ class Record:
     case: Case
     # The fields of the case that the machine decided, and not the user.
     automatic: tuple[str, ...] = ()
+    # What was asked of how and where it is measured, by option and as it would be typed.
+    flags: dict[str, str] = field(default_factory=dict)
     workload: Workload | None
     status: Status
     reason: str | None = None

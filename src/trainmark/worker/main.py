@@ -15,10 +15,11 @@ from typing import TypeVar
 from trainmark.backends.base import Runtime
 from trainmark.backends.catalog import keep_compiled_code, load_runtime
 from trainmark.errors import unhandled
-from trainmark.models.own import is_own, located
+from trainmark.models.own import located
 from trainmark.schema import wire
 from trainmark.schema.rank_context import RankContext
 from trainmark.schema.record import Environment
+from trainmark.schema.subject import SubjectKind
 from trainmark.sensors.cpus import move_to_first_core
 from trainmark.sensors.driver import identify
 from trainmark.sensors.machine import describe_environment
@@ -85,8 +86,8 @@ class Worker:
                 self._runtime.serve()
                 return None
             case protocol.Build():
-                self._runs_own_code = is_own(command.case.model)
-                kind = TreeJob if command.dataset else NativeJob
+                self._runs_own_code = command.recipe.kind != "built-in"
+                kind = _job_class(command.recipe.kind)
                 self._job = kind(self._runtime, self._at_hand(command), self._context)
                 return self._job.built()
             case protocol.Verify():
@@ -139,6 +140,18 @@ class Worker:
 
     def _heartbeat(self) -> None:
         self._send(protocol.Heartbeat())
+
+
+def _job_class(kind: SubjectKind) -> type[TreeJob | NativeJob]:
+    match kind:
+        case "built-in" | "layers":
+            return TreeJob
+        case "native":
+            return NativeJob
+        case "plugin":
+            raise AssertionError("a plug-in runs by itself, and has no worker")
+        case _:
+            raise unhandled(kind)
 
 
 def _load(order: protocol.Load) -> Runtime:

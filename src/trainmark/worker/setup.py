@@ -10,7 +10,7 @@ from trainmark.errors import InputError
 from trainmark.models.catalog import MODELS
 from trainmark.models.model import Recipe
 from trainmark.models.optimizers import OPTIMIZERS, optimizer_named
-from trainmark.models.own import Described, OwnFunction, is_own
+from trainmark.models.own import Described, OwnFunction
 from trainmark.models.shapes import ShapeError, output_shape, training_flops
 from trainmark.models.weights import parameter_count
 from trainmark.schema.case import SYNTHETIC, Case
@@ -59,7 +59,7 @@ def offered_arguments(case: Case, dataset: Dataset | None, replica: int = 0) -> 
 def make_tree(case: Case, recipe: Recipe, dataset: Dataset) -> Tree:
     shape = dataset.input_shape
     try:
-        if is_own(case.model):
+        if recipe.kind == "layers":
             described = OwnFunction(case.model).call(offered_arguments(case, dataset))
             assert isinstance(described, Described)
             network = described.model

@@ -13,7 +13,7 @@ from trainmark.backends.builds import BUILDS
 from trainmark.errors import CaseError
 from trainmark.experiments import doctor
 from trainmark.experiments.gpu_advice import Interpreter, describe_interpreter
-from trainmark.options.declarations import parse_options
+from trainmark.options.parsing import parse_options
 from trainmark.sensors import inventory, nvidia_driver
 from trainmark.sensors.nvidia_driver import NvidiaDriver
 

@@ -18,7 +18,7 @@ from trainmark.experiments.race import RaceLimits
 from trainmark.experiments.trials import Trial
 from trainmark.measuring.progress import Observer
 from trainmark.measuring.series import Series
-from trainmark.options.declarations import parse_options
+from trainmark.options.parsing import parse_options
 from trainmark.results.statistics import Estimate
 from trainmark.results.verdicts import Comparison, Side
 

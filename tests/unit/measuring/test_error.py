@@ -9,7 +9,7 @@ import trainmark
 from support.commands import BRIEFLY
 from support.records import window
 from trainmark.measuring.series import Series
-from trainmark.options.declarations import parse_options
+from trainmark.options.parsing import parse_options
 from trainmark.planning.plan import make_plan
 from trainmark.results.result import assemble
 from trainmark.results.statistics import repeats_needed

@@ -4,7 +4,7 @@ import trainmark
 from support.commands import BRIEFLY, sabotaged_python
 from trainmark.measuring.series import Series
 from trainmark.measuring.startup import _program
-from trainmark.options.declarations import parse_options
+from trainmark.options.parsing import parse_options
 from trainmark.planning.plan import make_plan
 
 # The real framework trains on the CPU, and its job is told that it has a card.

@@ -13,7 +13,7 @@ from trainmark.launch.session import Session
 from trainmark.measuring import schedule
 from trainmark.measuring.repeat import Repeat
 from trainmark.measuring.turns import alternate
-from trainmark.options.declarations import parse_options
+from trainmark.options.parsing import parse_options
 from trainmark.planning.plan import make_plan
 from trainmark.planning.suite import TIMED_SECONDS
 from trainmark.results.statistics import rate

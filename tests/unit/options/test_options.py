@@ -1,7 +1,9 @@
 import contextlib
+import inspect
 from pathlib import Path
 
 import pytest
+import typer
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -10,9 +12,8 @@ from support.commands import cli, cli_json
 from support.datasets import write_idx
 from trainmark import api
 from trainmark.cli import app
-from trainmark.options.declarations import PARSERS, Options, parse_options
-
-OPTIONS = set(PARSERS)
+from trainmark.options.declarations import OPTIONS, Options
+from trainmark.options.parsing import parse_options
 
 
 def plan(models="lenet", **options):
@@ -20,10 +21,13 @@ def plan(models="lenet", **options):
 
 
 def test_every_front_end_offers_every_option():
-    assert set(app.read_flags(["run"])) - {"json"} == OPTIONS
-    assert api._RunOptions.__optional_keys__ | {"models"} == OPTIONS
-    verify_flags = set(app.read_flags(["verify"])) - {"json", "models"}
-    assert api._VerifyOptions.__optional_keys__ == verify_flags
+    commands = typer.main.get_command(app.app).commands
+    run_flags, verify_flags = (
+        {flag.name for flag in commands[name].params} - {"json"} for name in ("run", "verify")
+    )
+    assert run_flags == OPTIONS.keys()
+    assert inspect.signature(api.run).parameters.keys() == OPTIONS.keys()
+    assert inspect.signature(api.verify).parameters.keys() == verify_flags
 
 
 def test_lists_sweep_as_their_product_and_jax_runs_once():

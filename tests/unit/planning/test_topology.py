@@ -14,7 +14,7 @@ from trainmark.launch.fleet import Fleet, Node
 from trainmark.launch.hostfile import HostEntry, parse_hostfile
 from trainmark.launch.links import Link
 from trainmark.launch.survey import take_survey
-from trainmark.options.declarations import parse_options
+from trainmark.options.parsing import parse_options
 from trainmark.planning import hosts
 from trainmark.planning.plan import make_plan
 

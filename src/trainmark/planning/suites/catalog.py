@@ -9,7 +9,8 @@ from typing import Any
 from trainmark.errors import InputError, unknown_name
 from trainmark.models.catalog import MODELS
 from trainmark.models.own import is_own
-from trainmark.options.declarations import parse_options, parse_values
+from trainmark.options.overriding import overridden
+from trainmark.options.parsing import checked_options, parse_values
 from trainmark.options.values import list_items
 from trainmark.planning.suite import Suite, single_sweep
 from trainmark.planning.suites.dlbench import dlbench_suite
@@ -27,9 +28,26 @@ def built_in_suites() -> dict[str, str]:
     }
 
 
-def find_suite(given: Mapping[str, Any]) -> Suite:
-    """The options that are given replace those of a suite."""
-    subject = given.get("models")
+def find_suite(given: Mapping[str, Any], stronger: Mapping[str, Any] | None = None) -> Suite:
+    """The options that are given replace those of a suite, and the stronger ones replace both."""
+    stronger = stronger or {}
+    subject = stronger.get("models") or given.get("models")
+    path, notices = suite_path(subject), list[str]()
+    layers = ({**each, "models": None if path else subject} for each in (given, stronger))
+    weaker, strongest = map(parse_values, layers)
+    values = overridden(weaker, strongest, notices.append)
+    if not path:
+        suite = single_sweep(checked_options(values))
+    elif path.suffix.lower() == ".config":
+        suite = dlbench_suite(read_config(path), values)
+    else:
+        suite = read_suite(path, values)
+    seconds = _TOUR_TIMED_SECONDS if path == _BUILT_IN["tour"] else suite.timed_seconds
+    return replace(suite, timed_seconds=seconds, notices=(*notices, *suite.notices))
+
+
+def suite_path(subject: Any) -> Path | None:
+    """None where the subject is models."""
     subject = subject[0] if isinstance(subject, list | tuple) and len(subject) == 1 else subject
     # A file's name may hold a comma.
     names = (
@@ -41,16 +59,9 @@ def find_suite(given: Mapping[str, Any]) -> Suite:
     for name in set(names) - set(suites):
         if not (is_own(name) or name.endswith(".py") or name.lower() in MODELS):
             raise unknown_name("model", name, [*MODELS, *_BUILT_IN])
-    if not suites:
-        return single_sweep(parse_options(given))
-    if names[1:]:
+    if suites and names[1:]:
         raise InputError(f"{suites[0]} is a suite, so it must be given alone.")
-    overrides = parse_values({**given, "models": None})
-    path = _BUILT_IN.get(suites[0].lower()) or Path(suites[0]).expanduser()
-    if path.suffix.lower() == ".config":
-        return dlbench_suite(read_config(path), overrides)
-    suite = read_suite(path, overrides)
-    return replace(suite, timed_seconds=_TOUR_TIMED_SECONDS) if path == _BUILT_IN["tour"] else suite
+    return (_BUILT_IN.get(suites[0].lower()) or Path(suites[0]).expanduser()) if suites else None
 
 
 def _is_file(name: str) -> bool:

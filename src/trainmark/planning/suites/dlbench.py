@@ -11,10 +11,13 @@ from trainmark.data.files import child_named, settings_lines
 from trainmark.errors import InputError, unknown_name
 from trainmark.launch.hostfile import HostEntry, parse_hostfile
 from trainmark.models.catalog import MODELS
-from trainmark.options.declarations import Options, check_together, overridden, parse_values
+from trainmark.options.declarations import OPTIONS, Options
+from trainmark.options.overriding import overridden
+from trainmark.options.parsing import checked_options, parse_values
 from trainmark.planning.suite import Entry, PluginCase, Suite
 from trainmark.planning.suites.dlbench_config import Config, Row
 from trainmark.planning.suites.dlbench_plugin import find_plugin, run_plugin
+from trainmark.schema.batching import Batching
 from trainmark.schema.case import SYNTHETIC, Case
 
 # The model, its sequence length, and the folder of its data within --data.
@@ -33,8 +36,10 @@ def dlbench_suite(config: Config, overrides: Mapping[str, Any]) -> Suite:
     translator = _Translator(config, overrides)
     entries = [translator.entry(tool, row) for tool, row in experiments(config, overrides)]
     whole_run = {"label": config.settings.get("flag"), "hosts": translator.hosts_in_use}
-    options = Options(**overridden(whole_run, overrides))
     notices = list(translator.notices)
+    options = Options(
+        **overridden({k: v for k, v in whole_run.items() if v}, overrides, notices.append)
+    )
     if options.data == SYNTHETIC and any(isinstance(entry.sweep, Options) for entry in entries):
         notices.append("no --data is given, so the data is synthetic.")
     return Suite(options=options, entries=tuple(entries), notices=tuple(notices))
@@ -59,6 +64,9 @@ class _Translator:
             raise InputError(f"{row.origin}: {error}") from None
         return Entry(sweep, row.origin)
 
+    def _notify(self, notice: str) -> None:
+        self.notices[notice] = None
+
     def _native(self, framework: str, row: Row) -> Options:
         if row.network not in _NETWORKS:
             raise unknown_name("network", row.network, _NETWORKS)
@@ -82,11 +90,11 @@ class _Translator:
                 "devices": 1,
                 "threads": self._config.threads(row),
             }
-        values = overridden(parse_values(said), {**self._overrides, "framework": (framework,)})
+        stronger = {**self._overrides, "framework": (framework,)}
+        values = overridden(parse_values(said), stronger, self._notify)
         if (data := Path(values.get("data", ""))).is_absolute() and data.is_dir():
             values["data"] = str(child_named(data, folder) or data)
-        options = Options(**values)
-        check_together(options)
+        options = checked_options(values)
         return replace(options, rules=replace(options.rules, shares_sizes=True))
 
     def _plugin(self, tool: str, row: Row) -> PluginCase:
@@ -101,11 +109,8 @@ class _Translator:
             model=model,
             framework=tool,
             device="gpu" if row.device_ids else "cpu",
-            devices=len(ids),
-            nodes=nodes,
             device_ids=ids if row.device_ids else None,
-            batch_size=row.batch_size,
-            global_batch_size=row.batch_size * len(ids) * nodes,
+            **Batching(row.batch_size, len(ids), nodes).case_fields(),
             threads=1 if row.device_ids else self._config.threads(row),
             data="the tool's own",
             optimizer="own",
@@ -118,8 +123,9 @@ class _Translator:
         if not (plugin := find_plugin(self._config, tool)):
             reason = f"{tool} is no framework of trainmark's, and has no tools/{tool}/{tool}bm.py"
             return PluginCase(case, recipe, None, reason)
-        if self._overrides.keys() & {"steps", "warmup", "data", "device", "batch_size"}:
-            self.notices[f"{tool} is a plug-in, which only --epochs and --epoch-size reach."] = None
+        of_cases = {name for name in self._overrides if OPTIONS[name].in_suite == "anywhere"}
+        if of_cases - {"framework", "epochs", "epoch_size"}:
+            self._notify(f"{tool} is a plug-in, which only --epochs and --epoch-size reach.")
         timeout = self._overrides.get("timeout")
         return PluginCase(
             case, recipe, functools.partial(run_plugin, plugin, self._config, row, timeout)
@@ -137,9 +143,7 @@ class _Translator:
         if len(ids) != count:
             ids = ids[:count] if len(ids) > count else tuple(range(count))
             used = ",".join(map(str, ids))
-            self.notices[f"{row.origin}: the ids do not match the count, so {used} are used."] = (
-                None
-            )
+            self._notify(f"{row.origin}: the ids do not match the count, so {used} are used.")
         return 1, ids
 
     def _hosts(self, needed: int) -> tuple[HostEntry, ...]:

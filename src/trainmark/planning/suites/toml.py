@@ -5,49 +5,24 @@ import math
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from trainmark.data.files import settings_lines
 from trainmark.errors import InputError, unknown_name
 from trainmark.models.own import is_file_model
-from trainmark.options.declarations import (
-    PARSERS,
-    EntryRules,
-    Options,
-    check_together,
-    overridden,
-)
+from trainmark.options.declarations import OPTIONS, EntryRules, Options
+from trainmark.options.option import Option
+from trainmark.options.overriding import overridden
+from trainmark.options.parsing import checked_options
 from trainmark.options.values import list_items
 from trainmark.planning.plan import check_size, count_cases
 from trainmark.planning.suite import Entry, Suite
-from trainmark.schema.case import SYNTHETIC, Case
 
 _SECTIONS = {"defaults": "defaults", "matrix": "matrix", "cases": "cases", "exclude": "exclude"}
 _SECTIONS |= {"case": "cases", "include": "cases", "excludes": "exclude", "exclusions": "exclude"}
-_ALIASES = {"model": "models", "frameworks": "framework", "batch_sizes": "batch_size"}
-_ALIASES |= {
-    "precisions": "precision",
-    "strategies": "strategy",
-    "modes": "mode",
-    "layouts": "layout",
-}
-# A file may neither run a command nor choose where things are written.
-_FLAGS_ONLY = ("results", "ssh", "post", "dry_run")
-_WHOLE_RUN = (
-    "hosts",
-    "hostfile",
-    "server_hosts",
-    "python",
-    "label",
-    "resume",
-    "timeout",
-    "profile",
-)
-_LISTS = {"models", "framework", "devices", "nodes", "batch_size", "global_batch_size"}
-_LISTS |= {"precision", "compile", "layout", "mode", "strategy", "device_ids"}
-_CASE_FIELDS = {field.name for field in fields(Case)} | {"models"}
+_ALIASES = {alias: name for name, option in OPTIONS.items() for alias in option.suite_aliases}
 _HEADER = re.compile(r"""\[+\s*["']?([\w-]+)""")
 _ASSIGNMENT = re.compile(r"""([\w"'.-]+\s*=\s*)([^#]*?)\s*[,;]*\s*(#[^"']*)?""")
 
@@ -73,37 +48,46 @@ def read_suite(path: Path, overrides: Mapping[str, Any]) -> Suite:
         {n: v for n, v in (defaults | t.values).items() if n not in overrides} for t in sweeps
     ]
     check_size(sum(math.prod(map(len, each.values())) for each in varied), f"{path} makes at least")
+    notices: list[str] = []
     entries = [
-        Entry(_options(table, dict(zip(choices, chosen, strict=True)), overrides), table.origin)
+        _entry(table, dict(zip(choices, chosen, strict=True)), overrides, notices)
         for table, choices in zip(sweeps, varied, strict=True)
         for chosen in itertools.product(*choices.values())
     ]
     check_size(sum(count_cases(entry.sweep) for entry in entries), f"{path} makes")
     assert isinstance(entries[0].sweep, Options)
-    exclusions = tuple(_exclusion(table) for table in tables if table.section == "exclude")
-    return Suite(options=entries[0].sweep, entries=tuple(entries), exclusions=exclusions)
+    return Suite(
+        options=entries[0].sweep,
+        entries=tuple(entries),
+        exclusions=tuple(_exclusion(table) for table in tables if table.section == "exclude"),
+        notices=tuple(dict.fromkeys(notices)),
+    )
 
 
-def _options(table: _Table, chosen: dict[str, Any], overrides: Mapping[str, Any]) -> Options:
+def _entry(
+    table: _Table, chosen: dict[str, Any], overrides: Mapping[str, Any], notices: list[str]
+) -> Entry:
+    def notify(notice: str) -> None:
+        notices.append(f"{table.origin}: {notice}")
+
     own = {name: value for name, value in chosen.items() if name in table.values}
     inherited = {name: value for name, value in chosen.items() if name not in own}
-    values = overridden(overridden(inherited, own), overrides)
+    values = overridden(overridden(inherited, own, notify), overrides, notify)
     try:
         if "models" not in values:
             raise InputError("no 'model' is named here, or in the defaults.")
-        options = Options(**values)
-        check_together(options)
+        options = checked_options(values)
     except InputError as error:
         raise InputError(f"{table.origin}: {error}") from None
-    sizes_are_own = own.keys() & {"image_size", "seq_len"}
-    return replace(options, rules=EntryRules(shares_sizes=not sizes_are_own))
+    rules = EntryRules(shares_sizes=not own.keys() & {"image_size", "seq_len"})
+    return Entry(replace(options, rules=rules), table.origin)
 
 
 def _exclusion(table: _Table) -> dict[str, list[Any]]:
     if not table.values:
         raise InputError(f"{table.origin}: an empty exclusion would drop every case.")
     return {
-        "model" if name == "models" else name: list(values[0]) if name in _LISTS else values
+        name: list(values[0]) if OPTIONS[name].sweeps else values
         for name, values in table.values.items()
     }
 
@@ -141,35 +125,38 @@ class _Reader:
                 _check_key(key, name, section)
                 if name in values:
                     raise InputError(f"'{key}' is given twice.")
-                values[name] = self._parse(key, name, value)
+                values[name] = self._parse(key, OPTIONS[name], value)
             except InputError as error:
                 raise InputError(f"{self._at(self._line_of(key, start))}: {error}") from None
         return _Table(section, self._at(start), values)
 
-    def _parse(self, key: str, name: str, value: Any) -> list[Any]:
-        is_swept = isinstance(value, list) and name not in (*_LISTS, *_WHOLE_RUN)
+    def _parse(self, key: str, option: Option, value: Any) -> list[Any]:
+        is_table = option.name == "python"
         if value == []:
             raise InputError(f"'{key}' is empty.")
-        if isinstance(value, dict) != (name == "python"):
-            raise InputError(f"'{key}' must {'' if name == 'python' else 'not '}be a table.")
-        if isinstance(value, list) and name in ("label", "hostfile"):
-            raise InputError(f"'{key}' takes one value.")
-        flag = "model" if name == "models" else key
-        return [
-            PARSERS[name](flag, self._placed(name, v)) for v in (value if is_swept else [value])
-        ]
+        if isinstance(value, dict) != is_table:
+            raise InputError(f"'{key}' must {'' if is_table else 'not '}be a table.")
+        takes_list = option.sweeps or option.repeatable
+        alternatives = value if isinstance(value, list) and not takes_list else [value]
+        parsed = [option.parse(self._placed(option, each), key) for each in alternatives]
+        if not option.in_case and any(each != parsed[0] for each in parsed):
+            raise InputError(
+                f"'{key}' takes one value, since it does not make another case. "
+                f"Run the suite once for each, with {option.flag}."
+            )
+        return parsed
 
-    def _placed(self, name: str, value: Any) -> Any:
+    def _placed(self, option: Option, value: Any) -> Any:
         """Paths count from the file's own folder."""
 
         def beside(path: Any) -> str:
             return str(self._path.parent / Path(str(path)).expanduser())
 
-        if name == "models":
+        if option.name == "models":
             return [beside(each) if is_file_model(each) else each for each in list_items(value)]
-        if name == "python":
+        if option.name == "python":
             return {key: beside(path) if "/" in str(path) else path for key, path in value.items()}
-        is_path = name == "hostfile" or (name == "data" and str(value).lower() != SYNTHETIC)
+        is_path = option.is_path and str(value).lower() != option.default
         return beside(value) if is_path and value != "" else value
 
     def _line_of(self, key: str, start: int) -> int:
@@ -182,18 +169,14 @@ class _Reader:
 
 
 def _check_key(key: str, name: str, section: str) -> None:
-    if name not in PARSERS:
-        known = [
-            "model",
-            *(each for each in PARSERS if each not in _FLAGS_ONLY),
-            *_SECTIONS.values(),
-        ]
-        raise unknown_name("key", key, dict.fromkeys(known))
-    if name in _FLAGS_ONLY:
-        raise InputError(f"'{key}' can only be given as a flag: --{name.replace('_', '-')}.")
-    if name in _WHOLE_RUN and section != "defaults":
+    if not (option := OPTIONS.get(name)):
+        keys = (each.name for each in OPTIONS.values() if each.in_suite != "never")
+        raise unknown_name("key", key, dict.fromkeys(["model", *keys, *_SECTIONS.values()]))
+    if option.in_suite == "never":
+        raise InputError(f"'{key}' can only be given as a flag: {option.flag}.")
+    if option.in_suite == "top" and section != "defaults":
         raise InputError(f"'{key}' holds for the whole run, so it belongs at the top of the file.")
-    if section == "exclude" and (name not in _CASE_FIELDS or name == "device_ids"):
+    if section == "exclude" and (not option.in_case or option.repeatable):
         raise InputError(f"cases cannot be excluded by '{key}'.")
 
 

@@ -91,7 +91,7 @@ class Charts:
         groups = self._grouped(lambda case: replace(case, batch_size=1, global_batch_size=1))
         lines = [sorted(group, key=lambda r: r.case.batch_size) for group in groups]
         return self._curves(
-            "Batch size", "batch per device", lines, lambda case: case.batch_size, "batch"
+            "Batch size", "batch per device", lines, lambda case: case.batch_size, "batch_size"
         )
 
     def _scaling(self) -> Chart:

@@ -1,0 +1,32 @@
+"""`trainmark compare`."""
+
+from typing import Any
+
+from trainmark.cli.output import write_text
+from trainmark.cli.stored import read_results
+from trainmark.cli.verdicts import exit_status, print_verdicts_json
+from trainmark.errors import InputError
+from trainmark.options.commands import CompareOptions
+from trainmark.reporting.comparisons import comparisons_as_markdown, print_comparisons
+from trainmark.reporting.console import stdout_console
+from trainmark.results.compare import compare, last_runs
+from trainmark.results.result import Result
+
+
+def main(own: CompareOptions, given: dict[str, Any]) -> int:
+    base = _side(own.base, own.label if own.base_label is None else own.base_label, own.last)
+    new = _side(own.new, own.label if own.new_label is None else own.new_label, own.last)
+    comparisons, added = compare(base, new, own.threshold, own.any_hardware)
+    if own.json:
+        print_verdicts_json(comparisons, own.threshold)
+    elif own.markdown:
+        write_text(comparisons_as_markdown(comparisons, added, own.threshold), None)
+    else:
+        print_comparisons(stdout_console(), comparisons, added, own.threshold)
+    return exit_status(comparisons)
+
+
+def _side(folder: str, label: str | None, runs: int) -> list[Result]:
+    if not (results := read_results(folder, label)):
+        raise InputError(f"{folder} has no results{f' labelled {label!r}' * bool(label)}.")
+    return last_runs(results, runs)

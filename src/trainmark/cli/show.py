@@ -1,0 +1,19 @@
+"""`trainmark show`."""
+
+from typing import Any
+
+from trainmark.cli.output import print_json, tell
+from trainmark.cli.stored import chosen_results, nothing_chosen, results_folder
+from trainmark.options.commands import ShowOptions
+from trainmark.reporting.console import stdout_console
+from trainmark.reporting.results import print_results
+
+
+def main(own: ShowOptions, given: dict[str, Any]) -> int:
+    if not (results := chosen_results(own, folder := results_folder(own, given))):
+        tell(nothing_chosen(own, folder))
+    if own.json:
+        print_json(results=[result.to_dict() for result in results])
+    else:
+        print_results(stdout_console(), results)
+    return 0

@@ -1,0 +1,25 @@
+"""`trainmark verify`."""
+
+from typing import Any
+
+from trainmark.cli.display import progress_display
+from trainmark.cli.exit_status import FAILED
+from trainmark.cli.output import print_json
+from trainmark.experiments.verify import verify_models
+from trainmark.options.commands import Printing
+from trainmark.options.parsing import parse_options
+from trainmark.reporting.console import stdout_console
+from trainmark.reporting.verification import print_verifications
+
+
+def main(own: Printing, given: dict[str, Any]) -> int:
+    options = parse_options(given)
+    with progress_display() as display:
+        verifications = verify_models(options, display)
+    if verifications is None:
+        return 0
+    if own.json:
+        print_json(results=[verification.to_dict() for verification in verifications])
+    else:
+        print_verifications(stdout_console(), verifications)
+    return 0 if all(verification.passed for verification in verifications) else FAILED

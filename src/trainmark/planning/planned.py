@@ -1,0 +1,70 @@
+"""A case, with all that measuring it needs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from trainmark.backends.catalog import FRAMEWORKS
+from trainmark.data.dataset import Dataset
+from trainmark.models.model import Recipe
+from trainmark.options.declarations import Tests
+from trainmark.planning.topology import Topology
+from trainmark.schema.case import SYNTHETIC, Case
+from trainmark.schema.record import Goal, Record, Workload
+
+
+@dataclass(frozen=True, kw_only=True)
+class Planned:
+    case: Case
+    python: str
+    topology: Topology
+    recipe: Recipe
+    # An own model's file, for hosts that lack it.
+    source: str | None = None
+    # None for a native model, and in a dry run on real data, which is not opened.
+    dataset: Dataset | None = None
+    # None also for an own model, which only a worker can build.
+    workload: Workload | None = None
+    # Why the case is unsupported, or why its hosts cannot run it, where that is known already.
+    refusal: str | None = None
+    fault: str | None = None
+    warnings: tuple[str, ...] = ()
+    # For whoever runs it, and not for its records.
+    notices: tuple[str, ...] = ()
+    automatic: tuple[str, ...] = ()
+    has_loader: bool = False
+    # For its workers, unless the user has set them.
+    variables: tuple[tuple[str, str], ...] = ()
+    repeats: int = 1
+    # Decides the repeats, where there is one.
+    goal: Goal | None = None
+    memory_cap: int | None = None
+    # Without the tunings that cost memory.
+    low_memory: bool = False
+    tests: Tests = "last"
+    # For its records: what was asked of how and where it is measured.
+    flags: Mapping[str, str] = field(default_factory=dict)
+    # Its entry's place in the suite.
+    entry: int = 0
+    # From a blank record to a finished one, for a plug-in that can be run.
+    plugin: Callable[[Record], Record] | None = None
+
+    @property
+    def launch_key(self) -> object:
+        """Equal for cases whose processes start alike."""
+        case = self.case
+        alike = case.framework, case.device, case.threads, case.tuning, case.strategy
+        required = tuple(FRAMEWORKS[case.framework].required_variables(case).items())
+        return *alike, required, self.variables, self.topology
+
+    @property
+    def has_queue(self) -> bool:
+        """Whether batches are prepared ahead, so that a pause flatters the steps after it."""
+        return self.has_loader or self.case.data != SYNTHETIC
+
+    def flags_on(self, hosts: Sequence[str]) -> Mapping[str, str]:
+        """For a part of the case, which runs on only these of its hosts."""
+        return {**self.flags, "hosts": ",".join(hosts)} if "hosts" in self.flags else self.flags
+
+    def with_low_memory(self) -> "Planned":
+        warning = "it ran out of memory, so it ran again without the tunings that cost memory"
+        return replace(self, low_memory=True, warnings=(*self.warnings, warning))

@@ -1,0 +1,14 @@
+"""The kinds of thing that can be measured."""
+
+from typing import Literal
+
+SubjectKind = Literal[
+    # A tree of layers from the catalog.
+    "built-in",
+    # A tree of layers from the user's function.
+    "layers",
+    # One framework's own model from the user's function, with its data.
+    "native",
+    # Another tool's script, which reports its own time.
+    "plugin",
+]
