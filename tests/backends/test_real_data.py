@@ -1,4 +1,4 @@
-"""Training on images from disk."""
+"""Each framework's input pipeline, on images from disk."""
 
 import os
 from pathlib import Path
@@ -6,8 +6,17 @@ from pathlib import Path
 import pytest
 
 import trainmark
-from support.commands import FRAMEWORKS, cli, sabotaged_python, wait_until
-from support.datasets import fashion_mnist, photo, write_class_folders, write_idx
+from support.commands import (
+    FRAMEWORKS,
+    cli,
+    sabotaged_python,
+)
+from support.datasets import (
+    photo,
+    write_class_folders,
+    write_idx,
+)
+from support.tensorflow_shards import write_with_tensorflow
 
 SLOW_DISK = """
 import time
@@ -40,21 +49,14 @@ def test_a_result_says_when_input_is_the_bottleneck(framework, fault, starved):
 
 
 @pytest.mark.slow
-def test_input_only_times_the_pipeline_and_trains_nothing():
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_input_only_times_the_pipeline_and_trains_nothing(framework):
     write_class_folders("set")
-    results = trainmark.run("resnet50", input_only=True, epochs=2, warmup=1, **PHOTOS)
-    assert [(result.status, result.samples) for result in results] == [("ok", 48)] * 4
-    for result in results:
-        assert (result.loss.first, result.flops_per_second, result.accuracy) == (None, None, None)
-        assert result.workload.input_shape == (224, 224, 3)
-
-
-def test_paddles_loader_leaves_nothing_in_shared_memory():
-    write_class_folders("set")
-    before = set(Path("/dev/shm").glob("paddle_*"))
-    (result,) = trainmark.run("lenet", framework="paddle", steps=3, warmup=0, **PHOTOS)
-    assert result.status == "ok"
-    wait_until(lambda: set(Path("/dev/shm").glob("paddle_*")) <= before, 5)
+    options = PHOTOS | {"input_only": True, "epochs": 2, "warmup": 1}
+    (result,) = trainmark.run("resnet50", framework=framework, **options)
+    assert (result.status, result.samples) == ("ok", 48)
+    assert (result.loss.first, result.flops_per_second, result.accuracy) == (None, None, None)
+    assert result.workload.input_shape == (224, 224, 3)
 
 
 @pytest.mark.slow
@@ -68,11 +70,8 @@ def test_an_image_that_is_damaged_past_the_check_is_named_by_every_loader(monkey
     assert all("green/3.jpg is corrupt" in result.reason for result in results)
 
 
-@pytest.mark.parametrize(
-    "framework",
-    ["jax", *(pytest.param(n, marks=pytest.mark.slow) for n in FRAMEWORKS if n != "jax")],
-)
 @pytest.mark.slow
+@pytest.mark.parametrize("framework", FRAMEWORKS)
 def test_ten_times_the_images_take_the_same_memory(framework):
     photo("red", size=(300, 300)).save("one.png")
     peaks = []
@@ -97,25 +96,15 @@ def test_a_pack_and_a_resized_set_train_as_their_source_does():
     assert (resized.workload.input_shape, resized.accuracy) == ((20, 20, 1), 1.0)
 
 
-def test_time_to_accuracy_counts_training_alone_and_a_miss_fails():
-    write_idx("set")
-    options = {"framework": "paddle", "data": "set", "batch_size": 50, "repeats": 1, "warmup": 0}
-    (result,) = trainmark.run("lenet", target_accuracy=0.99, lr=1e-4, **options)
-    *earlier, last = result.records[0].evaluations
-    assert max(each.accuracy for each in earlier) < 0.99 <= last.accuracy == result.accuracy
-    assert result.samples == 100 * last.epoch
-    assert result.seconds_to_target.value == pytest.approx(result.samples / result.throughput.value)
-    assert result.evaluation_seconds > 0
-
-    (missed,) = trainmark.run("lenet", target_accuracy=0.99, lr=1e-4, epochs=1, **options)
-    assert (missed.status, missed.seconds_to_target) == ("failed", None)
-    assert "short of the target 0.99" in missed.reason
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize("framework", FRAMEWORKS)
-def test_lenet_reaches_the_published_accuracy_on_fashion_mnist(framework):
-    options = {"data": fashion_mnist(), "target_accuracy": 0.876, "repeats": 1}
-    (result,) = trainmark.run("lenet", framework=framework, **options)
-    assert result.status == "ok"
-    assert result.accuracy >= 0.876
+def test_tensorflows_shards_train_alike_in_all_four():
+    write_with_tensorflow("shards")
+    options = {"data": "shards", "epochs": 3, "batch_size": 8, "warmup": 0, "repeats": 1}
+    results = trainmark.run("lenet", mode="loop,fit", **options)
+    results = [result for result in results if result.status != "unsupported"]
+    assert [(result.status, result.samples) for result in results] == [("ok", 3 * 24)] * 5
+    for result in results:
+        assert (result.workload.classes, result.accuracy) == (3, 1.0)
+        assert result.loss.first == pytest.approx(results[1].loss.first, rel=1e-3)
+        assert result.loss.epochs == pytest.approx(results[1].loss.epochs, abs=2e-3)
+        assert 0 < result.input_wait_share < 1

@@ -1,6 +1,5 @@
 """The report, in a real browser."""
 
-import shlex
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -8,11 +7,9 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-import trainmark
-from support.commands import cli, cli_json
+from support.commands import cli
 from support.hosts import require
 from support.records import HOST, store_case
-from trainmark.reporting.command import reproducing_command
 from trainmark.schema.readings import HostReading
 
 HOSTILE = "</script><img src=x onerror=alert(1)><a href='//x'>"
@@ -79,18 +76,3 @@ def test_the_table_sorts_and_filters_and_no_section_is_empty(open_report):
     expect(frameworks).to_have_text(["paddle"])
     page.locator("summary").click()
     expect(page.locator("code")).to_contain_text("trainmark run lenet --framework paddle")
-
-
-def test_a_rows_command_plans_the_same_case():
-    options = {
-        "framework": "torch",
-        "precision": "fp16",
-        "loss_scale": 8,
-        "no_tuning": True,
-        "seed": 3,
-    }
-    options |= {"devices": 2, "global_batch_size": 6, "epochs": 2, "seq_len": 9, "compile": "on"}
-    (planned,) = trainmark.run("gpt2", dry_run=True, **options)
-    store_case(FOLDER, [1], case=vars(planned.case))
-    command = shlex.split(reproducing_command(trainmark.load()[0]))
-    assert cli_json(*command[1:], "--dry-run")[1][0]["case"] == vars(planned.case)

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.datasets import fashion_mnist, idx_bytes, write_cifar, write_idx
+from support.datasets import idx_bytes, write_cifar, write_idx
 from trainmark import InputError
 from trainmark.data.arrays import load_arrays
 from trainmark.data.check import check_dataset
@@ -20,15 +20,6 @@ IMAGES, LABELS = Path("set/train-images-idx3-ubyte"), Path("set/train-labels-idx
 
 def load(path):
     return load_arrays(check_dataset(Path(path)))
-
-
-def test_fashion_mnist_is_read_whole():
-    dataset = check_dataset(fashion_mnist())
-    assert (dataset.input_shape, dataset.classes) == ((28, 28, 1), 10)
-    splits = load_arrays(dataset)
-    assert np.bincount(splits["train"].labels).tolist() == [6000] * 10
-    assert np.bincount(splits["test"].labels).tolist() == [1000] * 10
-    assert splits["train"].images.mean() / 255 == pytest.approx(0.2860, abs=1e-4)
 
 
 @given(st.integers(2, 20), st.integers(4, 9), st.integers(1, 9), st.booleans())

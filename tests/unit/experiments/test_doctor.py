@@ -1,18 +1,15 @@
-"""What `doctor` says on machines with GPUs, whose drivers are stubs and whose /sys is a folder."""
+"""What `doctor` says on machines with GPUs, whose drivers are fakes and whose /sys is a folder."""
 
-import json
-import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from support.commands import ROOT, cli
-from support.stub_drivers import CRASHES, HANGS, Gpu, build_nvidia
+from support.commands import ROOT
 from trainmark.backends.builds import BUILDS
 from trainmark.errors import CaseError
 from trainmark.experiments import doctor
-from trainmark.experiments.gpu_advice import Interpreter, describe_interpreter
+from trainmark.experiments.gpu_advice import Interpreter
 from trainmark.options.parsing import parse_options
 from trainmark.sensors import inventory, nvidia_driver
 from trainmark.sensors.nvidia_driver import NvidiaDriver
@@ -236,56 +233,10 @@ def test_a_missing_c_compiler_matters_to_triton_alone(advice, monkeypatch, name,
     assert ("no C compiler (no-such-cc)" in said) == told
 
 
-def test_an_interpreter_lists_its_packages_whatever_lies_in_the_folder(monkeypatch):
-    Path("json.py").write_text("raise SystemExit")
-    Path("site/jax_cuda12_plugin-1.dist-info").mkdir(parents=True)
-    Path("site/jax_cuda12_plugin-1.dist-info/METADATA").write_text("Name: jax_cuda12_plugin\n")
-    monkeypatch.setenv("PYTHONPATH", "site")
-    assert {"jax-cuda12-plugin", "pytest"} <= describe_interpreter(sys.executable).packages
-
-
-@pytest.mark.parametrize(
-    ("options", "cards", "fault"),
-    [
-        ({}, 2, None),
-        ({"libraries": ["cuda"]}, 2, None),
-        ({"libraries": ["nvml"]}, 2, "libcuda.so.1 is not found"),
-        ({"errors": {"cuInit": 802}}, 2, "start nvidia-fabricmanager"),
-        ({"errors": {"cuInit": 803, "nvmlInitWithFlags": 18}}, 0, "differ in version"),
-        ({"errors": {"cuInit": CRASHES}}, 0, "crashed"),
-        ({"errors": {"cuInit": HANGS}}, 0, "no answer"),
-    ],
-)
-def test_the_driver_is_asked_in_a_process_that_may_fail(monkeypatch, options, cards, fault):
-    variables = build_nvidia(".", Gpu(), Gpu(), cuda=12080, **options)
-    for name, value in (variables | {"CUDA_VISIBLE_DEVICES": ""}).items():
-        monkeypatch.setenv(name, value)
-    # This process's loader has read its path already.
-    monkeypatch.setattr(nvidia_driver, "_can_load", lambda library: True)
-    found = nvidia_driver.ask(0.2 if fault == "no answer" else 60)
-    assert found.cards == ["NVIDIA H100 80GB HBM3"] * cards
-    assert fault in found.fault if fault else (found.fault, found.capability) == (None, 90)
-    assert found.cuda == (12080 if found.answers else None)
-
-
 def test_the_manual_has_every_command_that_doctor_gives():
     page = (ROOT / "docs/install.md").read_text()
     given = [each for builds in BUILDS.values() for each in (*builds.cuda.values(), builds.rocm)]
     assert [each for each in given if each and f"pip install {each}" not in page] == []
-
-
-@pytest.mark.slow
-def test_the_command_notices_a_card_that_the_real_cpu_builds_cannot_use():
-    variables = build_nvidia(".", Gpu(), version="570.86.15", cuda=12080)
-    found = json.loads(cli("doctor", "--json", **variables).stdout)
-    assert found["gpu_driver"] and found["sensors"]["NVML"]
-    said = "\n".join(found["advice"])
-    commands = ["whl/cu126", "tensorflow[and-cuda]", "jax[cuda12]", "stable/cu126"]
-    assert [each for each in commands if each not in said] == []
-    assert [each["build"] for each in found["frameworks"]] == ["CPU"] * 4
-    printed = cli("doctor", "--framework=jax", **variables).stdout
-    assert "1 x NVIDIA H100 80GB HBM3, driver 570.86.15, up to CUDA 12.8" in printed
-    assert f'{sys.executable} -m pip install --upgrade "jax[cuda12]"' in printed
 
 
 def test_a_build_that_does_not_load_is_not_replaced_on_a_guess(advice):

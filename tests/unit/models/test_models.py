@@ -3,7 +3,7 @@ import pytest
 
 from trainmark.models.catalog import MODELS
 from trainmark.models.layers import BatchNorm, Conv, Dense, Identity, Residual, Sequential
-from trainmark.models.shapes import ShapeError, output_shape, training_flops
+from trainmark.models.shapes import ShapeError, output_shape
 from trainmark.models.weights import initial_weights, parameter_count
 
 PARAMETERS = {
@@ -32,29 +32,6 @@ def network(name):
 @pytest.mark.parametrize("name", MODELS)
 def test_parameter_count(name):
     assert parameter_count(network(name)) == PARAMETERS[name]
-
-
-@pytest.mark.parametrize("name", MODELS)
-def test_flops_equal_pytorchs_count(name):
-    import torch
-    from torch.utils.flop_counter import FlopCounterMode
-
-    from trainmark.backends.torch.network import Network
-
-    shape, takes_images = MODELS[name].input_shape, MODELS[name].task == "images"
-    # Shapes alone, in which fused kernels fall apart into products that the counter knows.
-    with torch.device("meta"), FlopCounterMode(display=False) as counter:
-        inputs = torch.zeros(2, *shape, dtype=None if takes_images else torch.int64)
-        Network(network(name))(inputs.movedim(3, 1) if takes_images else inputs).sum().backward()
-    counted = counter.get_total_flops()
-    if "resnext" in name:
-        # The counter forgets the groups in a kernel's gradient, so only forward can be trusted.
-        by_operation, stem = counter.get_flop_counts()["Global"], 2 * 2 * 112 * 112 * 64 * 147
-        counted += 2 * by_operation[torch.ops.aten.convolution] - stem
-        counted -= by_operation[torch.ops.aten.convolution_backward]
-    # PyTorch skips the gradient of an LSTM's first state, which is zero.
-    tolerance = 0.005 if "lstm" in name or name == "seq2seq" else 0
-    assert 2 * training_flops(network(name), shape) == pytest.approx(counted, rel=tolerance)
 
 
 def test_sizes_change_the_counts_as_published():

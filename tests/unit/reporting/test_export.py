@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from mlperf_logging.compliance_checker import mlp_parser
 
-from support.commands import cli
+from support.in_process import cli
 from support.records import store_case
 
 HOSTILE = "=HYPERLINK(1) <b>|x\x1b[2J"

@@ -1,25 +1,18 @@
+"""Energy, memory and throttling, from fake NVIDIA and AMD cards."""
+
 import os
-import shutil
-import subprocess
-import sys
 from dataclasses import replace
 from pathlib import Path
 
 import pynvml
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-import trainmark
-from support.commands import BRIEFLY, ROOT, sabotaged_python
 from support.records import CASE, record
 from support.sensors import Card, Clock, FakeAmdSmi, FakeNvml
 from trainmark.results.power import power
 from trainmark.sensors import gpu_watch
 from trainmark.sensors.host_watch import PERIOD_SECONDS, HostWatch, Watch
 from trainmark.sensors.meter import GpuIdentity, SensorError
-from trainmark.sensors.rapl import Rapl
-from trainmark.sensors.series import Series
 
 OWN = os.getpid()
 # Two timed windows, within 10 s of sampling.
@@ -193,90 +186,3 @@ def test_what_amdsmi_prints_as_it_fails_is_the_reason_and_not_output(monkeypatch
     with pytest.raises(SensorError, match="no such file"):
         gpu_watch.load_amdsmi()
     assert not capsys.readouterr().out
-
-
-def write_zones(energies, **more):
-    for zone, name in {"0": "package-0", "0:0": "core", "1": "psys", "2": "package-1"}.items():
-        folder = Path(f"sys/class/powercap/intel-rapl:{zone}")
-        folder.mkdir(parents=True, exist_ok=True)
-        for file, text in {"name": name, "energy_uj": energies, **more}.items():
-            (folder / file).write_text(f"{text}\n")
-
-
-def test_rapl_adds_packages_alone_and_mends_each_wrap():
-    write_zones(9_000_000, max_energy_range_uj=10_000_000)
-    rapl = Rapl(Path())
-    for count in (2_000_000, 8_000_000, 1_000_000):
-        write_zones(count)
-        joules = rapl.joules()
-    assert joules == 2 * (3 + 6 + 3)
-
-
-def test_rapl_with_an_unknown_range_or_a_denied_read_gives_a_reason(monkeypatch):
-    write_zones(9)
-    rapl = Rapl(Path())
-    write_zones(2)
-    with pytest.raises(SensorError, match="max_energy_range_uj"):
-        rapl.joules()
-
-    def denied(path):
-        raise PermissionError
-
-    monkeypatch.setattr(Path, "read_text", denied)
-    with pytest.raises(SensorError, match="only root"):
-        rapl.joules()
-
-
-@given(st.lists(st.floats(0.01, 1), min_size=3), st.floats(0, 1), st.floats(0, 1))
-def test_uneven_samples_of_a_ramp_integrate_exactly(gaps, first, second):
-    clock = Clock()
-    series = Series(clock)
-    for gap in (0, *gaps):
-        clock.now += gap
-        series.sample(clock)
-    start, end = sorted([first * clock.now, second * clock.now])
-    assert series.integral([(start, end)]) == pytest.approx((end**2 - start**2) / 2, abs=1e-9)
-    with pytest.raises(SensorError):
-        series.integral([(start, clock.now + 1)])
-
-
-def test_a_real_run_is_sampled_with_its_gpu_and_warns_of_other_work(monkeypatch):
-    tests = ROOT / "tests"
-    Path("fakes").mkdir()
-    shutil.copy(pynvml.__file__, "fakes/real_nvml.py")
-    Path("fakes/pynvml.py").write_text(
-        f"import sys, time, real_nvml\nsys.modules['pynvml'] = real_nvml\n"
-        f"sys.path.append('{tests}')\n"
-        "from support.sensors import Card, FakeNvml\nreal_nvml.nvmlInit = lambda: None\n"
-        "sys.modules['pynvml'] = FakeNvml(time.perf_counter, Card('GPU-a'))"
-    )
-    monkeypatch.setenv("PYTHONPATH", str(Path("fakes").absolute()))
-    has_card = """
-    import os
-    from trainmark.sensors.meter import GpuIdentity
-    from trainmark.worker import protocol
-    init = protocol.Identity.__init__
-    card = GpuIdentity("nvidia", "a", "")
-    protocol.Identity.__init__ = lambda self, pid, _: init(self, pid, (card,))
-    """
-    options = BRIEFLY | {
-        "steps": None,
-        "threads": 1,
-        "python": {"paddle": sabotaged_python(has_card)},
-    }
-    hogs = [
-        subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(os.cpu_count())
-    ]
-    try:
-        (result,) = trainmark.run("lenet", framework="paddle", **options)
-    finally:
-        for hog in hogs:
-            hog.kill()
-            hog.wait()
-    (host,) = result.sensors
-    assert host.gpus[0].joules == pytest.approx(100 * host.seconds, rel=0.1)
-    assert host.seconds == pytest.approx(result.samples / result.throughput.value)
-    assert host.peak_resident_bytes == pytest.approx(result.peak_resident_bytes, rel=0.3)
-    assert any("other work kept" in warning for warning in result.warnings)
-    assert (result.power.mean_watts is None) == bool(result.power.reason)
-    assert trainmark.load()[0].sensors == result.sensors

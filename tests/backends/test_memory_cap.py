@@ -1,0 +1,23 @@
+"""A worker's cap on memory, and the tunings that cost memory."""
+
+import trainmark
+from support.commands import BRIEFLY, sabotaged_python
+
+
+def test_a_case_that_fits_only_without_the_allocator_settings_runs_without_them():
+    greedy = """
+    import os
+    if "MALLOC_TOP_PAD_" in os.environ:
+        hoard = b"x" * 2**30
+    """
+    python = {"paddle": sabotaged_python(greedy)}
+    options = BRIEFLY | {"framework": "paddle", "python": python, "repeats": 2}
+    (result,) = trainmark.run("lenet", memory_cap="900M", **options)
+    assert (result.status, result.repeats, len(result.records)) == ("ok", 2, 2)
+    assert "MALLOC_TOP_PAD_" not in result.environment.variables
+    assert any("without the tunings that cost memory" in each for each in result.warnings)
+
+
+def test_a_worker_over_its_cap_is_out_of_memory():
+    (result,) = trainmark.run("lenet", framework="paddle", memory_cap="100M", **BRIEFLY)
+    assert (result.status, result.throughput) == ("oom", None)

@@ -1,0 +1,17 @@
+"""Going on with a run that is partly stored."""
+
+import trainmark
+from support.commands import BRIEFLY
+
+
+def test_resume_runs_only_what_is_missing(monkeypatch):
+    options = {**BRIEFLY, "framework": "paddle", "resume": True}
+    (first,) = trainmark.run("lenet", **options)
+    (second,) = trainmark.run("lenet", **options | {"repeats": 2})
+    assert [record.id for record in second.records[:-1]] == [first.records[0].id]
+    assert (second.repeats, second.samples) == (2, 48)
+    assert trainmark.run("lenet", **options | {"repeats": 2}) == [second]
+
+    monkeypatch.setenv("MALLOC_TOP_PAD_", "4096")
+    (elsewhere,) = trainmark.run("lenet", **options)
+    assert elsewhere.records[0].series != first.records[0].series

@@ -1,0 +1,25 @@
+"""What torch.compile is given, and what it needs."""
+
+import pytest
+
+import trainmark
+from support.commands import sabotaged_python
+
+WHOLE_STEP = """
+from trainmark.backends.torch import compiling
+compiling.takes_whole_step = lambda setup: setup.compiled
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("optimizer", ["momentum", "adam"])
+def test_the_whole_step_that_a_gpu_gets_trains_alike_on_a_cpu(optimizer):
+    python = {"torch": sabotaged_python(WHOLE_STEP)}
+    options = {"framework": "torch", "optimizer": optimizer, "device": "cpu", "batch_size": 8}
+    options |= {"epochs": 2, "epoch_size": 32, "repeats": 1, "warmup": 2}
+    eager, whole = trainmark.run("lenet", compile="off,on", python=python, **options)
+    assert whole.settings["compiled_parts"] == "forward, loss, backward, update"
+    assert whole.loss.epochs == pytest.approx(eager.loss.epochs, rel=1e-2)
+    assert not whole.settings["cuda_graphs"]
+    about_compiling = [warning for warning in whole.warnings if "compile" in warning]
+    assert about_compiling == ["torch.compile left parts of the step out of its CUDA graphs"]
