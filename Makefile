@@ -8,12 +8,15 @@ CONDA_CREATE = $(MICROMAMBA) create --yes --quiet --override-channels --channel 
 ON_3_10 := backends data models schema sensors worker \
 	$(addsuffix .py,__init__ boot errors layers version) \
 	$(patsubst %,launch/%.py,agent ancestors launchers messages process slurm_step survey)
+PYTEST := $(BIN)/pytest -n 2 --dist worksteal
+# The longest comes first, so that the others run beside it.
+QUICK_TESTS := tests/backends/test_sweep.py tests/unit tests/process
 MINUTES ?= 20
 RESULTS ?= gpu-results
 BENCHMARKS ?= "against_timm.py $(TIMM_ENV)/bin/python" against_plain_scripts.py harness_cost.py \
 	controller_cost.py input_pipelines.py scaling.py sampling_cost.py large_store.py ab_verdicts.py
 
-.PHONY: run install tools test test-all lint bench bench-gpu
+.PHONY: run install tools test test-ci test-all lint bench bench-gpu
 
 run: $(INSTALLED)
 	$(BIN)/trainmark run
@@ -24,10 +27,14 @@ install: $(INSTALLED)
 tools: .tools/python310/installed .tools/openmpi5/installed .tools/mpich/installed
 
 test: $(INSTALLED)
-	$(BIN)/pytest -n 2 --dist worksteal -m "not slow"
+	$(PYTEST) -m "not slow" $(QUICK_TESTS)
+
+# What CI runs after `make test`.
+test-ci: $(INSTALLED)
+	$(PYTEST) -m "not slow" $(addprefix --ignore=,$(QUICK_TESTS))
 
 test-all: $(INSTALLED) $(if $(shell command -v $(MICROMAMBA)),tools)
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(PYTEST)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
