@@ -6,7 +6,7 @@ MICROMAMBA ?= micromamba
 CONDA_CREATE = $(MICROMAMBA) create --yes --quiet --override-channels --channel conda-forge --prefix
 # What workers, samplers and agents import.
 ON_3_10 := backends data models schema sensors worker \
-	$(addsuffix .py,__init__ boot errors layers version) \
+	$(addsuffix .py,__init__ atomic boot errors layers version) \
 	$(patsubst %,launch/%.py,agent ancestors launchers messages process slurm_step survey)
 PYTEST := $(BIN)/pytest -n 2 --dist worksteal
 # The longest comes first, so that the others run beside it.

@@ -1,11 +1,12 @@
 """Where a command's product goes: stdout or a file. Messages go to stderr."""
 
 import json
-import secrets
+import os
 import sys
 from pathlib import Path
 from typing import Any
 
+from trainmark.atomic import write_atomically
 from trainmark.errors import InputError
 
 # Of the printed documents, which only ever gain fields. Stored records have a version of their own.
@@ -39,11 +40,6 @@ def write_text(text: str, file: str | None) -> None:
             return
         path = path.resolve()
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".{secrets.token_hex(8)}.partial")
-        try:
-            draft.write_bytes(content)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        write_atomically(path, content, publish=os.replace)
     except OSError as error:
         raise InputError(f"cannot write {file}: {error.strerror}.") from None

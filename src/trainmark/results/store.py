@@ -5,13 +5,13 @@ import dataclasses
 import json
 import math
 import os
-import secrets
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pydantic
 
+from trainmark.atomic import write_atomically
 from trainmark.errors import InputError
 from trainmark.schema.record import FORMAT, Record
 
@@ -45,22 +45,12 @@ class Store:
     def add(self, record_id: str, text: str) -> bool:
         """False if a record of that id is here already. It then stays as it is."""
         final = self.path_of(record_id)
-        partial = self.folder / f".{secrets.token_hex(8)}.partial"
         if final.exists():
             return False
         try:
-            with partial.open("w", encoding="utf-8") as file:
-                file.write(text + "\n")
-                file.flush()
-                os.fsync(file.fileno())
-            try:
-                final.hardlink_to(partial)
-            except FileExistsError:
-                return False
-            except OSError:  # Some shared file systems have no links.
-                partial.replace(final)
-        finally:
-            partial.unlink(missing_ok=True)
+            write_atomically(final, f"{text}\n".encode(), publish=_link_or_rename)
+        except FileExistsError:
+            return False
         return True
 
     def path_of(self, record_id: str) -> Path:
@@ -109,6 +99,15 @@ def parse_record(content: bytes) -> Record:
         return _RECORD.validate_python(document)
     except (ValueError, RecursionError, OverflowError) as error:
         raise ValueError(_damage(error)) from None
+
+
+def _link_or_rename(draft: Path, final: Path) -> None:
+    try:
+        final.hardlink_to(draft)
+    except FileExistsError:
+        raise
+    except OSError:  # Some shared file systems have no links.
+        draft.replace(final)
 
 
 def _finite(text: str) -> float:
