@@ -12,6 +12,13 @@ from pathlib import Path
 
 _OLDEST_PYTHON = (3, 10)
 _PR_SET_PDEATHSIG = 1
+# Loaded here, since loading a library between a fork and its exec can deadlock.
+_LIBC = ctypes.CDLL(None)
+
+
+def signal_on_parent_death(number: int) -> None:
+    """Has the kernel send this process that signal when its parent ends."""
+    _LIBC.prctl(_PR_SET_PDEATHSIG, number)
 
 
 def _load_package() -> None:
@@ -30,11 +37,11 @@ def _boot(role: str, *arguments: str) -> None:
     if role == "agent":
         # It serves a launcher's task, and its stream would stay open without that process.
         if arguments:
-            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+            signal_on_parent_death(signal.SIGTERM)
         importlib.import_module("trainmark.launch.agent").main(*map(int, arguments))
         return
     # If the agent is killed outright, the kernel ends this worker too.
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    signal_on_parent_death(signal.SIGKILL)
     if role == "sampler":
         importlib.import_module("trainmark.sensors.sampler").main(int(arguments[0]))
         return

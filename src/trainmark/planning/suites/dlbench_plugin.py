@@ -1,7 +1,6 @@
 """dlbench's plug-in protocol, for tools that trainmark has no backend for."""
 
 import contextlib
-import ctypes
 import os
 import re
 import signal
@@ -13,6 +12,7 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
+from trainmark.boot import signal_on_parent_death
 from trainmark.errors import CaseError
 from trainmark.planning.suites.dlbench_config import Config, Row
 from trainmark.schema.record import Record, Window
@@ -20,7 +20,6 @@ from trainmark.schema.record import Record, Window
 LOG_FOLDER = Path("logs")
 _NUMBER = r"([0-9]{1,12}\.?[0-9]*(?:[eE][-+]?[0-9]{1,2})?)"
 _RESULT = re.compile(rf'-t\s+{_NUMBER}\s+-a\s+{_NUMBER}\s+-I\s+"?([\w:.,+ -]*)"?')
-_PR_SET_PDEATHSIG = 1
 _MOST_OUTPUT = 2**20
 
 
@@ -85,7 +84,6 @@ def run_plugin(
 
 
 def _execute(command: list[str], folder: Path, timeout: float | None) -> str:
-    libc = ctypes.CDLL(None)
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as complaints:
         process = subprocess.Popen(
             command,
@@ -94,7 +92,7 @@ def _execute(command: list[str], folder: Path, timeout: float | None) -> str:
             stdout=output,
             stderr=complaints,
             start_new_session=True,
-            preexec_fn=lambda: libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
+            preexec_fn=lambda: signal_on_parent_death(signal.SIGKILL),
         )
         try:
             process.wait(timeout)
