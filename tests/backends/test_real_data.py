@@ -61,7 +61,7 @@ def test_input_only_times_the_pipeline_and_trains_nothing(framework):
 
 @pytest.mark.slow
 def test_an_image_that_is_damaged_past_the_check_is_named_by_every_loader(monkeypatch):
-    monkeypatch.setattr("trainmark.data.check.IMAGES_CHECKED", 2)
+    monkeypatch.setattr("trainmark.data.image_check.IMAGES_CHECKED", 2)
     write_class_folders("set")
     os.truncate("set/train/green/3.jpg", 800)
     results = trainmark.run("lenet", epochs=1, warmup=0, mode="loop,fit", **PHOTOS)

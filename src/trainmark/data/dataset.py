@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy.typing as npt
 
+from trainmark.errors import InputError
 from trainmark.schema.case import SYNTHETIC, Task
 
 Split = Literal["train", "test"]
@@ -16,7 +18,7 @@ SPLITS: tuple[Split, ...] = ("train", "test")
 class Part:
     name: str
     split: Split
-    # Samples, or for running text its words.
+    # Samples, or for running text its tokens.
     count: int
 
 
@@ -38,7 +40,7 @@ class Dataset:
     input_shape: tuple[int, ...]
     classes: int
     parts: tuple[Part, ...]
-    # The input vocabulary, where that is not `classes`.
+    # The size of the input vocabulary, where that is not `classes`.
     words: int | None = None
     # The shape of every stored image, in a set that is used as it is, without augmentation.
     stored_shape: tuple[int, ...] | None = None
@@ -55,12 +57,21 @@ class Dataset:
         return math.floor(rows) if split == "train" else math.ceil(rows)
 
     @property
+    def location(self) -> Path:
+        assert self.path, "synthetic data is not on disk"
+        return Path(self.path)
+
+    @property
     def is_synthetic(self) -> bool:
         return self.format == SYNTHETIC
 
     @property
     def predicts_words(self) -> bool:
         return self.task in ("next-word", "translation")
+
+
+def changed_error(dataset: Dataset) -> InputError:
+    return InputError(f"{dataset.path} changed after it was checked.")
 
 
 def synthetic_dataset(

@@ -10,6 +10,8 @@ import numpy as np
 from trainmark.data import arrays, photos
 from trainmark.data.dataset import Dataset, Split
 from trainmark.data.feeds import Array, Batch, Feed, Resident, Stream
+from trainmark.data.formats.kinds import ArrayFormat, TextFormat
+from trainmark.data.formats.table import format_of
 from trainmark.data.image_sets import open_images
 from trainmark.data.order import Order
 from trainmark.data.synthetic import batch_lengths, synthetic_batches
@@ -46,10 +48,11 @@ def open_feeds(dataset: Dataset, case: Case, replicas: range) -> list[Feeds]:
         for replica in replicas
     ]
     test_steps = math.ceil(dataset.samples("test") / case.batch_size)
-    if dataset.task != "images":
+    data_format = format_of(dataset)
+    if isinstance(data_format, TextFormat):
         text = Text(dataset)
         return [_text_feeds(text, order, test_steps) for order in orders]
-    if dataset.format in arrays.FORMATS and dataset.input_shape == dataset.stored_shape:
+    if isinstance(data_format, ArrayFormat) and dataset.input_shape == dataset.stored_shape:
         splits = arrays.load_arrays(dataset)
         return [_array_feeds(splits, order, test_steps) for order in orders]
     images, workers = open_images(dataset), min(case.threads, _MOST_WORKERS)
@@ -82,7 +85,7 @@ def _text_feeds(text: Text, order: Order, test_steps: int) -> Feeds:
     # Ranks that run one compiled program must all have the same shape in a step.
     train = _stream(
         lambda: order.of_all_ranks().endless(buckets),
-        lambda everyones: text.batch("train", order.own(everyones), size, everyones),
+        lambda global_batch: text.batch("train", order.own(global_batch), size, global_batch),
     )
     test = _stream(
         _in_batches(text.test_order(), size), lambda chosen: text.batch("test", chosen, size)

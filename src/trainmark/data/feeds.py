@@ -18,7 +18,7 @@ PREFETCH = 2
 
 
 class Batch(NamedTuple):
-    """Float32 images (samples x height x width x channels) or int64 words, and int64 labels."""
+    """Float32 images (samples x height x width x channels) or int64 token ids, and int64 labels."""
 
     inputs: Array
     labels: Array

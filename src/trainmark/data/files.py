@@ -17,10 +17,10 @@ from trainmark.errors import InputError
 
 # Deep enough for torchvision's `root/FashionMNIST/raw`.
 _SEARCH_DEPTH = 2
-_AS_WINDOWS_TEXT = "trainmark-cp1252"
+_CP1252_FALLBACK = "trainmark-cp1252"
 LONGEST_LINE = 2**20
 LARGEST_SETTINGS = 2**22
-_UNSEEN = {0xA0: " ", 0x200B: None, 0xFEFF: None, 0x1A: None}
+_INVISIBLE = {0xA0: " ", 0x200B: None, 0xFEFF: None, 0x1A: None}
 # What test data is called, in order of preference.
 TEST_NAMES = ("val", "valid", "validation", "dev", "test")
 
@@ -77,7 +77,7 @@ def text_pieces(path: Path) -> Iterator[tuple[str, bool]]:
     with naming_errors(path), open_decompressed(path) as file:
         wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
         file.seek(0)
-        text = io.TextIOWrapper(file, "utf-16" if wide else "utf-8-sig", _AS_WINDOWS_TEXT)
+        text = io.TextIOWrapper(file, "utf-16" if wide else "utf-8-sig", _CP1252_FALLBACK)
         piece = text.readline(LONGEST_LINE)
         while piece:
             if "\0" in piece:
@@ -102,16 +102,16 @@ def settings_lines(path: Path) -> list[str]:
             raise InputError(
                 f"{path} has over {LARGEST_SETTINGS:,} characters, which is the limit."
             )
-        lines.append(line.translate(_UNSEEN).strip())
+        lines.append(line.translate(_INVISIBLE).strip())
     return lines
 
 
-def _as_windows_text(error: UnicodeError) -> tuple[str, int]:
+def _decode_as_cp1252(error: UnicodeError) -> tuple[str, int]:
     assert isinstance(error, UnicodeDecodeError)
     return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
 
 
-codecs.register_error(_AS_WINDOWS_TEXT, _as_windows_text)
+codecs.register_error(_CP1252_FALLBACK, _decode_as_cp1252)
 
 
 def is_archive(path: Path) -> bool:

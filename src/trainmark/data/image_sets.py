@@ -1,13 +1,13 @@
 """Any image data set as encoded images, whatever its format."""
 
 import io
-from pathlib import Path
+from collections.abc import Mapping
 
 from trainmark.data import arrays
-from trainmark.data.dataset import SPLITS, Dataset, Split
+from trainmark.data.dataset import SPLITS, Dataset, Split, changed_error
 from trainmark.data.decoding import Encoded, ImageSet
-from trainmark.data.formats import image_files, tfrecords
-from trainmark.errors import InputError
+from trainmark.data.formats.kinds import ArrayFormat, ImageFormat
+from trainmark.data.formats.table import format_of
 
 
 class _ArrayImages:
@@ -27,26 +27,13 @@ class _ArrayImages:
         return Encoded(f"{self._name}, image {index + 1},", content.getvalue(), label)
 
 
-def open_images(dataset: Dataset) -> dict[Split, ImageSet]:
-    assert dataset.path
-    path = Path(dataset.path)
-    found: dict[Split, ImageSet]
-    if dataset.format in arrays.FORMATS:
+def open_images(dataset: Dataset) -> Mapping[Split, ImageSet]:
+    data_format = format_of(dataset)
+    if isinstance(data_format, ArrayFormat):
         loaded = arrays.load_arrays(dataset)
-        found = {split: _ArrayImages(dataset.path, loaded[split]) for split in SPLITS}
-    elif dataset.listing:
-        found = {
-            split: image_files.ImageFiles(
-                (entry.file, entry.label) for entry in dataset.listing if entry.split == split
-            )
-            for split in SPLITS
-        }
-    elif dataset.format == "tfrecord":
-        found = {**tfrecords.open_splits(path)}
-    elif dataset.format == "image-list":
-        found = {**image_files.open_list(path)}
-    else:
-        found = {**image_files.open_class_folders(path)}
-    if any(len(found[split]) != dataset.count(split) for split in SPLITS) and dataset.parts:
-        raise InputError(f"{path} changed after it was checked.")
-    return found
+        return {split: _ArrayImages(str(dataset.path), loaded[split]) for split in SPLITS}
+    assert isinstance(data_format, ImageFormat)
+    splits = data_format.open(dataset)
+    if any(len(splits[split]) != dataset.count(split) for split in SPLITS):
+        raise changed_error(dataset)
+    return splits

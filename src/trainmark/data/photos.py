@@ -17,7 +17,7 @@ from trainmark.schema.case import PADDING
 
 Box = tuple[int, int, int, int]
 
-MEAN, DEVIATION = (123.68, 116.28, 103.53), (58.395, 57.12, 57.385)
+MEAN, STD = (123.68, 116.28, 103.53), (58.395, 57.12, 57.385)
 _AREAS, _ASPECTS, _CROP_ATTEMPTS = (0.08, 1.0), (3 / 4, 4 / 3), 10
 _DRAWS_PER_IMAGE = 4 * _CROP_ATTEMPTS + 1
 _CENTRE_SHARE = 224 / 256
@@ -65,14 +65,14 @@ def resize_with_pillow(image: Any, box: Box, size: tuple[int, int]) -> Array:
 
 
 def _loader(load: Any, dataset: Dataset, batch_size: int, workers: int) -> Loader:
-    mean, deviation = (127.5, 127.5) if dataset.stored_shape else (MEAN, DEVIATION)
+    mean, std = (127.5, 127.5) if dataset.stored_shape else (MEAN, STD)
     # A whole row of each, because arithmetic over an axis of three is not vectorised.
     row = np.ones(dataset.input_shape[1:])
     return Loader(
         load=load,
         shape=(batch_size, *dataset.input_shape),
-        scale=(row / deviation).astype(np.float32),
-        shift=(-row * mean / deviation).astype(np.float32),
+        scale=(row / std).astype(np.float32),
+        shift=(-row * mean / std).astype(np.float32),
         workers=workers,
     )
 

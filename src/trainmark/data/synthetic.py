@@ -36,10 +36,10 @@ def synthetic_batches(
 def _sample(dataset: Dataset, length: int, random: np.random.Generator) -> tuple[Array, Array]:
     """A row that varies fills over half of its length."""
 
-    def padded_words() -> Array:
-        words = random.integers(dataset.words or dataset.classes, size=length)
+    def padded_tokens() -> Array:
+        tokens = random.integers(dataset.words or dataset.classes, size=length)
         real = random.integers(length // 2 + 1, length + 1)
-        return np.where(np.arange(length) < real, words, PADDING)
+        return np.where(np.arange(length) < real, tokens, PADDING)
 
     label = np.asarray(random.integers(dataset.classes))
     match dataset.task:
@@ -49,8 +49,8 @@ def _sample(dataset: Dataset, length: int, random: np.random.Generator) -> tuple
             text = random.integers(dataset.classes, size=length + 1)
             return text[:-1], text[1:]
         case "sentiment":
-            return padded_words(), label
+            return padded_tokens(), label
         case "translation":
-            source, target = padded_words(), padded_words()
+            source, target = padded_tokens(), padded_tokens()
             following = random.integers(dataset.classes, size=length)
             return np.stack([source, target]), np.where(target == PADDING, PADDING, following)

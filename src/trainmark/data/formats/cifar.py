@@ -8,7 +8,8 @@ from typing import IO, Any
 import numpy as np
 import numpy.typing as npt
 
-from trainmark.data.dataset import Chunk
+from trainmark.data.array_check import check_arrays
+from trainmark.data.dataset import Chunk, Dataset
 from trainmark.data.files import archive_members, find_files, is_archive, naming_errors
 from trainmark.data.formats import inert_pickle
 from trainmark.errors import InputError
@@ -23,6 +24,10 @@ _Columns = tuple[npt.NDArray[Any], npt.NDArray[Any]]
 
 def recognises(path: Path) -> bool:
     return bool(find_files(path, _NAME)) if path.is_dir() else is_archive(path)
+
+
+def check(name: str, path: Path) -> Dataset:
+    return check_arrays(name, path, read(path))
 
 
 def read(path: Path) -> Iterator[Chunk]:

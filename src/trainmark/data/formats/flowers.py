@@ -1,11 +1,14 @@
 """Oxford Flowers 102. Its index is in MATLAB files, which the controller reads for the workers."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from trainmark.data.dataset import Listed, Split
+from trainmark.data.dataset import SPLITS, Dataset, Listed, Split
 from trainmark.data.files import child_named, find_files
+from trainmark.data.formats import image_folders
+from trainmark.data.formats.image_files import ImageFiles, check_image_files
 from trainmark.errors import InputError
 
 _INDEX = re.compile(r"(imagelabels|setid)\.mat", re.IGNORECASE)
@@ -18,7 +21,25 @@ def recognises(path: Path) -> bool:
     return path.is_dir() and bool(find_files(path, _INDEX))
 
 
-def read_listing(path: Path) -> tuple[Listed, ...]:
+def check(name: str, path: Path) -> Dataset:
+    listing = _read_listing(path)
+    return replace(check_image_files(name, path, _splits(path, listing)), listing=listing)
+
+
+def open_splits(dataset: Dataset) -> dict[Split, ImageFiles]:
+    return _splits(dataset.location, dataset.listing)
+
+
+def _splits(path: Path, listing: tuple[Listed, ...]) -> dict[Split, ImageFiles]:
+    if not listing:  # An index that names no image leaves only the folders to go by.
+        return image_folders.read_splits(path)
+    return {
+        split: ImageFiles((entry.file, entry.label) for entry in listing if entry.split == split)
+        for split in SPLITS
+    }
+
+
+def _read_listing(path: Path) -> tuple[Listed, ...]:
     folder = find_files(path, _INDEX)[0].parent
     labels = _read_numbers(folder, "imagelabels.mat", "labels")
     images = {int(re.sub(r"\D", "", file.stem)): file for file in find_files(folder, _IMAGE)}

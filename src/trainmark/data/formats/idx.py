@@ -9,7 +9,8 @@ from typing import IO
 
 import numpy as np
 
-from trainmark.data.dataset import Chunk, Split
+from trainmark.data.array_check import check_arrays
+from trainmark.data.dataset import Chunk, Dataset, Split
 from trainmark.data.files import find_files, naming_errors, open_decompressed
 from trainmark.errors import InputError
 
@@ -30,6 +31,10 @@ _LARGEST_IMAGE_BYTES = 1 << 26
 
 def recognises(path: Path) -> bool:
     return path.is_dir() and bool(find_files(path, _NAME))
+
+
+def check(name: str, path: Path) -> Dataset:
+    return check_arrays(name, path, read(path))
 
 
 def read(folder: Path) -> Iterator[Chunk]:

@@ -4,13 +4,15 @@ import re
 import struct
 from array import array
 from bisect import bisect_right
+from dataclasses import replace
 from pathlib import Path
 
-from trainmark.data.dataset import Split
-from trainmark.data.decoding import Encoded, check_size
+from trainmark.data.dataset import Dataset, Split
+from trainmark.data.decoding import Encoded, check_size, open_image
 from trainmark.data.files import TEST_NAMES, find_files, naming_errors
 from trainmark.data.formats import example
 from trainmark.data.formats.crc32c import masked_crc
+from trainmark.data.image_check import IMAGES_CHECKED, check_images
 from trainmark.errors import InputError
 
 IMAGE, LABEL = "image/encoded", "image/class/label"
@@ -24,10 +26,20 @@ _NAME = re.compile(
     re.IGNORECASE,
 )
 _HEADER, _FOOTER = struct.Struct("<QI"), struct.Struct("<I")
+_IMAGENET_CLASSES = 1000
 
 
 def recognises(path: Path) -> bool:
     return bool(_shards_at(path))
+
+
+def check(name: str, path: Path) -> Dataset:
+    splits = _read_splits(path)
+    return _with_hints(check_images(name, path, splits), splits["train"])
+
+
+def open_splits(dataset: Dataset) -> dict[Split, "Shards"]:
+    return _read_splits(dataset.location)
 
 
 def frame(record: bytes) -> bytes:
@@ -35,7 +47,7 @@ def frame(record: bytes) -> bytes:
     return header + record + _FOOTER.pack(masked_crc(record))
 
 
-def open_splits(path: Path) -> dict[Split, "Shards"]:
+def _read_splits(path: Path) -> dict[Split, "Shards"]:
     named: dict[str, list[Path]] = {}
     for shard, match in _shards_at(path):
         named.setdefault(match["split"].lower(), []).append(shard)
@@ -101,6 +113,24 @@ class Shards:
                 position = file.seek(size + _FOOTER.size, 1)
             if position > end:
                 raise EOFError
+
+
+def _with_hints(dataset: Dataset, shards: Shards) -> Dataset:
+    _, features = shards.features(0)
+    classes = features.get(CLASSES)
+    if isinstance(classes, int):
+        dataset = replace(dataset, classes=max(classes, dataset.classes))
+    elif (
+        len(shards) > IMAGES_CHECKED
+        and 0.9 * _IMAGENET_CLASSES < dataset.classes < _IMAGENET_CLASSES
+    ):
+        # The records that were checked can miss the last few of so many classes.
+        dataset = replace(dataset, classes=_IMAGENET_CLASSES)
+    if not features.get(AS_STORED):
+        return dataset
+    image = open_image(shards[0])
+    shape = (image.height, image.width, len(image.getbands()))
+    return replace(dataset, input_shape=shape, stored_shape=shape)
 
 
 def _shards_at(path: Path) -> list[tuple[Path, re.Match[str]]]:

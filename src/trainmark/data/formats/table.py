@@ -1,0 +1,104 @@
+"""Every format that trainmark reads. A new one is a file in this folder and a row here.
+
+Workers import every format, and may have only NumPy. A format therefore imports any other package
+inside the function that uses it.
+"""
+
+from trainmark.data.dataset import Dataset
+from trainmark.data.formats import (
+    cifar,
+    flowers,
+    idx,
+    image_folders,
+    image_list,
+    imdb,
+    parallel_text,
+    running_text,
+    tfrecords,
+)
+from trainmark.data.formats.kinds import ArrayFormat, Format, ImageFormat, TextFormat
+
+# In order of precedence: a path is of the first format that recognises it.
+FORMATS: tuple[Format, ...] = (
+    ArrayFormat(
+        name="idx",
+        title="IDX files",
+        title_place=1,
+        distinct=True,
+        recognises=idx.recognises,
+        check=idx.check,
+        open=idx.read,
+    ),
+    ArrayFormat(
+        name="cifar10",
+        title="CIFAR-10",
+        title_place=2,
+        distinct=True,
+        recognises=cifar.recognises,
+        check=cifar.check,
+        open=cifar.read,
+    ),
+    ImageFormat(
+        name="tfrecord",
+        title="TFRecord shards",
+        title_place=6,
+        distinct=True,
+        recognises=tfrecords.recognises,
+        check=tfrecords.check,
+        open=tfrecords.open_splits,
+    ),
+    ImageFormat(
+        name="flowers102",
+        title="Flowers 102",
+        title_place=5,
+        distinct=True,
+        recognises=flowers.recognises,
+        check=flowers.check,
+        open=flowers.open_splits,
+    ),
+    ImageFormat(
+        name="image-list",
+        title="an image list",
+        title_place=4,
+        recognises=image_list.recognises,
+        check=image_list.check,
+        open=image_list.open_splits,
+    ),
+    ImageFormat(
+        name="image-folders",
+        title="a folder of images for each class",
+        title_place=3,
+        recognises=image_folders.recognises,
+        check=image_folders.check,
+        open=image_folders.open_splits,
+    ),
+    TextFormat(
+        name="imdb",
+        title="aclImdb",
+        title_place=8,
+        recognises=imdb.recognises,
+        check=imdb.check,
+        open=imdb.open_tokens,
+    ),
+    TextFormat(
+        name="parallel-text",
+        title="parallel text",
+        title_place=9,
+        recognises=parallel_text.recognises,
+        check=parallel_text.check,
+        open=parallel_text.open_tokens,
+    ),
+    TextFormat(
+        name="text",
+        title="text",
+        title_place=7,
+        recognises=running_text.recognises,
+        check=running_text.check,
+        open=running_text.open_tokens,
+    ),
+)
+
+
+def format_of(dataset: Dataset) -> Format:
+    (found,) = (each for each in FORMATS if each.name == dataset.format)
+    return found

@@ -1,0 +1,49 @@
+"""A small data set of each format, by the name that records give the format."""
+
+import io
+
+import numpy as np
+from scipy.io import savemat
+
+from support.datasets import photo, write_cifar, write_files, write_idx
+from trainmark.data.formats import example, tfrecords
+
+
+def jpeg():
+    photo("red").save(content := io.BytesIO(), "JPEG")
+    return content.getvalue()
+
+
+def write_shards(folder):
+    record = tfrecords.frame(example.encode({"image/encoded": jpeg(), "image/class/label": 1}))
+    write_files(folder, {"train-00000-of-00001": 3 * record, "validation-00000-of-00001": record})
+
+
+def write_flowers(folder):
+    write_files(folder, {f"jpg/image_{number:05}.jpg": jpeg() for number in range(1, 5)})
+    savemat(f"{folder}/imagelabels.mat", {"labels": np.array([[1, 2, 1, 2]])})
+    savemat(f"{folder}/setid.mat", {"tstid": [[1, 2, 3]], "trnid": [[4]]})
+
+
+def files(contents):
+    return lambda folder: write_files(folder, contents)
+
+
+WRITERS = {
+    "idx": lambda folder: write_idx(folder, train=3, test=1),
+    "cifar10": lambda folder: write_cifar(folder, "binary", per_batch=1),
+    "tfrecord": write_shards,
+    "flowers102": write_flowers,
+    "image-list": files(
+        {"a.jpg": jpeg(), "train_list.txt": 3 * "a.jpg 0\n", "val_list.txt": "a.jpg 1\n"}
+    ),
+    "image-folders": files(
+        {f"{name}.jpg": jpeg() for name in ("train/a/1", "train/a/2", "train/b/1", "val/a/1")}
+    ),
+    "imdb": files(
+        {f"train/{name}.txt": "fine" for name in ("pos/1", "pos/2", "neg/1")}
+        | {"test/pos/1.txt": "good", "test/neg/1.txt": "bad"}
+    ),
+    "parallel-text": files({"train.tsv": 3 * "ja\tyes\n", "test.tsv": "nein\tno\n"}),
+    "text": files({"ptb.train.txt": "a b\n", "ptb.test.txt": "b\n"}),
+}
