@@ -154,18 +154,19 @@ def for_cuda(function, *arguments):
     return function.trace(*arguments).lower(lowering_platforms=("cuda",)).as_text()
 
 
-def shapes_only(network, batch, feeder, team=None):
+def shapes_only(network, batch, feeder, strategy=None):
     """A trainer whose weights take no memory, as it stands after a step."""
     import jax
 
+    from trainmark.backends.jax.strategy import SingleDevice
     from trainmark.backends.jax.trainer import JaxTreeTrainer
 
     class OnCard(jax.ShapeDtypeStruct):
         def devices(self):
             return [feeder.device]
 
-    trainer = JaxTreeTrainer(Tree(network, batch[0].shape[1:]), feeder, team)
-    if not team:
+    trainer = JaxTreeTrainer(Tree(network, batch[0].shape[1:]), feeder, strategy or SingleDevice())
+    if not strategy:
         feeder.to_device = functools.partial(jax.tree.map, lambda a: OnCard(a.shape, a.dtype))
     trainer.reset({each.name: np.zeros(each.shape, np.float32) for each in tensors(network)})
     trainer._last_batch = tuple(map(jax.device_put, batch))
@@ -709,10 +710,10 @@ def joined(rank, address, meeting_file):
     runtime().join(
         RankContext(rank=rank, trainers=(address,) * 2, meeting_file=meeting_file), "cpu", 1
     )
-    team = runtime()._team
-    trainer = shapes_only(transformer(causal=False), words(13), configured("bf16", H100), team)
+    strategy = runtime()._strategy
+    trainer = shapes_only(transformer(causal=False), words(13), configured("bf16", H100), strategy)
     with with_cudnn():
-        step = for_cuda(trainer._step, trainer._state, team.spread(trainer._last_batch))
+        step = for_cuda(trainer._step, trainer._state, strategy.global_batch(trainer._last_batch))
         observed = trainer.observe()
     runtime().barrier()
     return SimpleNamespace(

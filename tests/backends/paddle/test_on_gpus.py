@@ -512,7 +512,7 @@ def test_the_allocators_peak_is_reset(paddle):
 
 @in_paddle
 def test_a_rocm_build_is_not_taken_for_cuda(paddle):
-    from trainmark.backends.paddle.team import Team
+    from trainmark.backends.paddle.all_reduce import AllReduce
 
     with (
         mock.patch("paddle.is_compiled_with_cuda", return_value=True),
@@ -523,7 +523,7 @@ def test_a_rocm_build_is_not_taken_for_cuda(paddle):
         mock.patch.dict(os.environ),
     ):
         assert runtime().toolkit() == {"rocm": "6.3"}
-        assert Team(RankContext(trainers=("a:1", "a:2")), "gpu").transport() == "rccl"
+        assert AllReduce(RankContext(trainers=("a:1", "a:2")), "gpu").transport == "rccl"
         assert os.environ["PADDLE_DISTRI_BACKEND"] == "nccl"
 
 

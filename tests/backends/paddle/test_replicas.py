@@ -21,8 +21,8 @@ def test_a_server_that_drops_updates_gives_no_rate():
 
 def test_replicas_that_exchange_nothing_give_no_rate():
     alone = """
-    from trainmark.backends.paddle.trainer import PaddleTrainer
-    PaddleTrainer._replicated = lambda self, model, loss, may_skip_weights: loss
+    from trainmark.backends.paddle.all_reduce import AllReduce
+    AllReduce.wrap_loss = lambda self, model, loss, may_skip_weights: loss
     """
     python = {"paddle": sabotaged_python(alone)}
     (result,) = trainmark.run("lenet", framework="paddle", devices=2, python=python, **BRIEFLY)

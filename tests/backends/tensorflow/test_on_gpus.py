@@ -152,18 +152,18 @@ def as_on_a_gpu(self, batch):
     other.setup = dataclasses.replace(self.setup, device="gpu")
     wait(other, batch)
 TensorFlowFeeder.wait = as_on_a_gpu
-from trainmark.backends.tensorflow import mirrored
-team = mirrored.MirroredTeam.__init__
+from trainmark.backends.tensorflow import all_reduce
+join = all_reduce.AllReduce.__init__
 def asking_for_nccl(self, *arguments):
     from unittest import mock
-    choices = mirrored.tf.distribute.experimental.CommunicationImplementation
+    choices = all_reduce.tf.distribute.experimental.CommunicationImplementation
     with mock.patch.object(
-        mirrored.tf.distribute.experimental,
+        all_reduce.tf.distribute.experimental,
         "CommunicationImplementation",
         mock.Mock(NCCL=choices.NCCL, RING=choices.NCCL),
     ):
-        team(self, *arguments)
-mirrored.MirroredTeam.__init__ = asking_for_nccl
+        join(self, *arguments)
+all_reduce.AllReduce.__init__ = asking_for_nccl
 """
 
 
@@ -188,10 +188,10 @@ def test_several_processes_wait_as_on_a_gpu_and_name_the_transport_that_they_got
 def implementation_asked_for(device):
     import tensorflow as tf
 
-    from trainmark.backends.tensorflow.mirrored import MirroredTeam
+    from trainmark.backends.tensorflow.all_reduce import AllReduce
 
     with mock.patch.object(tf.distribute, "MultiWorkerMirroredStrategy") as strategy:
-        MirroredTeam(RankContext(trainers=("127.0.0.1:1", "127.0.0.1:2")), device)
+        AllReduce(RankContext(trainers=("127.0.0.1:1", "127.0.0.1:2")), device)
     resolver, options = strategy.call_args.args
     return resolver.num_accelerators()["GPU"], options.implementation.name
 
@@ -204,7 +204,7 @@ def test_workers_with_gpus_ask_for_nccl(inside):
 def transport_of(device, hint, has_nccl):
     import tensorflow as tf
 
-    from trainmark.backends.tensorflow import mirrored
+    from trainmark.backends.tensorflow import all_reduce
 
     registered = SimpleNamespace(kernel=[object()] * has_nccl)
     with tf.Graph().as_default(), tf.device(device):
@@ -218,9 +218,9 @@ def transport_of(device, hint, has_nccl):
             final_op="Id",
             communication_hint=hint,
         )
-        with mock.patch.object(mirrored.kernels, "get_registered_kernels_for_op") as look_up:
+        with mock.patch.object(all_reduce.kernels, "get_registered_kernels_for_op") as look_up:
             look_up.return_value = registered
-            return mirrored.traced_transport(RankContext(trainers=("a:1", "b:1")))
+            return all_reduce.traced_transport(RankContext(trainers=("a:1", "b:1")))
 
 
 @pytest.mark.parametrize(
@@ -640,7 +640,7 @@ def status_of_a_real_failure(place):
         return tf.function(lambda: tf.import_graph_def(definition, return_elements=["c:0"]))()
 
     size = tf.constant(2**58, tf.int64)
-    sizes, strategy = tf.data.Dataset.from_tensors(size), runtimes()[2]._team.strategy
+    sizes, strategy = tf.data.Dataset.from_tensors(size), runtimes()[2]._strategy.distribution
     text = tf.TensorSpec([None], tf.uint8)
     attempts = {
         "keras": lambda: keras.layers.Lambda(huge)(size),

@@ -1,4 +1,4 @@
-"""One process for each device, joined by `jax.distributed` into a mesh."""
+"""Replicas that all-reduce: a process for each device, joined by `jax.distributed` into a mesh."""
 
 import os
 from collections.abc import Callable
@@ -10,17 +10,18 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from trainmark.backends.jax.devices import collective_transport
+from trainmark.backends.jax.strategy import JaxStrategy, Step
 from trainmark.schema.case import Device
 from trainmark.schema.rank_context import RankContext
 
-REPLICAS = "replicas"
-_WHOLE, _ROWS = PartitionSpec(), PartitionSpec(REPLICAS)
+_REPLICAS = "replicas"
+_WHOLE, _ROWS = PartitionSpec(), PartitionSpec(_REPLICAS)
 # The controller keeps the deadlines.
 _A_DAY = 86_400
 _SHARDED_AUTOTUNING = "xla_gpu_shard_autotuning"
 
 
-class Team:
+class AllReduce(JaxStrategy):
     def __init__(self, context: RankContext, device: Device) -> None:
         jax.distributed.initialize(
             context.trainers[0],
@@ -37,34 +38,38 @@ class Team:
         self.transport = collective_transport(jax.local_devices()[0])
         self.engine = f"shard_map on {self.transport}"
         devices = sorted(jax.devices(), key=lambda each: each.process_index)
-        self._mesh = Mesh(np.array(devices), (REPLICAS,))
+        self._mesh = Mesh(np.array(devices), (_REPLICAS,))
         self._shardings = {spec: NamedSharding(self._mesh, spec) for spec in (_WHOLE, _ROWS)}
-        self.barrier = self.summer(jax.device_put(np.ones(1, np.float32)))
+        self._barrier = self.all_reducer(jax.device_put(np.ones(1, np.float32)))
 
-    def summer(self, row: Any) -> Callable[[], Any]:
-        """Each call adds up the devices' rows, and waits."""
-        rows = self.spread(row)
+    def local_ids(self, device_ids: tuple[int, ...]) -> tuple[int, ...]:
+        # A process that has joined sees only its own device.
+        return (0,)
+
+    def barrier(self) -> None:
+        self._barrier()
+
+    def all_reducer(self, row: Any) -> Callable[[], Any]:
+        rows = self.global_batch(row)
         total = jax.jit(lambda each: each.sum(0), out_shardings=self._shardings[_WHOLE])
         return lambda: total(rows).block_until_ready()
 
-    def from_first(self, values: Any) -> Any:
+    def broadcast(self, values: Any) -> Any:
         return multihost_utils.broadcast_one_to_all(values)
 
-    def replicate(self, values: Any) -> Any:
-        """This device's arrays, as its copies of arrays that all devices hold."""
-        return jax.tree.map(lambda leaf: self._as_global(leaf, _WHOLE), values)
+    def global_state(self, state: Any) -> Any:
+        return jax.tree.map(lambda leaf: self._as_global(leaf, _WHOLE), state)
 
-    def spread(self, batch: Any) -> Any:
-        """This device's arrays, as its rows of the global batch."""
+    def local_state(self, state: Any) -> Any:
+        return jax.tree.map(lambda leaf: leaf.addressable_data(0), state)
+
+    def global_batch(self, batch: Any) -> Any:
         return jax.tree.map(
             lambda leaf: self._as_global(leaf, _spec(leaf)) if hasattr(leaf, "shape") else leaf,
             batch,
         )
 
-    def own(self, values: Any) -> Any:
-        return jax.tree.map(lambda leaf: leaf.addressable_data(0), values)
-
-    def on_each(self, step: Callable[[Any, Any], Any], state: Any, batch: Any) -> Any:
+    def run_per_replica(self, step: Step, state: Any, batch: Any) -> Any:
         """Unchecked, so that each device keeps its own loss and running statistics."""
         specs = (_WHOLE, jax.tree.map(_spec, batch))
         mapped = jax.shard_map(
@@ -72,9 +77,15 @@ class Team:
         )
         return mapped(state, batch)
 
-    def as_one(self, step: Callable[[Any, Any], Any], state: Any, batch: Any) -> Any:
-        """For a step that knows of no replicas: XLA divides it, and adds the collectives."""
+    def run_globally(self, step: Step, state: Any, batch: Any) -> Any:
+        """XLA divides the step, and adds the collectives."""
         return jax.lax.with_sharding_constraint(step(state, batch), self._shardings[_WHOLE])
+
+    def mean_gradients(self, gradients: Any) -> Any:
+        return jax.lax.pmean(gradients, _REPLICAS)
+
+    def replica_key(self, key: Any) -> Any:
+        return jax.random.fold_in(key, jax.lax.axis_index(_REPLICAS))
 
     def _as_global(self, leaf: Any, spec: PartitionSpec) -> Any:
         shape = (len(leaf) * self._mesh.size, *leaf.shape[1:]) if spec == _ROWS else leaf.shape

@@ -9,7 +9,7 @@ import numpy as np
 from trainmark.backends.jax import optimizers
 from trainmark.backends.jax.feeder import JaxFeeder
 from trainmark.backends.jax.program import TF32, Product
-from trainmark.backends.jax.team import Team
+from trainmark.backends.jax.strategy import JaxStrategy
 from trainmark.backends.jax.trainer import JaxTrainer, State
 from trainmark.backends.layer_types import narrowest
 from trainmark.errors import CaseError
@@ -18,8 +18,8 @@ from trainmark.models.weights import Weights
 
 
 class JaxNativeTrainer(JaxTrainer):
-    def __init__(self, native: Native, feeder: JaxFeeder, team: Team | None) -> None:
-        super().__init__(feeder, team)
+    def __init__(self, native: Native, feeder: JaxFeeder, strategy: JaxStrategy) -> None:
+        super().__init__(feeder, strategy)
         self._native = native
         if native.step and self.setup.mixed:
             raise CaseError("unsupported", "a JAX step chooses its own types; return a 'loss'")
@@ -32,7 +32,7 @@ class JaxNativeTrainer(JaxTrainer):
             optimizer = optimizers.initial_moments(self.setup.optimizer, native.model)
         # Copies, so that donating them spares the user's arrays, which may also share memory.
         start = (native.model, optimizer)
-        parameters, optimizer = jax.tree.map(np.array, team.from_first(start) if team else start)
+        parameters, optimizer = jax.tree.map(np.array, strategy.broadcast(start))
         self._start(parameters, None, optimizer)
 
     def weights(self) -> Weights:
@@ -42,8 +42,9 @@ class JaxNativeTrainer(JaxTrainer):
     def _compute_dtype(self, products: list[Product]) -> str | None:
         return narrowest("float32" if each.dtype == TF32 else each.dtype for each in products)
 
-    def _shared_step(self, team: Team, state: State, batch: Any) -> Any:
-        return (team.as_one if self._native.step else team.on_each)(self._pure_step, state, batch)
+    def _distributed_step(self, state: State, batch: Any) -> tuple[State, Any]:
+        run = self._strategy.run_globally if self._native.step else self._strategy.run_per_replica
+        return run(self._pure_step, state, batch)
 
     def _pure_step(self, state: State, batch: Any) -> tuple[State, Any]:
         if not self._native.step:

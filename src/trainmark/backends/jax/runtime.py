@@ -14,14 +14,15 @@ import numpy as np
 from trainmark.backends.base import Runtime, Trainer, TreeTrainer
 from trainmark.backends.feeder import Feeder, Waiting
 from trainmark.backends.jax import memory
+from trainmark.backends.jax.all_reduce import AllReduce
 from trainmark.backends.jax.devices import nvidia_generation, rocm_version
 from trainmark.backends.jax.feeder import JaxFeeder
 from trainmark.backends.jax.native import JaxNativeTrainer
 from trainmark.backends.jax.network import convolve
-from trainmark.backends.jax.team import Team
+from trainmark.backends.jax.strategy import JaxStrategy, SingleDevice
 from trainmark.backends.jax.trainer import JaxTrainer, JaxTreeTrainer
 from trainmark.backends.setup import Setup, Tree
-from trainmark.errors import CaseError
+from trainmark.errors import CaseError, unhandled
 from trainmark.models.own import Native
 from trainmark.models.weights import Array
 from trainmark.schema.case import Device
@@ -31,7 +32,7 @@ from trainmark.schema.rank_context import RankContext
 class JaxRuntime(Runtime):
     def __init__(self) -> None:
         self._share = memory.MemoryShare()
-        self._team: Team | None = None
+        self._strategy: JaxStrategy = SingleDevice()
         self._device: Any = None
         self._trainer: JaxTrainer | None = None
         self._warmed_up = False
@@ -61,20 +62,23 @@ class JaxRuntime(Runtime):
                 "failed",
                 f"{framework} finds no GPU: {cause}. See `trainmark doctor`, or use --device cpu",
             )
-        # A process that has joined sees only its own device.
-        super().require_gpus(framework, (0,) if self._team else device_ids)
+        super().require_gpus(framework, self._strategy.local_ids(device_ids))
 
     def join(self, context: RankContext, device: Device, threads: int) -> None:
         self._share.leave_room_for_collectives()
-        self._team = Team(context, device)
+        match context.strategy:
+            case "allreduce":
+                self._strategy = AllReduce(context, device)
+            case "ps" | "ps-async":
+                raise CaseError("unsupported", "jax has no parameter servers")
+            case _:
+                raise unhandled(context.strategy)
 
     def barrier(self) -> None:
-        if self._team:
-            self._team.barrier()
+        self._strategy.barrier()
 
     def all_reducer(self, floats: int) -> Callable[[], object]:
-        assert self._team
-        return self._team.summer(self._place(np.zeros((1, floats), np.float32)))
+        return self._strategy.all_reducer(self._place(np.zeros((1, floats), np.float32)))
 
     def profile(self, folder: Path) -> AbstractContextManager[Any]:
         tracing: AbstractContextManager[Any] = jax.profiler.trace(folder)
@@ -87,7 +91,9 @@ class JaxRuntime(Runtime):
         # "default" means TF32 for float32 operands on a GPU, and is native for 16-bit ones.
         matmul_precision = "highest" if setup.traits.exact else "default"
         jax.config.update("jax_default_matmul_precision", matmul_precision)
-        number = setup.device_id if setup.device == "gpu" and not self._team else 0
+        number = (
+            self._strategy.local_ids(setup.context.device_ids)[0] if setup.device == "gpu" else 0
+        )
         self._device = jax.local_devices(backend=setup.device)[number]
         # Or a user's function would make its arrays on GPU 0, whichever card was asked for.
         jax.config.update("jax_default_device", self._device)
@@ -96,11 +102,11 @@ class JaxRuntime(Runtime):
         return JaxFeeder(setup, waiting, self._device)
 
     def build(self, tree: Tree, feeder: JaxFeeder) -> TreeTrainer:
-        self._trainer = trainer = JaxTreeTrainer(tree, feeder, self._team)
+        self._trainer = trainer = JaxTreeTrainer(tree, feeder, self._strategy)
         return trainer
 
     def adopt(self, native: Native, feeder: JaxFeeder) -> Trainer:
-        self._trainer = JaxNativeTrainer(native, feeder, self._team)
+        self._trainer = JaxNativeTrainer(native, feeder, self._strategy)
         return self._trainer
 
     def multiply(self, left: Array, right: Array) -> Array:

@@ -21,7 +21,7 @@ from trainmark.backends.jax.feeder import JaxFeeder
 from trainmark.backends.jax.loss import summed_loss
 from trainmark.backends.jax.network import ForwardPass, has_one_pass_variance
 from trainmark.backends.jax.program import TF32, Product
-from trainmark.backends.jax.team import REPLICAS, Team
+from trainmark.backends.jax.strategy import JaxStrategy
 from trainmark.backends.layer_types import LayerTypes
 from trainmark.backends.setup import Tree
 from trainmark.models import layers
@@ -50,9 +50,9 @@ class State(NamedTuple):
 class JaxTrainer(Trainer):
     feeder: JaxFeeder
 
-    def __init__(self, feeder: JaxFeeder, team: Team | None, loss_weight: float = 1) -> None:
+    def __init__(self, feeder: JaxFeeder, strategy: JaxStrategy, loss_weight: float = 1) -> None:
         super().__init__(feeder)
-        self._team, self._donate, self._loss_weight = team, feeder.setup.tuning, loss_weight
+        self._strategy, self._donate, self._loss_weight = strategy, feeder.setup.tuning, loss_weight
         self._traces = 0
         self._state = State(None, None, None, None, None)
         self._options = _cpu_options() if self._donate and self.setup.device == "cpu" else None
@@ -61,7 +61,7 @@ class JaxTrainer(Trainer):
         self.working_bytes: int | None = None
 
     def step(self, batch: Any) -> Any:
-        traces, batch = self._traces, self._global(batch)
+        traces, batch = self._traces, self._strategy.global_batch(batch)
         self._state, loss = self._step(self._state, batch)
         self.feeder.pending = self._state
         if self._traces != traces and not jax.config.jax_disable_jit:
@@ -81,7 +81,7 @@ class JaxTrainer(Trainer):
             compute_dtype=self._compute_dtype(products),
             layer_types=self._layer_types(of_layers),
             attention_kernel=program.attention_kernel(of_layers),
-            collective_transport=self._team.transport if self._team else None,
+            collective_transport=self._strategy.transport,
             compiler="xla" if compiled else None,
             threads=_pool_threads() if on_cpu else None,
             parameters=sum(tensor.size for tensor in parameters),
@@ -91,7 +91,7 @@ class JaxTrainer(Trainer):
                 "compiler_options": str(self._options) if self._options else None,
                 "matmul_precision": str(jax.config.jax_default_matmul_precision),
                 **({} if on_cpu else {"memory_fraction": memory.memory_fraction()}),
-                **({"engine": self._team.engine} if self._team else {}),
+                **({"engine": self._strategy.engine} if self._strategy.engine else {}),
             },
             warnings=self._widening_warnings() + self._tf32_warnings(of_layers),
         )
@@ -112,10 +112,7 @@ class JaxTrainer(Trainer):
     def _new_step(self) -> Any:
         def train_step(state: State, batch: Any) -> tuple[State, Any]:
             self._traces += 1
-            if self._team:
-                stepped: tuple[State, Any] = self._shared_step(self._team, state, batch)
-                return stepped
-            return self._pure_step(state, batch)
+            return self._distributed_step(state, batch)
 
         donated = (0,) if self._donate else ()
         return jax.jit(train_step, donate_argnums=donated, compiler_options=self._options)
@@ -126,18 +123,12 @@ class JaxTrainer(Trainer):
     def _start(self, parameters: Any, statistics: Any, optimizer: Any) -> None:
         scaled = self.setup.traits.scales_loss
         scale = optimizers.initial_loss_scale(self.setup.loss_scale) if scaled else None
-        scale = self._own(self._state.loss_scale) or scale
+        scale = self._strategy.local_state(self._state.loss_scale) or scale
         state = self.feeder.to_device(State(parameters, statistics, optimizer, scale, np.int32(0)))
-        self._state = self._team.replicate(state) if self._team else state
-
-    def _own(self, values: Any) -> Any:
-        return self._team.own(values) if self._team else values
-
-    def _global(self, batch: Any) -> Any:
-        return self._team.spread(batch) if self._team else batch
+        self._state = self._strategy.global_state(state)
 
     def _traced(self) -> Any:
-        return self._step.trace(self._state, self._global(self._last_batch))
+        return self._step.trace(self._state, self._strategy.global_batch(self._last_batch))
 
     def _layer_types(self, products: list[Product]) -> LayerTypes:
         """TF32 is a way to multiply float32, and a type apart only where it was ruled out."""
@@ -161,8 +152,8 @@ class JaxTrainer(Trainer):
             "so expect no gain over fp32",
         )
 
-    def _shared_step(self, team: Team, state: State, batch: Any) -> Any:
-        return team.on_each(self._pure_step, state, batch)
+    def _distributed_step(self, state: State, batch: Any) -> tuple[State, Any]:
+        return self._strategy.run_per_replica(self._pure_step, state, batch)
 
     def _pure_step(self, state: State, batch: Any) -> tuple[State, Any]:
         scale = state.loss_scale
@@ -172,8 +163,7 @@ class JaxTrainer(Trainer):
             return loss * self._loss_weight * (scale.scale if scale else 1), (loss, statistics)
 
         gradients, (loss, statistics) = jax.grad(objective, has_aux=True)(state.parameters)
-        if self._team:
-            gradients = jax.lax.pmean(gradients, REPLICAS)
+        gradients = self._strategy.mean_gradients(gradients)
         if not scale:
             parameters, optimizer = self._update(state, gradients)
             return State(parameters, statistics, optimizer, None, state.steps + 1), loss
@@ -189,8 +179,8 @@ class JaxTrainer(Trainer):
 
 
 class JaxTreeTrainer(JaxTrainer, TreeTrainer):
-    def __init__(self, tree: Tree, feeder: JaxFeeder, team: Team | None) -> None:
-        super().__init__(feeder, team, tree.loss_weight)
+    def __init__(self, tree: Tree, feeder: JaxFeeder, strategy: JaxStrategy) -> None:
+        super().__init__(feeder, strategy, tree.loss_weight)
         self._network = tree.network
         self._attention = AttentionKernels(feeder.device)
         self._score = self._new_score()
@@ -208,7 +198,7 @@ class JaxTreeTrainer(JaxTrainer, TreeTrainer):
         self._start(parameters, rest, optimizers.initial_moments(self.setup.optimizer, parameters))
 
     def score(self, batch: Any) -> Score:
-        state = self._own(self._state)
+        state = self._strategy.local_state(self._state)
         loss, correct, labels = self._with_fallback(lambda rows: self._score(state, rows), batch)
         return Score(float(loss), int(correct), int(labels))
 
@@ -263,8 +253,7 @@ class JaxTreeTrainer(JaxTrainer, TreeTrainer):
 
     def _loss(self, parameters: Any, state: State, batch: Any) -> tuple[Any, Any]:
         key = jax.random.fold_in(jax.random.key(self.setup.seed % 2**31), state.steps)
-        if self._team:
-            key = jax.random.fold_in(key, jax.lax.axis_index(REPLICAS))
+        key = self._strategy.replica_key(key)
         forward = ForwardPass(parameters, state.statistics, self.setup, self._attention, key)
         logits = forward.apply(self._network, batch[0])
         self._logits_dtype: str = logits.dtype.name

@@ -8,15 +8,15 @@ import paddle
 
 from trainmark.backends.base import Observed
 from trainmark.backends.feeder import Feeder
-from trainmark.backends.paddle.team import Replicated, Team
+from trainmark.backends.paddle.strategy import PaddleStrategy
 from trainmark.backends.paddle.trainer import PaddleTrainer
 from trainmark.models.own import Native
 from trainmark.models.weights import Weights
 
 
 class PaddleNativeTrainer(PaddleTrainer):
-    def __init__(self, native: Native, feeder: Feeder, team: Team | None) -> None:
-        super().__init__(native.model.parameters(), feeder, team)
+    def __init__(self, native: Native, feeder: Feeder, strategy: PaddleStrategy) -> None:
+        super().__init__(native.model.parameters(), feeder, strategy)
         self._model = native.model
         self._model.train()
         self._start_optimizer(native.optimizer)
@@ -27,14 +27,11 @@ class PaddleNativeTrainer(PaddleTrainer):
         self._unwatched = self._model if self.setup.compiled else None
         self._has_own_step = native.step is not None
         if native.step:
-            model = self._model
-            if self.setup.context.all_reduces:
-                model = Replicated(model, find_unused_parameters=True)
-            self._plain = partial(native.step, model, self._optimizer)
+            self._plain = partial(native.step, strategy.wrap_model(self._model), self._optimizer)
         else:
             assert native.loss
             self._plain = partial(native.loss, self._model)
-            self._forward = self._replicated(self._model, self._plain, may_skip_weights=True)
+            self._forward = strategy.wrap_loss(self._model, self._plain, may_skip_weights=True)
 
     def step(self, batch: Any) -> paddle.Tensor:
         if not self._has_own_step:

@@ -3,23 +3,21 @@
 import os
 import socket
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import paddle
 from paddle import distributed
 from paddle.base import core
 from paddle.distributed.collective import _set_default_store
 
-from trainmark.schema.case import Device
 from trainmark.schema.rank_context import RankContext
 
 
-class Team:
-    def __init__(self, context: RankContext, device: Device) -> None:
-        self.context = context
-        self._uses_nccl = device == "gpu" and not context.servers
-        backend = "nccl" if self._uses_nccl else "gloo"
-        self.engine = f"{'send and recv' if context.servers else 'DataParallel'} on {backend}"
+class ProcessGroup:
+    """Of all the processes, servers included."""
+
+    def __init__(self, context: RankContext, backend: Literal["gloo", "nccl"]) -> None:
+        self.context, self.backend = context, backend
         os.environ.update(
             PADDLE_TRAINER_ID=str(context.rank),
             PADDLE_TRAINERS_NUM=str(context.ranks),
@@ -29,31 +27,21 @@ class Team:
             FLAGS_selected_gpus=str(context.device_ids[0]),
         )
         distributed.init_parallel_env()
-        self._trainers: Any = None
-        if context.servers:
-            trainers = range(len(context.trainers))
-            self._trainers = self._group(trainers)
-            self.servers = self._group(context.server_ranks)
-            # `send` and `recv` hang on a group of more than two.
-            self.pairs = {
-                (trainer, server): self._group([trainer, server])
-                for trainer in trainers
-                for server in context.server_ranks
-            }
 
     def transport(self) -> str:
         """What the process group itself says. A ROCm build calls RCCL by NCCL's name."""
         name = str(distributed.get_backend()).lower()
         return "rccl" if name == "nccl" and paddle.is_compiled_with_rocm() else name
 
-    def barrier(self) -> None:
+    def barrier(self, trainers: Any = None) -> None:
+        """Takes the subgroup of the trainers, where there are other processes."""
         if len(self.context.trainers) > 1:
             token = paddle.zeros([1], "float32")
-            token = token if self._uses_nccl else token.cpu()
-            distributed.all_reduce(token, group=self._trainers)
+            token = token if self.backend == "nccl" else token.cpu()
+            distributed.all_reduce(token, group=trainers)
             token.item()
 
-    def _group(self, ranks: Sequence[int]) -> Any:
+    def subgroup(self, ranks: Sequence[int]) -> Any:
         """With its own store: in a shared one, gloo reads an earlier group's addresses."""
         common = core.create_or_get_global_tcp_store()
         if self.context.rank in ranks and len(ranks) > 1:
@@ -69,24 +57,3 @@ class Team:
         group = distributed.new_group(list(ranks))
         _set_default_store(common)
         return group
-
-
-class Replicated(paddle.DataParallel):
-    """Passes unknown attributes on, since a user's code expects the user's own model."""
-
-    def __getattr__(self, name: str) -> Any:
-        try:
-            return super().__getattr__(name)
-        except AttributeError:
-            return getattr(super().__getattr__("_layers"), name)
-
-
-class WithLoss(paddle.nn.Layer):
-    """`DataParallel` must enclose the whole forward pass, and that is a function of the batch."""
-
-    def __init__(self, model: paddle.nn.Layer, loss: Any) -> None:
-        super().__init__()
-        self.model, self._loss = model, loss
-
-    def forward(self, batch: Any) -> Any:
-        return self._loss(batch)

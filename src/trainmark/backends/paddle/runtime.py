@@ -11,14 +11,16 @@ from paddle.base import core
 
 from trainmark.backends.base import Runtime, Trainer, TreeTrainer
 from trainmark.backends.feeder import Feeder, Waiting
+from trainmark.backends.paddle.all_reduce import AllReduce
 from trainmark.backends.paddle.feeder import PaddleFeeder
 from trainmark.backends.paddle.flags import apply_flags
 from trainmark.backends.paddle.native import PaddleNativeTrainer
 from trainmark.backends.paddle.out_of_memory import OutOfMemory
-from trainmark.backends.paddle.servers import Server
-from trainmark.backends.paddle.team import Team
+from trainmark.backends.paddle.servers import ParameterServers
+from trainmark.backends.paddle.strategy import PaddleStrategy, SingleDevice
 from trainmark.backends.paddle.trainer import PaddleTreeTrainer
 from trainmark.backends.setup import Setup, Tree
+from trainmark.errors import unhandled
 from trainmark.models.own import Native
 from trainmark.models.weights import Array
 from trainmark.schema.case import Device
@@ -27,7 +29,7 @@ from trainmark.schema.rank_context import RankContext
 
 class PaddleRuntime(Runtime):
     def __init__(self) -> None:
-        self._team: Team | None = None
+        self._strategy: PaddleStrategy = SingleDevice()
         self._out_of_memory = OutOfMemory()
 
     def versions(self) -> dict[str, str]:
@@ -49,11 +51,16 @@ class PaddleRuntime(Runtime):
         if device == "gpu":
             self.require_gpus("paddle", context.device_ids)
         core.set_num_threads(threads)
-        self._team = Team(context, device)
+        match context.strategy:
+            case "allreduce":
+                self._strategy = AllReduce(context, device)
+            case "ps" | "ps-async":
+                self._strategy = ParameterServers(context)
+            case _:
+                raise unhandled(context.strategy)
 
     def barrier(self) -> None:
-        if self._team:
-            self._team.barrier()
+        self._strategy.barrier()
 
     def all_reducer(self, floats: int) -> Callable[[], object]:
         values = paddle.zeros([floats], "float32")
@@ -65,8 +72,7 @@ class PaddleRuntime(Runtime):
         return reduce
 
     def serve(self) -> None:
-        assert self._team
-        Server(self._team).serve()
+        self._strategy.serve()
 
     @contextlib.contextmanager
     def profile(self, folder: Path) -> Iterator[None]:
@@ -85,10 +91,10 @@ class PaddleRuntime(Runtime):
         return PaddleFeeder(setup, waiting)
 
     def build(self, tree: Tree, feeder: Feeder) -> TreeTrainer:
-        return PaddleTreeTrainer(tree, feeder, self._team)
+        return PaddleTreeTrainer(tree, feeder, self._strategy)
 
     def adopt(self, native: Native, feeder: Feeder) -> Trainer:
-        return PaddleNativeTrainer(native, feeder, self._team)
+        return PaddleNativeTrainer(native, feeder, self._strategy)
 
     def multiply(self, left: Array, right: Array) -> Array:
         return np.array((paddle.to_tensor(left) @ paddle.to_tensor(right)).numpy())

@@ -16,9 +16,7 @@ from trainmark.backends.paddle.flags import flag_settings
 from trainmark.backends.paddle.kernel_log import KernelLog
 from trainmark.backends.paddle.loss import cross_entropy
 from trainmark.backends.paddle.network import Network
-from trainmark.backends.paddle.optimizers import make_optimizer
-from trainmark.backends.paddle.servers import ServedOptimizer
-from trainmark.backends.paddle.team import Replicated, Team, WithLoss
+from trainmark.backends.paddle.strategy import PaddleStrategy
 from trainmark.backends.setup import INITIAL_LOSS_SCALE, LOSS_SCALE_GROWTH_STEPS, Tree
 from trainmark.models.weights import Weights
 from trainmark.schema.case import PADDING
@@ -26,14 +24,19 @@ from trainmark.schema.case import PADDING
 
 class PaddleTrainer(Trainer):
     def __init__(
-        self, parameters: list[Any], feeder: Feeder, team: Team | None, loss_weight: float = 1
+        self,
+        parameters: list[Any],
+        feeder: Feeder,
+        strategy: PaddleStrategy,
+        loss_weight: float = 1,
     ) -> None:
         super().__init__(feeder)
-        self._parameters, self._team, self._loss_weight = parameters, team, loss_weight
+        self._parameters, self._strategy, self._loss_weight = parameters, strategy, loss_weight
         self._autocast: Any = contextlib.nullcontext
         if self.setup.mixed:
             self._autocast = partial(paddle.amp.auto_cast, dtype=self.setup.compute_dtype)
         self._skipped = 0
+        self._optimizer: Any = None
         self._scaler: Any = None
         self._static: Any = None
         self._compiled_parts = "forward, loss, backward"
@@ -66,7 +69,7 @@ class PaddleTrainer(Trainer):
         return self._skipped
 
     def consult_servers(self) -> list[int]:
-        return self._optimizer.pull() if isinstance(self._optimizer, ServedOptimizer) else []
+        return self._strategy.consult_servers(self._optimizer)
 
     def observe(self) -> Observed:
         parameters = self._trainable()
@@ -76,7 +79,7 @@ class PaddleTrainer(Trainer):
             compute_dtype=self._kernels.compute_dtype,
             layer_types=frozenset(self._kernels.layer_types),
             attention_kernel=self._kernels.attention_kernel,
-            collective_transport=self._team.transport() if self._team else None,
+            collective_transport=self._strategy.transport,
             compiler=self._compiler() if compiled else None,
             threads=_openmp_threads(),
             parameters=sum(int(tensor.size) for tensor in parameters),
@@ -85,7 +88,7 @@ class PaddleTrainer(Trainer):
                 "channels_last": self._channels_last,
                 "frees_gradients": self.setup.tuning,
                 **(flag_settings() if self.setup.device == "gpu" else {}),
-                **({"engine": self._team.engine} if self._team else {}),
+                **({"engine": self._strategy.engine} if self._strategy.engine else {}),
             },
         )
 
@@ -111,17 +114,8 @@ class PaddleTrainer(Trainer):
     def _trainable(self) -> list[Any]:
         return [tensor for tensor in self._parameters if not tensor.stop_gradient]
 
-    def _replicated(self, model: Any, loss: Callable[[Any], Any], may_skip_weights: bool) -> Any:
-        if not self.setup.context.all_reduces:
-            return loss
-        return Replicated(WithLoss(model, loss), find_unused_parameters=may_skip_weights)
-
     def _start_optimizer(self, own: Any = None) -> None:
-        self._optimizer: Any
-        if self._team and self.setup.context.servers:
-            self._optimizer = ServedOptimizer(self._team, self.setup, self._trainable())
-        else:
-            self._optimizer = own or make_optimizer(self.setup.optimizer, self._trainable())
+        self._optimizer = self._strategy.optimizer(self.setup, self._trainable(), own)
         if self.setup.traits.scales_loss and self._scaler is None:
             self._scaler = paddle.amp.GradScaler(
                 init_loss_scaling=self.setup.loss_scale or INITIAL_LOSS_SCALE,
@@ -141,16 +135,16 @@ class _NetworkWithLoss(paddle.nn.Layer):
 
 
 class PaddleTreeTrainer(PaddleTrainer, TreeTrainer):
-    def __init__(self, tree: Tree, feeder: Feeder, team: Team | None) -> None:
+    def __init__(self, tree: Tree, feeder: Feeder, strategy: PaddleStrategy) -> None:
         setup = feeder.setup
         self._network = Network(tree.network, setup)
-        super().__init__(self._network.own_parameters(), feeder, team, tree.loss_weight)
+        super().__init__(self._network.own_parameters(), feeder, strategy, tree.loss_weight)
         # A compiler fuses the widening into the loss by itself.
         chunked = setup.tuning and setup.mixed and not setup.compiled
         self._with_loss = _NetworkWithLoss(self._network, chunked)
         self._unwatched = self._network
         self._compile(self._with_loss)
-        self._forward = self._replicated(self._network, self._loss, may_skip_weights=False)
+        self._forward = strategy.wrap_loss(self._network, self._loss, may_skip_weights=False)
 
     def reset(self, weights: Weights) -> None:
         self._network.load(weights)

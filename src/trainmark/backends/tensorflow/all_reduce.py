@@ -10,6 +10,9 @@ from tensorflow.python.framework import kernels
 from trainmark.backends.feeder import Batches, Waiting
 from trainmark.backends.setup import Setup
 from trainmark.backends.tensorflow.feeder import Pipeline, TensorFlowFeeder
+from trainmark.backends.tensorflow.fit import LossModel, ReplicatedLossModel
+from trainmark.backends.tensorflow.optimizers import stop_all_reducing
+from trainmark.backends.tensorflow.strategy import Step, TensorFlowStrategy
 from trainmark.data.feeds import Feed, Resident, count_samples
 from trainmark.schema.case import Device
 from trainmark.schema.rank_context import RankContext
@@ -17,12 +20,16 @@ from trainmark.schema.rank_context import RankContext
 _ALL_REDUCE = "CollectiveReduceV2"
 
 
-class MirroredTeam:
+class AllReduce(TensorFlowStrategy):
+    # XLA can compile neither a collective nor an update of another device's variables.
+    compiles_update = False
+
     def __init__(self, context: RankContext, device: Device) -> None:
+        self._context, self.summed_replicas = context, context.replicas
         self.devices = [f"{device.upper()}:{index}" for index in range(len(context.device_ids))]
         self._meet: Any = None
         if context.ranks == 1:
-            self.strategy = tf.distribute.MirroredStrategy(self.devices)
+            self.distribution = tf.distribute.MirroredStrategy(self.devices)
             return
         resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
             tf.train.ClusterSpec({"worker": list(context.trainers)}),
@@ -36,32 +43,58 @@ class MirroredTeam:
         options = tf.distribute.experimental.CommunicationOptions(
             implementation=choices.NCCL if device == "gpu" else choices.RING
         )
-        self.strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver, options)
-        self._meet = self.summer(1)
+        self.distribution = tf.distribute.MultiWorkerMirroredStrategy(resolver, options)
+        self._meet = self.all_reducer(1)
 
     def barrier(self) -> None:
         if self._meet:
             self._meet()
 
-    def summer(self, floats: int) -> Callable[[], Any]:
-        """Each call adds up that many of each replica's, and waits."""
-
+    def all_reducer(self, floats: int) -> Callable[[], Any]:
         def total(value: Any) -> Any:
             row = tf.fill([floats], value)
             return tf.reduce_max(tf.distribute.get_replica_context().all_reduce("SUM", row))
 
         # The value is an argument, so that the sum cannot be worked out beforehand.
-        run, one = tf.function(lambda value: self.strategy.run(total, (value,))), tf.constant(1.0)
-        return lambda: [part.numpy() for part in self.strategy.experimental_local_results(run(one))]
+        run = tf.function(lambda value: self.distribution.run(total, (value,)))
+        one, results = tf.constant(1.0), self.distribution.experimental_local_results
+        return lambda: [part.numpy() for part in results(run(one))]
+
+    def feeder(self, setup: Setup, waiting: Waiting) -> TensorFlowFeeder:
+        return MirroredFeeder(setup, waiting, self)
+
+    def keras_model(self, layers: list[Any], loss: Step, weight: float, step: Step) -> LossModel:
+        model = ReplicatedLossModel(layers, loss, weight)
+        model.replica_step = lambda batches: step(own_batch(batches))
+        return model
+
+    def step_function(self, step: Step, compiled: bool) -> Any:
+        def on_each_replica(batches: Any) -> Any:
+            losses = self.distribution.run(lambda: step(own_batch(batches)))
+            self._note_transport()
+            return tf.reduce_mean(self.distribution.experimental_local_results(losses))
+
+        return tf.function(on_each_replica)
+
+    def sum_gradients(self, gradients: list[Any], optimizer: Any) -> list[Any]:
+        present = [gradient for gradient in gradients if gradient is not None]
+        sums = iter(tf.distribute.get_replica_context().all_reduce("SUM", present))
+        self._note_transport()
+        stop_all_reducing(optimizer)
+        return [None if gradient is None else next(sums) for gradient in gradients]
+
+    @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
+    def _note_transport(self) -> None:
+        self.transport = traced_transport(self._context)
 
 
 class MirroredFeeder(TensorFlowFeeder):
     """A step takes a tuple of batches, each on its replica's device."""
 
-    def __init__(self, setup: Setup, waiting: Waiting, team: MirroredTeam) -> None:
-        super().__init__(setup, waiting, team.devices[0], team.devices)
-        self.strategy = team.strategy
-        self._feeders = [TensorFlowFeeder(setup, waiting, device) for device in team.devices]
+    def __init__(self, setup: Setup, waiting: Waiting, strategy: AllReduce) -> None:
+        super().__init__(setup, waiting, strategy.devices[0], strategy.devices)
+        self._distribution = strategy.distribution
+        self._feeders = [TensorFlowFeeder(setup, waiting, device) for device in strategy.devices]
 
     def open_all(self, feeds: Sequence[Feed]) -> Batches:
         with ExitStack() as stack:
@@ -86,21 +119,17 @@ class MirroredFeeder(TensorFlowFeeder):
         )
 
         def finish(element: Any) -> tuple[Any, ...]:
-            parts = self.strategy.experimental_local_results(element)
+            parts = self._distribution.experimental_local_results(element)
             return tuple(each(part) for each, part in zip(finishes, parts, strict=True))
 
-        return self.strategy.distribute_datasets_from_function(lambda _: dealt, options), finish
+        return self._distribution.distribute_datasets_from_function(
+            lambda _: dealt, options
+        ), finish
 
 
 def own_batch(batches: tuple[Any, ...]) -> Any:
     replica = tf.distribute.get_replica_context().replica_id_in_sync_group
     return batches[int(tf.get_static_value(replica)) % len(batches)]
-
-
-def summed_over_replicas(gradients: list[Any]) -> list[Any]:
-    present = [gradient for gradient in gradients if gradient is not None]
-    sums = iter(tf.distribute.get_replica_context().all_reduce("SUM", present))
-    return [None if gradient is None else next(sums) for gradient in gradients]
 
 
 def traced_transport(context: RankContext) -> str | None:

@@ -21,7 +21,6 @@ class TensorFlowFeeder(Feeder):
         """Batches go to `device`. `computing` has all that the process trains on, if others."""
         super().__init__(setup, waiting)
         self._device, self._computing = device, computing or [device]
-        self.strategy: Any = None
 
     def to_device(self, values: Any) -> Any:
         with tf.device(self._device):

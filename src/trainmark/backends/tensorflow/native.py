@@ -9,7 +9,7 @@ import tensorflow as tf
 from trainmark.backends.base import Observed
 from trainmark.backends.layer_types import narrowest
 from trainmark.backends.tensorflow.feeder import TensorFlowFeeder
-from trainmark.backends.tensorflow.optimizers import make_optimizer
+from trainmark.backends.tensorflow.strategy import TensorFlowStrategy
 from trainmark.backends.tensorflow.trainer import TensorFlowTrainer
 from trainmark.errors import CaseError
 from trainmark.models.own import Native
@@ -23,18 +23,20 @@ _REWRITES = {
 
 
 class TensorFlowNativeTrainer(TensorFlowTrainer):
-    def __init__(self, native: Native, feeder: TensorFlowFeeder) -> None:
+    def __init__(
+        self, native: Native, feeder: TensorFlowFeeder, strategy: TensorFlowStrategy
+    ) -> None:
         self._native = native
         if not hasattr(native.model, "compute_dtype"):
             raise CaseError("unsupported", "a TensorFlow model must be a Keras model or layer")
         if feeder.setup.compiled:
             _give_up_cudnn(native.model)
-        optimizer = make_optimizer(feeder.setup, native.optimizer)
-        super().__init__(feeder, [native.model], self._own_loss, optimizer)
-        if feeder.setup.context.replicas > 1 or feeder.setup.context.servers:
+        optimizer = strategy.optimizer(feeder.setup, native.optimizer)
+        super().__init__(feeder, strategy, [native.model], self._own_loss, optimizer)
+        if strategy.distribution:
             self._make_variables(feeder)
         if native.step:
-            self._step = self._as_function(self._own_step)
+            self._step = strategy.step_function(self._own_step, self.setup.compiled)
 
     def _make_variables(self, feeder: TensorFlowFeeder) -> None:
         """A strategy cannot leave that to the first step, where Keras would do it."""

@@ -159,8 +159,6 @@ def is_fused(optimizer: Any) -> bool:
 
 def make_optimizer(setup: Setup, own: Any = None) -> Any:
     spec = setup.optimizer
-    if setup.context.servers:
-        return ServerOptimizer(spec)
     if own is not None:
         optimizer = own
     elif isinstance(spec, SGD):

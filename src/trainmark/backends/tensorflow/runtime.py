@@ -1,7 +1,7 @@
 """TensorFlow's process-wide settings and devices."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,14 @@ import tensorflow as tf
 from trainmark.backends.base import Runtime, Trainer, TreeTrainer
 from trainmark.backends.feeder import Feeder, Waiting
 from trainmark.backends.setup import Setup, Tree
-from trainmark.backends.tensorflow.cluster import Cluster
+from trainmark.backends.tensorflow.all_reduce import AllReduce
 from trainmark.backends.tensorflow.feeder import TensorFlowFeeder
-from trainmark.backends.tensorflow.mirrored import MirroredFeeder, MirroredTeam
 from trainmark.backends.tensorflow.native import TensorFlowNativeTrainer
 from trainmark.backends.tensorflow.out_of_memory import is_out_of_memory
-from trainmark.backends.tensorflow.served import ServedTrainer
+from trainmark.backends.tensorflow.servers import ParameterServers
+from trainmark.backends.tensorflow.strategy import SingleDevice, TensorFlowStrategy
 from trainmark.backends.tensorflow.trainer import TensorFlowTreeTrainer
+from trainmark.errors import CaseError, unhandled
 from trainmark.models.own import Native
 from trainmark.models.weights import Array
 from trainmark.schema.case import Device
@@ -27,7 +28,8 @@ from trainmark.schema.rank_context import RankContext
 
 class TensorFlowRuntime(Runtime):
     _device = ""
-    _team: MirroredTeam | Cluster | None = None
+    # Without devices, until `join` or `configure`.
+    _strategy: TensorFlowStrategy = SingleDevice([])
 
     def versions(self) -> dict[str, str]:
         return {"tensorflow": tf.__version__, "keras": keras.__version__}
@@ -45,25 +47,30 @@ class TensorFlowRuntime(Runtime):
     def join(self, context: RankContext, device: Device, threads: int) -> None:
         if device == "gpu":
             self.require_gpus("tensorflow", context.device_ids)
-        self._device = _initialise(context, device, threads)
-        self._team = (
-            Cluster(context, device, threads) if context.servers else MirroredTeam(context, device)
-        )
+        match context.strategy:
+            case "allreduce":
+                self._device = _initialise(context, device, threads)
+                self._strategy = AllReduce(context, device)
+            case "ps-async":
+                # A worker's loop over its steps holds one of its threads, and only waits.
+                self._device = _initialise(context, device, threads, int(not context.is_server))
+                self._strategy = ParameterServers(context, device, threads)
+            case "ps":
+                raise CaseError("unsupported", "tensorflow has no synchronous parameter servers")
+            case _:
+                raise unhandled(context.strategy)
 
     def barrier(self) -> None:
-        if self._team:
-            self._team.barrier()
+        self._strategy.barrier()
 
     def all_reducer(self, floats: int) -> Callable[[], object]:
-        assert isinstance(self._team, MirroredTeam)
-        return self._team.summer(floats)
+        return self._strategy.all_reducer(floats)
 
     def serve(self) -> None:
         """It has been serving since it joined."""
 
     def making_models(self) -> contextlib.AbstractContextManager[Any]:
-        strategy = self._team and self._team.strategy
-        return strategy.scope() if strategy else contextlib.nullcontext()
+        return self._strategy.scope()
 
     def profile(self, folder: Path) -> contextlib.AbstractContextManager[Any]:
         tracing: contextlib.AbstractContextManager[Any] = tf.profiler.experimental.Profile(
@@ -74,6 +81,7 @@ class TensorFlowRuntime(Runtime):
     def configure(self, setup: Setup, waiting: Waiting) -> Feeder:
         if not self._device:
             self._device = _initialise(setup.context, setup.device, setup.threads)
+            self._strategy = SingleDevice([self._device])
         if setup.device == "gpu" and tf.test.is_built_with_cuda():
             for gpu in tf.config.get_visible_devices("GPU"):
                 details = tf.config.experimental.get_device_details(gpu)
@@ -87,30 +95,22 @@ class TensorFlowRuntime(Runtime):
             f"mixed_{setup.compute_dtype}" if setup.mixed else setup.compute_dtype
         )
         keras.utils.set_random_seed(setup.own_seed % 2**32)
-        if isinstance(self._team, MirroredTeam):
-            return MirroredFeeder(setup, waiting, self._team)
-        # A served worker's batches reach its device through the coordinator's graph.
-        fed = "CPU:0" if self._team else self._device
-        return TensorFlowFeeder(setup, waiting, fed, self._devices())
+        return self._strategy.feeder(setup, waiting)
 
     def build(self, tree: Tree, feeder: TensorFlowFeeder) -> TreeTrainer:
-        if isinstance(self._team, Cluster):
-            inner = self._team.strategy and TensorFlowTreeTrainer(tree, feeder)
-            return ServedTrainer(self._team, feeder, inner)
-        return TensorFlowTreeTrainer(tree, feeder)
+        strategy = self._strategy
+        return strategy.trainer(lambda: TensorFlowTreeTrainer(tree, feeder, strategy), feeder)
 
     def adopt(self, native: Native, feeder: TensorFlowFeeder) -> Trainer:
-        if isinstance(self._team, Cluster):
-            inner = self._team.strategy and TensorFlowNativeTrainer(native, feeder)
-            return ServedTrainer(self._team, feeder, inner)
-        return TensorFlowNativeTrainer(native, feeder)
+        strategy = self._strategy
+        return strategy.trainer(lambda: TensorFlowNativeTrainer(native, feeder, strategy), feeder)
 
     def multiply(self, left: Array, right: Array) -> Array:
         with tf.device(self._device):
             return np.array(tf.matmul(left, right))
 
     def squarer(self, matrix: Array, dtype: str, replica: int) -> Callable[[int], object]:
-        device = self._devices()[replica]
+        device = self._strategy.devices[replica]
         with tf.device(device):
             values = tf.cast(tf.identity(matrix), dtype)
 
@@ -127,27 +127,22 @@ class TensorFlowRuntime(Runtime):
             return np.array(tf.nn.conv2d(images, kernel, 1, "VALID"))
 
     def peak_gpu_bytes(self) -> int | None:
-        sizes = map(tf.config.experimental.get_memory_info, self._devices())
+        sizes = map(tf.config.experimental.get_memory_info, self._strategy.devices)
         return max(int(each["peak"]) for each in sizes)
 
     def reset_peak_gpu_bytes(self) -> None:
-        for device in self._devices():
+        for device in self._strategy.devices:
             tf.config.experimental.reset_memory_stats(device)
 
     def is_out_of_memory(self, error: BaseException) -> bool:
-        return is_out_of_memory(error, self._devices() if self._device else [])
-
-    def _devices(self) -> Sequence[str]:
-        return self._team.devices if isinstance(self._team, MirroredTeam) else [self._device]
+        return is_out_of_memory(error, self._strategy.devices)
 
 
-def _initialise(context: RankContext, device: Device, threads: int) -> str:
+def _initialise(context: RankContext, device: Device, threads: int, idle_threads: int = 0) -> str:
     """Settings that TensorFlow takes only once, before its first operation."""
     tf.config.threading.set_intra_op_parallelism_threads(threads)
     # Left alone, this second pool takes every core of the machine, whatever the limit.
-    # A served worker's loop over its steps holds one of its threads, and only waits.
-    waiting = bool(context.servers) and not context.is_server
-    tf.config.threading.set_inter_op_parallelism_threads(threads + waiting)
+    tf.config.threading.set_inter_op_parallelism_threads(threads + idle_threads)
     if device == "cpu":
         tf.config.set_visible_devices([], "GPU")
         if context.device_ids[1:]:

@@ -2,6 +2,7 @@
 
 import itertools
 import queue
+from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import replace
 from typing import Any
@@ -9,14 +10,44 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from trainmark.backends.base import Observed, Score, TreeTrainer
-from trainmark.backends.feeder import Batches, Feeder
+from trainmark.backends.base import Observed, Score, Trainer, TreeTrainer
+from trainmark.backends.feeder import Batches, Feeder, Waiting
+from trainmark.backends.setup import Setup
 from trainmark.backends.tensorflow.cluster import Cluster, call
+from trainmark.backends.tensorflow.feeder import TensorFlowFeeder
+from trainmark.backends.tensorflow.optimizers import ServerOptimizer
+from trainmark.backends.tensorflow.strategy import TensorFlowStrategy
 from trainmark.data.feeds import Feed, Loader, Resident
 from trainmark.models.weights import Weights
+from trainmark.schema.case import Device
+from trainmark.schema.rank_context import RankContext
 
 
-class ServedTrainer(TreeTrainer):
+class ParameterServers(TensorFlowStrategy):
+    transport = "grpc"
+
+    def __init__(self, context: RankContext, device: Device, threads: int) -> None:
+        self._cluster = Cluster(context, device, threads)
+        self.devices, self.distribution = [f"{device.upper()}:0"], self._cluster.strategy
+
+    def barrier(self) -> None:
+        self._cluster.barrier()
+
+    def feeder(self, setup: Setup, waiting: Waiting) -> TensorFlowFeeder:
+        # A worker's batches reach its device through the coordinator's graph.
+        return TensorFlowFeeder(setup, waiting, "CPU:0", self.devices)
+
+    def trainer(self, make: Callable[[], Trainer], feeder: TensorFlowFeeder) -> TreeTrainer:
+        return CoordinatedTrainer(self._cluster, feeder, make() if self.distribution else None)
+
+    def optimizer(self, setup: Setup, own: Any = None) -> Any:
+        return ServerOptimizer(setup.optimizer)
+
+    def consult_servers(self, optimizer: ServerOptimizer) -> list[int]:
+        return [int(count.numpy()) for count in optimizer.counts.values()]
+
+
+class CoordinatedTrainer(TreeTrainer):
     """Each worker feeds itself, and gets a window's steps from the coordinator as one closure.
 
     Only rank 0 has `inner`, the trainer whose model and step the closures run.
@@ -71,7 +102,7 @@ class ServedTrainer(TreeTrainer):
         observed: Observed = self._inner.observe()
         (device,) = self._cluster.strategy.extended.worker_devices
         kind = tf.DeviceSpec.from_string(device).device_type.lower()
-        return replace(observed, devices=frozenset([kind]), collective_transport="grpc")
+        return replace(observed, devices=frozenset([kind]))
 
     def consult_servers(self) -> list[int]:
         return list(self._inner.consult_servers()) if self._inner else []

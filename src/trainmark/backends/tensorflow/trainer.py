@@ -12,19 +12,13 @@ from tensorflow.python.util import _pywrap_util_port
 from trainmark.backends.base import Observed, Score, Trainer, TreeTrainer
 from trainmark.backends.setup import Tree
 from trainmark.backends.tensorflow.feeder import TensorFlowFeeder
-from trainmark.backends.tensorflow.fit import Fit, LossModel, ReplicatedLossModel
+from trainmark.backends.tensorflow.fit import Fit
 from trainmark.backends.tensorflow.layer_watch import LayerWatch
 from trainmark.backends.tensorflow.loss import chunk_count, cross_entropy
-from trainmark.backends.tensorflow.mirrored import own_batch, summed_over_replicas, traced_transport
 from trainmark.backends.tensorflow.modules import FusedBatchNormalization
 from trainmark.backends.tensorflow.network import Network
-from trainmark.backends.tensorflow.optimizers import (
-    CountingLossScale,
-    ServerOptimizer,
-    is_fused,
-    make_optimizer,
-    stop_all_reducing,
-)
+from trainmark.backends.tensorflow.optimizers import CountingLossScale, is_fused
+from trainmark.backends.tensorflow.strategy import TensorFlowStrategy
 from trainmark.data.feeds import Feed
 from trainmark.models.weights import Weights
 from trainmark.schema.case import PADDING
@@ -37,30 +31,26 @@ class TensorFlowTrainer(Trainer):
     def __init__(
         self,
         feeder: TensorFlowFeeder,
+        strategy: TensorFlowStrategy,
         layers: list[Any],
         loss: Callable[[Any], Any],
         optimizer: Any,
         loss_weight: float = 1,
     ) -> None:
         super().__init__(feeder)
+        self._strategy = strategy
         self._loss, self._loss_weight, self._optimizer = loss, loss_weight, optimizer
         self._traces, self._traced_for_xla = 0, False
         self._watch = LayerWatch()
-        self._transport: str | None = None
         self._fit: Fit | None = None
-        mirrored = self.setup.context.all_reduces
-        kind = ReplicatedLossModel if mirrored else LossModel
-        self._model = kind(layers, self._traced_loss, loss_weight)
-        self._step = self._as_function(self.one_step)
+        self._model = strategy.keras_model(layers, self._traced_loss, loss_weight, self.one_step)
+        self._step = strategy.step_function(self.one_step, self.setup.compiled)
         self._gradients = self._traced_gradients
-        # XLA can compile neither a collective nor an update of another device's variables.
-        self._compiled_parts = "forward, loss, backward" + ("" if mirrored else ", update")
-        if mirrored:
-            self._model.replica_step = lambda batches: self.one_step(own_batch(batches))
-            if self.setup.compiled:
-                self._gradients = tf.function(self._traced_gradients, jit_compile=True)
+        self._compiled_parts = "forward, loss, backward" + ", update" * strategy.compiles_update
+        if self.setup.compiled and not strategy.compiles_update:
+            self._gradients = tf.function(self._traced_gradients, jit_compile=True)
         if self.setup.mode == "fit":
-            whole = self.setup.compiled and not mirrored
+            whole = self.setup.compiled and strategy.compiles_update
             self._model.compile(optimizer, jit_compile=whole, auto_scale_loss=False)
 
     def step(self, batch: Any) -> Any:
@@ -98,9 +88,7 @@ class TensorFlowTrainer(Trainer):
         return super().take_losses()
 
     def consult_servers(self) -> list[int]:
-        if not isinstance(self._optimizer, ServerOptimizer):
-            return []
-        return [int(count.numpy()) for count in self._optimizer.counts.values()]
+        return self._strategy.consult_servers(self._optimizer)
 
     def _note_step(self, batch: Any, loss: Any) -> None:
         self.samples += self.feeder.count(batch)
@@ -117,7 +105,7 @@ class TensorFlowTrainer(Trainer):
             compute_dtype=compute_dtype,
             layer_types=self._watch.types,
             attention_kernel=self._watch.attention_kernel,
-            collective_transport=self._transport,
+            collective_transport=self._strategy.transport,
             compiler="xla" if xla else None,
             threads=tf.config.threading.get_intra_op_parallelism_threads(),
             parameters=sum(math.prod(variable.shape) for variable in variables),
@@ -143,25 +131,9 @@ class TensorFlowTrainer(Trainer):
             "One older than the MI100 or RDNA 3 multiplies in float32",
         )
 
-    def _as_function(self, step: Callable[[Any], Any]) -> Any:
-        if not (strategy := self.feeder.strategy):
-            return tf.function(step, jit_compile=self.setup.compiled)
-
-        def on_each_replica(batches: Any) -> Any:
-            losses = strategy.run(lambda: step(own_batch(batches)))
-            self._note_transport()
-            return tf.reduce_mean(strategy.experimental_local_results(losses))
-
-        return tf.function(on_each_replica)
-
     def _note_trace(self) -> None:
         self._traces += 1
         self._traced_for_xla = tf.__internal__.get_enclosing_xla_context() is not None
-
-    @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
-    def _note_transport(self) -> None:
-        if self.setup.context.all_reduces:
-            self._transport = traced_transport(self.setup.context)
 
     def _traced_loss(self, batch: Any) -> Any:
         self._note_trace()
@@ -171,17 +143,13 @@ class TensorFlowTrainer(Trainer):
     def one_step(self, batch: Any) -> Any:
         """Of one replica, to be traced."""
         loss, gradients = self._gradients(batch)
-        if self.setup.context.all_reduces:
-            gradients = summed_over_replicas(gradients)
-            self._note_transport()
-            stop_all_reducing(self._optimizer)
+        gradients = self._strategy.sum_gradients(gradients, self._optimizer)
         update = self._optimizer.apply(gradients, self._model.trainable_variables)
         with tf.control_dependencies([] if update is None else [update]):
             return tf.identity(loss)
 
     def _traced_gradients(self, batch: Any) -> tuple[Any, list[Any]]:
-        context = self.setup.context
-        weight = self._loss_weight / (context.replicas if context.all_reduces else 1)
+        weight = self._loss_weight / self._strategy.summed_replicas
         with tf.GradientTape() as tape:
             loss = self._traced_loss(batch)
             scaled = self._optimizer.scale_loss(loss * weight)
@@ -189,10 +157,10 @@ class TensorFlowTrainer(Trainer):
 
 
 class TensorFlowTreeTrainer(TensorFlowTrainer, TreeTrainer):
-    def __init__(self, tree: Tree, feeder: TensorFlowFeeder) -> None:
+    def __init__(self, tree: Tree, feeder: TensorFlowFeeder, strategy: TensorFlowStrategy) -> None:
         self._network, self._longest = Network(tree.network, feeder.setup), tree.input_shape[-1]
-        layers, optimizer = list(self._network.by_path.values()), make_optimizer(feeder.setup)
-        super().__init__(feeder, layers, self._mean_loss, optimizer, tree.loss_weight)
+        layers, optimizer = list(self._network.by_path.values()), strategy.optimizer(feeder.setup)
+        super().__init__(feeder, strategy, layers, self._mean_loss, optimizer, tree.loss_weight)
         optimizer.build(self._model.trainable_variables)
         # Optimizer slots start at zero, so only the scalars are worth keeping.
         inner = getattr(optimizer, "inner_optimizer", optimizer)

@@ -1,58 +1,41 @@
-"""PyTorch's process groups: DDP on gloo or NCCL, and RPC for parameter servers."""
+"""Replicas that all-reduce: DDP on gloo or NCCL."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import distributed
-from torch.distributed import rpc
 
+from trainmark.backends.setup import Setup
+from trainmark.backends.torch import process_group
+from trainmark.backends.torch.strategy import TorchStrategy
 from trainmark.schema.case import Device
 from trainmark.schema.rank_context import RankContext
 
-_SPARE_RPC_THREADS = 4
-# The controller keeps the deadlines.
-_A_DAY = 86_400.0
 
-
-class Team:
+class AllReduce(TorchStrategy):
     def __init__(self, context: RankContext, device: Device) -> None:
-        self.context = context
-        uses_nccl = device == "gpu" and not context.servers
-        if uses_nccl:
+        backend = self.transport = "gloo"
+        if device == "gpu":
             torch.cuda.set_device(context.device_ids[0])
-        # ROCm's builds answer to NCCL's name.
-        collectives = ("rccl" if torch.version.hip else "nccl") if uses_nccl else "gloo"
-        self.transport = "tensorpipe" if context.servers else collectives
-        self.engine = "rpc" if context.servers else f"DDP on {collectives}"
-        distributed.init_process_group(
-            "cpu:gloo,cuda:nccl" if uses_nccl else "gloo",
-            self._meeting("groups"),
-            rank=context.rank,
-            world_size=context.ranks,
-        )
-        self._trainers: Any = None
-        if context.servers:
-            self._trainers = distributed.new_group(list(range(len(context.trainers))))
-            self.servers = distributed.new_group(list(context.server_ranks))
-            options = rpc.TensorPipeRpcBackendOptions(
-                init_method=self._meeting("rpc"),
-                # A synchronous push holds a thread until every trainer has pushed.
-                num_worker_threads=len(context.trainers) + _SPARE_RPC_THREADS,
-                rpc_timeout=_A_DAY,
-                # The shared-memory transport polls without rest, and takes a core from training.
-                _transports=["ibv", "uv"],
-            )
-            rpc.init_rpc(str(context.rank), None, context.rank, context.ranks, options)
+            # ROCm's builds answer to NCCL's name.
+            backend, self.transport = "cpu:gloo,cuda:nccl", "rccl" if torch.version.hip else "nccl"
+        self.engine = f"DDP on {self.transport}"
+        process_group.init_process_group(context, backend)
 
     def barrier(self) -> None:
-        # On gloo even with GPUs, so that it puts no work on them.
-        distributed.all_reduce(torch.zeros(1), group=self._trainers)
+        process_group.barrier()
 
-    def _meeting(self, purpose: str) -> str:
-        # The TCP store listens on every interface, and asks DNS about its peers.
-        if self.context.meeting_file:
-            return f"file://{self.context.meeting_file}-{purpose}"
-        return f"tcp://{self.context.trainers[0]}"
+    def wrap_model(self, model: torch.nn.Module, setup: Setup) -> Any:
+        return Replicated(model, setup.tuning, may_skip_weights=True)
+
+    def wrap_loss(
+        self,
+        model: torch.nn.Module,
+        loss: Callable[[Any], Any],
+        setup: Setup,
+        may_skip_weights: bool,
+    ) -> Any:
+        return Replicated(WithLoss(model, loss), setup.tuning, may_skip_weights)
 
 
 class Replicated(torch.nn.parallel.DistributedDataParallel):

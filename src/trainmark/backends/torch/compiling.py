@@ -17,7 +17,7 @@ from trainmark.schema.record import Setting
 
 def takes_whole_step(setup: Setup) -> bool:
     """On a GPU, where launching the kernels can take longer than running them."""
-    return setup.compiled and setup.tuning and setup.device == "gpu" and not setup.context.servers
+    return setup.compiled and setup.tuning and setup.device == "gpu"
 
 
 def graphs_compiled() -> int:

@@ -11,28 +11,28 @@ from trainmark.backends.base import Observed
 from trainmark.backends.layer_types import narrowest
 from trainmark.backends.torch.feeder import TorchFeeder
 from trainmark.backends.torch.layer_watch import LayerWatch
-from trainmark.backends.torch.team import Replicated, Team
+from trainmark.backends.torch.strategy import TorchStrategy
 from trainmark.backends.torch.trainer import TorchTrainer
 from trainmark.models.own import Native
 from trainmark.models.weights import Weights
 
 
 class TorchNativeTrainer(TorchTrainer):
-    def __init__(self, native: Native, feeder: TorchFeeder, team: Team | None) -> None:
+    def __init__(self, native: Native, feeder: TorchFeeder, strategy: TorchStrategy) -> None:
         # Its layout stays the user's: channels-last would break code that calls `view`.
-        super().__init__(native.model.to(feeder.device).train(), feeder, team)
+        super().__init__(native.model.to(feeder.device).train(), feeder, strategy)
         self._start_optimizer(native.optimizer)
         self._own_step = None
         if native.step:
-            model = self._module
-            if self.setup.context.all_reduces:
-                model = Replicated(model, self.setup.tuning, may_skip_weights=True)
+            model = strategy.wrap_model(self._module, self.setup)
             self._plain = partial(native.step, model, self._optimizer)
             self._own_step, self._compiled_parts = self._compiler(self._plain), "the user's step"
         else:
             assert native.loss
             self._plain = partial(native.loss, self._module)
-            self._forward = self._replicated(self._compiler(self._plain), may_skip_weights=True)
+            self._forward = strategy.wrap_loss(
+                self._module, self._compiler(self._plain), self.setup, may_skip_weights=True
+            )
 
     def step(self, batch: Any) -> torch.Tensor:
         if not self._own_step:

@@ -10,12 +10,14 @@ import torch
 from trainmark.backends.base import Runtime, Trainer, TreeTrainer
 from trainmark.backends.feeder import Feeder, Waiting
 from trainmark.backends.setup import Setup, Tree
-from trainmark.backends.torch import compiling, servers
+from trainmark.backends.torch import compiling
+from trainmark.backends.torch.all_reduce import AllReduce
 from trainmark.backends.torch.feeder import TorchFeeder
 from trainmark.backends.torch.native import TorchNativeTrainer
-from trainmark.backends.torch.team import Team
+from trainmark.backends.torch.servers import ParameterServers
+from trainmark.backends.torch.strategy import SingleDevice, TorchStrategy
 from trainmark.backends.torch.trainer import TorchTreeTrainer
-from trainmark.errors import CaseError
+from trainmark.errors import CaseError, unhandled
 from trainmark.models.own import Native
 from trainmark.models.weights import Array
 from trainmark.schema.case import Device
@@ -31,7 +33,7 @@ _NEARLY_FULL = 0.1
 
 
 class TorchRuntime(Runtime):
-    _team: Team | None = None
+    _strategy: TorchStrategy = SingleDevice()
 
     def versions(self) -> dict[str, str]:
         return {"torch": str(torch.__version__)}
@@ -47,11 +49,16 @@ class TorchRuntime(Runtime):
     def join(self, context: RankContext, device: Device, threads: int) -> None:
         if device == "gpu":
             self.require_gpus("torch", context.device_ids)
-        self._team = Team(context, device)
+        match context.strategy:
+            case "allreduce":
+                self._strategy = AllReduce(context, device)
+            case "ps" | "ps-async":
+                self._strategy = ParameterServers(context)
+            case _:
+                raise unhandled(context.strategy)
 
     def barrier(self) -> None:
-        if self._team:
-            self._team.barrier()
+        self._strategy.barrier()
 
     def all_reducer(self, floats: int) -> Callable[[], object]:
         values = torch.zeros(floats, device=self._device)
@@ -63,8 +70,7 @@ class TorchRuntime(Runtime):
         return reduce
 
     def serve(self) -> None:
-        assert self._team
-        servers.serve(self._team)
+        self._strategy.serve()
 
     @contextlib.contextmanager
     def profile(self, folder: Path) -> Iterator[None]:
@@ -97,10 +103,10 @@ class TorchRuntime(Runtime):
         return TorchFeeder(setup, waiting, self._device)
 
     def build(self, tree: Tree, feeder: TorchFeeder) -> TreeTrainer:
-        return TorchTreeTrainer(tree, feeder, self._team)
+        return TorchTreeTrainer(tree, feeder, self._strategy)
 
     def adopt(self, native: Native, feeder: TorchFeeder) -> Trainer:
-        return TorchNativeTrainer(native, feeder, self._team)
+        return TorchNativeTrainer(native, feeder, self._strategy)
 
     def multiply(self, left: Array, right: Array) -> Array:
         product: Array = (self._place(left) @ self._place(right)).cpu().numpy()

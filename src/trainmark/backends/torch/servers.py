@@ -9,15 +9,59 @@ from torch.distributed import rpc
 
 from trainmark.backends.setup import Setup
 from trainmark.backends.shard import Shard, shard_sizes
+from trainmark.backends.torch import process_group
 from trainmark.backends.torch.optimizers import make_optimizer
-from trainmark.backends.torch.team import Team
+from trainmark.backends.torch.strategy import TorchStrategy
 from trainmark.models.optimizers import Optimizer
+from trainmark.schema.rank_context import RankContext
+from trainmark.schema.traits import strategy_traits
+
+_SPARE_RPC_THREADS = 4
+# The controller keeps the deadlines.
+_A_DAY = 86_400.0
+
+
+class ParameterServers(TorchStrategy):
+    engine, transport = "rpc", "tensorpipe"
+    updates_locally = False
+
+    def __init__(self, context: RankContext) -> None:
+        self.context = context
+        # Synchronous servers clip the mean of all gradients themselves.
+        self.clips_locally = not strategy_traits(context.strategy).synchronous
+        process_group.init_process_group(context, "gloo")
+        self._trainer_group = distributed.new_group(list(range(len(context.trainers))))
+        self.server_group = distributed.new_group(list(context.server_ranks))
+        options = rpc.TensorPipeRpcBackendOptions(
+            init_method=process_group.init_method(context, "rpc"),
+            # A synchronous push holds a thread until every trainer has pushed.
+            num_worker_threads=len(context.trainers) + _SPARE_RPC_THREADS,
+            rpc_timeout=_A_DAY,
+            # The shared-memory transport polls without rest, and takes a core from training.
+            _transports=["ibv", "uv"],
+        )
+        rpc.init_rpc(str(context.rank), None, context.rank, context.ranks, options)
+
+    def barrier(self) -> None:
+        process_group.barrier(self._trainer_group)
+
+    def serve(self) -> None:
+        _Server.strategy = self
+        _Server.is_up.set()
+
+    def optimizer(self, setup: Setup, parameters: list[Any], fuses: bool, own: Any) -> Any:
+        return RemoteOptimizer(self, setup, parameters)
+
+    def consult_servers(self, optimizer: "RemoteOptimizer") -> list[int]:
+        return optimizer.pull()
 
 
 class _TorchShard(Shard):
-    def __init__(self, team: Team, weights: torch.Tensor, spec: Optimizer, tuning: bool) -> None:
-        super().__init__(team.context)
-        self._team, self._flat, self._clip = team, weights, spec.clip
+    def __init__(
+        self, strategy: ParameterServers, weights: torch.Tensor, spec: Optimizer, tuning: bool
+    ) -> None:
+        super().__init__(strategy.context)
+        self._group, self._flat, self._clip = strategy.server_group, weights, spec.clip
         self._optimizer = make_optimizer(spec, [weights], tuning)
 
     def _weights(self) -> torch.Tensor:
@@ -26,7 +70,7 @@ class _TorchShard(Shard):
     def _apply(self, gradient: torch.Tensor) -> None:
         if self._clip and self.synchronous:
             squares = gradient.square().sum()
-            distributed.all_reduce(squares, group=self._team.servers)
+            distributed.all_reduce(squares, group=self._group)
             gradient *= (self._clip / squares.sqrt()).clamp(max=1)
         self._flat.grad = gradient
         self._optimizer.step()
@@ -36,19 +80,14 @@ class _TorchShard(Shard):
 class _Server:
     """What remote calls act on. RPC finds a function by its name, so this is one per process."""
 
-    team: Team
+    strategy: ParameterServers
     shard: _TorchShard
     is_up = threading.Event()
 
 
-def serve(team: Team) -> None:
-    _Server.team = team
-    _Server.is_up.set()
-
-
 def _load(weights: torch.Tensor, spec: Optimizer, tuning: bool) -> None:
     _Server.is_up.wait()
-    _Server.shard = _TorchShard(_Server.team, weights, spec, tuning)
+    _Server.shard = _TorchShard(_Server.strategy, weights, spec, tuning)
 
 
 def _push(trainer: int, gradient: torch.Tensor) -> Any:
@@ -59,22 +98,22 @@ def _pull() -> tuple[torch.Tensor, int]:
     return _Server.shard.pull()
 
 
-class ServedOptimizer:
+class RemoteOptimizer:
     """Sends the gradients to the servers, and takes back the weights. Rank 0's come first."""
 
-    def __init__(self, team: Team, setup: Setup, parameters: list[Any]) -> None:
-        self._context, self._parameters = team.context, parameters
+    def __init__(self, strategy: ParameterServers, setup: Setup, parameters: list[Any]) -> None:
+        self._context, self._parameters = strategy.context, parameters
         self.defaults = {"fused": setup.tuning}
         self._lengths = [parameter.numel() for parameter in parameters]
-        self._shards = shard_sizes(sum(self._lengths), len(team.context.servers))
-        team.barrier()
-        if team.context.rank == 0:
+        self._shards = shard_sizes(sum(self._lengths), len(strategy.context.servers))
+        strategy.barrier()
+        if strategy.context.rank == 0:
             pieces = self._split([parameter.detach() for parameter in parameters])
             self._ask(_load, [(piece, setup.optimizer, setup.tuning) for piece in pieces])
-        team.barrier()
+        strategy.barrier()
         self.pull()
         # Otherwise a quick trainer's first update could be in another's starting weights.
-        team.barrier()
+        strategy.barrier()
 
     def zero_grad(self) -> None:
         for parameter in self._parameters:

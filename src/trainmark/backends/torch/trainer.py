@@ -14,13 +14,10 @@ from trainmark.backends.torch.feeder import TorchFeeder
 from trainmark.backends.torch.layer_watch import LayerWatch
 from trainmark.backends.torch.loss import cross_entropy
 from trainmark.backends.torch.network import Network
-from trainmark.backends.torch.optimizers import make_optimizer
-from trainmark.backends.torch.servers import ServedOptimizer
-from trainmark.backends.torch.team import Replicated, Team, WithLoss
+from trainmark.backends.torch.strategy import TorchStrategy
 from trainmark.models.weights import Weights
 from trainmark.schema.case import PADDING
 from trainmark.schema.record import Setting
-from trainmark.schema.traits import strategy_traits
 
 
 class TorchTrainer(Trainer):
@@ -28,12 +25,12 @@ class TorchTrainer(Trainer):
         self,
         module: torch.nn.Module,
         feeder: TorchFeeder,
-        team: Team | None,
+        strategy: TorchStrategy,
         loss_weight: float = 1,
         whole_step: bool = False,
     ) -> None:
         super().__init__(feeder)
-        self._module, self._team, self._loss_weight = module, team, loss_weight
+        self._module, self._strategy, self._loss_weight = module, strategy, loss_weight
         self._device = feeder.device
         self._autocast: Any = contextlib.nullcontext
         if self.setup.mixed:
@@ -45,11 +42,7 @@ class TorchTrainer(Trainer):
         )
         self._update = self._compiler.of_update(self._plain_update)
         self._optimizer: Any = None
-        # Synchronous servers clip the mean of all gradients themselves.
-        traits = strategy_traits(self.setup.context.strategy)
-        self._max_norm = (
-            None if traits.has_servers and traits.synchronous else self.setup.optimizer.clip
-        )
+        self._max_norm = self.setup.optimizer.clip if strategy.clips_locally else None
         self._one = torch.ones((), device=self._device)
         self._skipped = torch.zeros((), dtype=torch.int64, device=self._device)
         self._scaler: Any = None
@@ -75,7 +68,7 @@ class TorchTrainer(Trainer):
         return int(self._skipped)
 
     def consult_servers(self) -> list[int]:
-        return self._optimizer.pull() if isinstance(self._optimizer, ServedOptimizer) else []
+        return self._strategy.consult_servers(self._optimizer)
 
     def observe_after_timing(self) -> tuple[dict[str, Setting], tuple[str, ...]]:
         return self._compiler.settings(), self._compiler.warnings()
@@ -89,7 +82,7 @@ class TorchTrainer(Trainer):
             compute_dtype=compute_dtype,
             layer_types=frozenset(watch.types),
             attention_kernel=watch.attention_kernel,
-            collective_transport=self._team.transport if self._team else None,
+            collective_transport=self._strategy.transport,
             compiler="inductor" if compiled else None,
             threads=torch.get_num_threads(),
             parameters=sum(tensor.numel() for tensor in parameters if tensor.requires_grad),
@@ -102,7 +95,7 @@ class TorchTrainer(Trainer):
                 "cudnn_autotune": torch.backends.cudnn.benchmark,
                 "matmul_precision": float32.matmul_precision(),
                 "cudnn_tf32": float32.cudnn_uses_tf32("conv"),
-                **({"engine": self._team.engine} if self._team else {}),
+                **({"engine": self._strategy.engine} if self._strategy.engine else {}),
             },
         )
 
@@ -110,23 +103,16 @@ class TorchTrainer(Trainer):
         self._clip()
         self._optimizer.step()
 
-    def _replicated(self, loss: Callable[[Any], Any], may_skip_weights: bool = False) -> Any:
-        if not self.setup.context.all_reduces:
-            return loss
-        return Replicated(WithLoss(self._module, loss), self.setup.tuning, may_skip_weights)
-
     def _start_optimizer(self, own: Any = None) -> None:
-        parameters = [each for each in self._module.parameters() if each.requires_grad]
-        if self._team and self.setup.context.servers:
-            self._optimizer = ServedOptimizer(self._team, self.setup, parameters)
-        elif self._optimizer and self._compiler.compiles_update:
+        if self._optimizer and self._compiler.compiles_update:
             # A new optimizer would be compiled again.
             for state in self._optimizer.state.values():
                 for tensor in filter(torch.is_tensor, state.values()):
                     tensor.zero_()
         else:
+            parameters = [each for each in self._module.parameters() if each.requires_grad]
             fuses = self.setup.tuning and not self._compiler.compiles_update
-            self._optimizer = own or make_optimizer(self.setup.optimizer, parameters, fuses)
+            self._optimizer = self._strategy.optimizer(self.setup, parameters, fuses, own)
         if self.setup.traits.scales_loss and self._scaler is None:
             self._scaler = torch.amp.GradScaler(
                 self._device.type,
@@ -153,14 +139,16 @@ class TorchTrainer(Trainer):
 
 
 class TorchTreeTrainer(TorchTrainer, TreeTrainer):
-    def __init__(self, tree: Tree, feeder: TorchFeeder, team: Team | None) -> None:
+    def __init__(self, tree: Tree, feeder: TorchFeeder, strategy: TorchStrategy) -> None:
         dtype = getattr(torch, feeder.setup.compute_dtype)
         self._network = Network(tree.network, dtype, feeder.setup.padded_vocabulary)
         layout = torch.channels_last if feeder.setup.channels_last else torch.contiguous_format
         self._network.to(feeder.device, feeder.dtype, memory_format=layout)
-        whole_step = compiling.takes_whole_step(feeder.setup)
-        super().__init__(self._network, feeder, team, tree.loss_weight, whole_step)
-        self._forward = self._replicated(self._compiler(self._loss))
+        whole_step = strategy.updates_locally and compiling.takes_whole_step(feeder.setup)
+        super().__init__(self._network, feeder, strategy, tree.loss_weight, whole_step)
+        self._forward = strategy.wrap_loss(
+            self._network, self._compiler(self._loss), self.setup, may_skip_weights=False
+        )
 
     def reset(self, weights: Weights) -> None:
         self._network.load(weights)

@@ -1,0 +1,74 @@
+"""What differs between TensorFlow's strategies. Each overrides what it does unlike one device."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeVar
+
+import tensorflow as tf
+
+from trainmark.backends.base import Trainer, TreeTrainer
+from trainmark.backends.feeder import Waiting
+from trainmark.backends.setup import Setup
+from trainmark.backends.tensorflow.feeder import TensorFlowFeeder
+from trainmark.backends.tensorflow.fit import LossModel
+from trainmark.backends.tensorflow.optimizers import make_optimizer
+
+# From one replica's batch to its loss.
+Step = Callable[[Any], Any]
+_Trainer = TypeVar("_Trainer", bound=Trainer)
+
+
+class TensorFlowStrategy:
+    # Those that this process trains on.
+    devices: Sequence[str] = ()
+    # The `tf.distribute.Strategy`, in a process that has one.
+    distribution: Any = None
+    # What carries the gradients, once a step has been traced.
+    transport: str | None = None
+    # How many replicas' gradients are added up in an update.
+    summed_replicas = 1
+    # Whether XLA can take the update, as well as the gradients.
+    compiles_update = True
+
+    def barrier(self) -> None:
+        pass
+
+    def all_reducer(self, floats: int) -> Callable[[], Any]:
+        """Each call adds up that many of each replica's, and waits."""
+        raise NotImplementedError
+
+    def scope(self) -> AbstractContextManager[Any]:
+        return self.distribution.scope() if self.distribution else nullcontext()
+
+    def feeder(self, setup: Setup, waiting: Waiting) -> TensorFlowFeeder:
+        return TensorFlowFeeder(setup, waiting, self.devices[0])
+
+    def trainer(
+        self, make: Callable[[], _Trainer], feeder: TensorFlowFeeder
+    ) -> _Trainer | TreeTrainer:
+        """What the worker drives. `make` gives the trainer that holds the model."""
+        return make()
+
+    def optimizer(self, setup: Setup, own: Any = None) -> Any:
+        return make_optimizer(setup, own)
+
+    def keras_model(self, layers: list[Any], loss: Step, weight: float, step: Step) -> LossModel:
+        """For `fit`, which runs `step` where Keras's own will not do."""
+        return LossModel(layers, loss, weight)
+
+    def step_function(self, step: Step, compiled: bool) -> Any:
+        """It takes what the feeder gives."""
+        return tf.function(step, jit_compile=compiled)
+
+    def sum_gradients(self, gradients: list[Any], optimizer: Any) -> list[Any]:
+        return gradients
+
+    def consult_servers(self, optimizer: Any) -> list[int]:
+        return []
+
+
+class SingleDevice(TensorFlowStrategy):
+    """A process that has joined no others."""
+
+    def __init__(self, devices: Sequence[str]) -> None:
+        self.devices = devices
