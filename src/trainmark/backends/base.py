@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from trainmark.backends.feeder import Batches, Feeder, Waiting
+from trainmark.backends.feeder import Batches, Feeder, WaitTimer
 from trainmark.backends.layer_types import LayerTypes
 from trainmark.backends.setup import Setup, Tree
 from trainmark.data.feeds import Feed
@@ -180,7 +180,7 @@ class Runtime(ABC):
         """Leaves the framework's own trace of what it encloses in that folder."""
 
     @abstractmethod
-    def configure(self, setup: Setup, waiting: Waiting) -> Feeder:
+    def configure(self, setup: Setup, waiting: WaitTimer) -> Feeder:
         """Apply the process-wide settings. This comes before any model is made."""
 
     @abstractmethod

@@ -10,12 +10,12 @@ from trainmark.backends.setup import Setup
 from trainmark.data.feeds import Batch, Feed, Loader, Resident, Stream, count_samples, map_leaves
 
 # The worker's stopwatch, entered for as long as a step waits for its batch.
-Waiting = AbstractContextManager[None]
+WaitTimer = AbstractContextManager[None]
 Batches = Generator[Any, None, None]
 
 
 class Feeder(ABC):
-    def __init__(self, setup: Setup, waiting: Waiting) -> None:
+    def __init__(self, setup: Setup, waiting: WaitTimer) -> None:
         self.setup, self.waiting = setup, waiting
 
     @abstractmethod

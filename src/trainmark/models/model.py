@@ -20,8 +20,8 @@ class Recipe:
     input_shape: Shape
     # For a model that predicts words, the size of its vocabulary.
     classes: int = 10
-    # The input vocabulary, where that is not `classes`.
-    words: int | None = None
+    # The size of the input vocabulary, where that is not `classes`.
+    vocabulary: int | None = None
     # Samples in an epoch of synthetic data: the size of the model's usual data set.
     epoch_size: int
     optimizer: str

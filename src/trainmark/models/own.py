@@ -39,7 +39,7 @@ class Native:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Described:
+class OwnTree:
     """A layer tree, with what cannot be read from it."""
 
     model: Layer
@@ -97,7 +97,7 @@ class OwnFunction:
         found = self.parameters.get(parameter)
         return None if found is None or found.default is found.empty else found.default
 
-    def call(self, offered: Mapping[str, Any]) -> Native | Described:
+    def call(self, offered: Mapping[str, Any]) -> Native | OwnTree:
         arguments = {k: v for k, v in offered.items() if k in self.parameters and v is not None}
         try:
             inspect.signature(self._function).bind(**arguments)
@@ -108,13 +108,13 @@ class OwnFunction:
             ) from None
         return self._interpret(self._function(**arguments))
 
-    def recipe(self, found: Native | Described, batch_size: int) -> Recipe:
+    def recipe(self, found: Native | OwnTree, batch_size: int) -> Recipe:
         task: Task = "images"
         shape: Shape = ()
-        optimizer, lr, classes, words = _DEFAULT_OPTIMIZER, None, 0, None
-        if isinstance(found, Described):
+        optimizer, lr, classes, vocabulary = _DEFAULT_OPTIMIZER, None, 0, None
+        if isinstance(found, OwnTree):
             shape = tuple(found.input_shape or self.default("input_shape") or ())
-            task, classes, words = self._read_tree(found.model, shape)
+            task, classes, vocabulary = self._read_tree(found.model, shape)
             optimizer, lr = found.optimizer, found.lr
             if optimizer not in OPTIMIZERS:
                 raise unknown_name(f"optimizer in {self.name}:", optimizer, OPTIMIZERS)
@@ -125,7 +125,7 @@ class OwnFunction:
             task=task,
             input_shape=shape,
             classes=classes,
-            words=words,
+            vocabulary=vocabulary,
             epoch_size=50_000,
             optimizer=optimizer,
             lr=lr or OPTIMIZERS[optimizer].lr,
@@ -157,7 +157,7 @@ class OwnFunction:
             "image (height, width, channels) or a row of words (length,), or score each next word."
         )
 
-    def _interpret(self, returned: Any) -> Native | Described:
+    def _interpret(self, returned: Any) -> Native | OwnTree:
         if isinstance(returned, Layer):
             returned = {"model": returned}
         if not isinstance(returned, Mapping) or "model" not in returned:
@@ -165,7 +165,7 @@ class OwnFunction:
                 f"{self.name} returned a {type(returned).__name__}. Return trainmark layers, or a "
                 'dictionary such as {"model": model, "batch": batch, "loss": loss}.'
             )
-        kind = Described if isinstance(returned["model"], Layer) else Native
+        kind = OwnTree if isinstance(returned["model"], Layer) else Native
         known = [field.name for field in fields(kind)]
         for key in returned:
             if key not in known:

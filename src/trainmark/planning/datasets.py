@@ -31,12 +31,14 @@ def fit_dataset(recipe: Recipe, found: Dataset | None, options: Options) -> Data
         shape = (options.image_size or shape[0], options.image_size or shape[1], shape[2])
     if not found:
         size, classes = options.epoch_size or recipe.epoch_size, options.classes or recipe.classes
-        return replace(synthetic_dataset(shape, classes, size, recipe.task), words=recipe.words)
+        return replace(
+            synthetic_dataset(shape, classes, size, recipe.task), words=recipe.vocabulary
+        )
     if found.predicts_words:
         classes = options.classes or min(found.classes, recipe.classes)
     elif (classes := options.classes or found.classes) < found.classes:
         raise InputError(f"--classes {classes} is fewer than the {found.classes} of {found.path}.")
-    return replace(found, input_shape=shape, classes=classes, words=recipe.words)
+    return replace(found, input_shape=shape, classes=classes, words=recipe.vocabulary)
 
 
 def check_target(case: Case, dataset: Dataset) -> None:

@@ -48,7 +48,3 @@ class RankContext:
     @property
     def own_replicas(self) -> range:
         return range(self.rank * len(self.device_ids), (self.rank + 1) * len(self.device_ids))
-
-    @property
-    def all_reduces(self) -> bool:
-        return self.strategy == "allreduce" and self.replicas > 1

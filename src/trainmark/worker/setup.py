@@ -10,7 +10,7 @@ from trainmark.errors import InputError
 from trainmark.models.catalog import MODELS
 from trainmark.models.model import Recipe
 from trainmark.models.optimizers import OPTIMIZERS, optimizer_named
-from trainmark.models.own import Described, OwnFunction
+from trainmark.models.own import OwnFunction, OwnTree
 from trainmark.models.shapes import ShapeError, output_shape, training_flops
 from trainmark.models.weights import parameter_count
 from trainmark.schema.case import SYNTHETIC, Case
@@ -60,9 +60,9 @@ def make_tree(case: Case, recipe: Recipe, dataset: Dataset) -> Tree:
     shape = dataset.input_shape
     try:
         if recipe.kind == "layers":
-            described = OwnFunction(case.model).call(offered_arguments(case, dataset))
-            assert isinstance(described, Described)
-            network = described.model
+            own = OwnFunction(case.model).call(offered_arguments(case, dataset))
+            assert isinstance(own, OwnTree)
+            network = own.model
         else:
             network = MODELS[case.model].build(shape, dataset.classes)
         outputs = output_shape(network, shape)[-1]

@@ -60,7 +60,7 @@ class NumpyTrainer(TreeTrainer):
 
     def averaged(self, gradient):
         context = self.setup.context
-        if not context.all_reduces:
+        if context.servers or context.replicas == 1:
             return gradient
         return self._team.all_reduce(gradient) / context.replicas
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import jax
 
-from trainmark.backends.feeder import Batches, Feeder, Waiting
+from trainmark.backends.feeder import Batches, Feeder, WaitTimer
 from trainmark.backends.setup import Setup
 from trainmark.data.feeds import PREFETCH, Loader, Stream, raise_fault
 
 
 class JaxFeeder(Feeder):
-    def __init__(self, setup: Setup, waiting: Waiting, device: Any) -> None:
+    def __init__(self, setup: Setup, waiting: WaitTimer, device: Any) -> None:
         super().__init__(setup, waiting)
         self.device = device
         # What the steps issued so far will produce.

@@ -12,7 +12,7 @@ import jaxlib
 import numpy as np
 
 from trainmark.backends.base import Runtime, Trainer, TreeTrainer
-from trainmark.backends.feeder import Feeder, Waiting
+from trainmark.backends.feeder import Feeder, WaitTimer
 from trainmark.backends.jax import memory
 from trainmark.backends.jax.all_reduce import AllReduce
 from trainmark.backends.jax.devices import nvidia_generation, rocm_version
@@ -84,7 +84,7 @@ class JaxRuntime(Runtime):
         tracing: AbstractContextManager[Any] = jax.profiler.trace(folder)
         return tracing
 
-    def configure(self, setup: Setup, waiting: Waiting) -> Feeder:
+    def configure(self, setup: Setup, waiting: WaitTimer) -> Feeder:
         jax.config.update("jax_enable_x64", setup.traits.double)
         if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

@@ -10,7 +10,7 @@ import paddle
 from paddle.base import core
 
 from trainmark.backends.base import Runtime, Trainer, TreeTrainer
-from trainmark.backends.feeder import Feeder, Waiting
+from trainmark.backends.feeder import Feeder, WaitTimer
 from trainmark.backends.paddle.all_reduce import AllReduce
 from trainmark.backends.paddle.feeder import PaddleFeeder
 from trainmark.backends.paddle.flags import apply_flags
@@ -80,7 +80,7 @@ class PaddleRuntime(Runtime):
         with paddle.profiler.Profiler(on_trace_ready=export):
             yield
 
-    def configure(self, setup: Setup, waiting: Waiting) -> Feeder:
+    def configure(self, setup: Setup, waiting: WaitTimer) -> Feeder:
         paddle.seed(setup.own_seed)
         core.set_num_threads(setup.threads)
         paddle.set_default_dtype(setup.weight_dtype)

@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python.framework import kernels
 
-from trainmark.backends.feeder import Batches, Waiting
+from trainmark.backends.feeder import Batches, WaitTimer
 from trainmark.backends.setup import Setup
 from trainmark.backends.tensorflow.feeder import Pipeline, TensorFlowFeeder
 from trainmark.backends.tensorflow.fit import LossModel, ReplicatedLossModel
@@ -27,7 +27,7 @@ class AllReduce(TensorFlowStrategy):
     def __init__(self, context: RankContext, device: Device) -> None:
         self._context, self.summed_replicas = context, context.replicas
         self.devices = [f"{device.upper()}:{index}" for index in range(len(context.device_ids))]
-        self._meet: Any = None
+        self._barrier: Any = None
         if context.ranks == 1:
             self.distribution = tf.distribute.MirroredStrategy(self.devices)
             return
@@ -44,11 +44,11 @@ class AllReduce(TensorFlowStrategy):
             implementation=choices.NCCL if device == "gpu" else choices.RING
         )
         self.distribution = tf.distribute.MultiWorkerMirroredStrategy(resolver, options)
-        self._meet = self.all_reducer(1)
+        self._barrier = self.all_reducer(1)
 
     def barrier(self) -> None:
-        if self._meet:
-            self._meet()
+        if self._barrier:
+            self._barrier()
 
     def all_reducer(self, floats: int) -> Callable[[], Any]:
         def total(value: Any) -> Any:
@@ -60,7 +60,7 @@ class AllReduce(TensorFlowStrategy):
         one, results = tf.constant(1.0), self.distribution.experimental_local_results
         return lambda: [part.numpy() for part in results(run(one))]
 
-    def feeder(self, setup: Setup, waiting: Waiting) -> TensorFlowFeeder:
+    def feeder(self, setup: Setup, waiting: WaitTimer) -> TensorFlowFeeder:
         return MirroredFeeder(setup, waiting, self)
 
     def keras_model(self, layers: list[Any], loss: Step, weight: float, step: Step) -> LossModel:
@@ -91,7 +91,7 @@ class AllReduce(TensorFlowStrategy):
 class MirroredFeeder(TensorFlowFeeder):
     """A step takes a tuple of batches, each on its replica's device."""
 
-    def __init__(self, setup: Setup, waiting: Waiting, strategy: AllReduce) -> None:
+    def __init__(self, setup: Setup, waiting: WaitTimer, strategy: AllReduce) -> None:
         super().__init__(setup, waiting, strategy.devices[0], strategy.devices)
         self._distribution = strategy.distribution
         self._feeders = [TensorFlowFeeder(setup, waiting, device) for device in strategy.devices]

@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python.eager import context
 
-from trainmark.backends.feeder import Batches, Feeder, Waiting
+from trainmark.backends.feeder import Batches, Feeder, WaitTimer
 from trainmark.backends.setup import Setup
 from trainmark.data.feeds import PREFETCH, Feed, Loader, Resident, raise_fault
 
@@ -16,7 +16,7 @@ Pipeline = tuple[Any, Callable[..., Any]]
 
 class TensorFlowFeeder(Feeder):
     def __init__(
-        self, setup: Setup, waiting: Waiting, device: str, computing: Sequence[str] = ()
+        self, setup: Setup, waiting: WaitTimer, device: str, computing: Sequence[str] = ()
     ) -> None:
         """Batches go to `device`. `computing` has all that the process trains on, if others."""
         super().__init__(setup, waiting)

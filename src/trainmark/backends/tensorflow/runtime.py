@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from trainmark.backends.base import Runtime, Trainer, TreeTrainer
-from trainmark.backends.feeder import Feeder, Waiting
+from trainmark.backends.feeder import Feeder, WaitTimer
 from trainmark.backends.setup import Setup, Tree
 from trainmark.backends.tensorflow.all_reduce import AllReduce
 from trainmark.backends.tensorflow.feeder import TensorFlowFeeder
@@ -78,7 +78,7 @@ class TensorFlowRuntime(Runtime):
         )
         return tracing
 
-    def configure(self, setup: Setup, waiting: Waiting) -> Feeder:
+    def configure(self, setup: Setup, waiting: WaitTimer) -> Feeder:
         if not self._device:
             self._device = _initialise(setup.context, setup.device, setup.threads)
             self._strategy = SingleDevice([self._device])

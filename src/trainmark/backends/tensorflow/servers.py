@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from trainmark.backends.base import Observed, Score, Trainer, TreeTrainer
-from trainmark.backends.feeder import Batches, Feeder, Waiting
+from trainmark.backends.feeder import Batches, Feeder, WaitTimer
 from trainmark.backends.setup import Setup
 from trainmark.backends.tensorflow.cluster import Cluster, call
 from trainmark.backends.tensorflow.feeder import TensorFlowFeeder
@@ -33,7 +33,7 @@ class ParameterServers(TensorFlowStrategy):
     def barrier(self) -> None:
         self._cluster.barrier()
 
-    def feeder(self, setup: Setup, waiting: Waiting) -> TensorFlowFeeder:
+    def feeder(self, setup: Setup, waiting: WaitTimer) -> TensorFlowFeeder:
         # A worker's batches reach its device through the coordinator's graph.
         return TensorFlowFeeder(setup, waiting, "CPU:0", self.devices)
 

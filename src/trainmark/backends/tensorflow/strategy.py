@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import tensorflow as tf
 
 from trainmark.backends.base import Trainer, TreeTrainer
-from trainmark.backends.feeder import Waiting
+from trainmark.backends.feeder import WaitTimer
 from trainmark.backends.setup import Setup
 from trainmark.backends.tensorflow.feeder import TensorFlowFeeder
 from trainmark.backends.tensorflow.fit import LossModel
@@ -40,7 +40,7 @@ class TensorFlowStrategy:
     def scope(self) -> AbstractContextManager[Any]:
         return self.distribution.scope() if self.distribution else nullcontext()
 
-    def feeder(self, setup: Setup, waiting: Waiting) -> TensorFlowFeeder:
+    def feeder(self, setup: Setup, waiting: WaitTimer) -> TensorFlowFeeder:
         return TensorFlowFeeder(setup, waiting, self.devices[0])
 
     def trainer(

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from trainmark.backends.feeder import Batches, Feeder, Waiting
+from trainmark.backends.feeder import Batches, Feeder, WaitTimer
 from trainmark.backends.setup import Setup
 from trainmark.data.feeds import PREFETCH, Array, Loader, raise_fault
 
@@ -55,7 +55,7 @@ def _resize(image: Any, box: tuple[int, int, int, int], size: tuple[int, int]) -
 
 
 class TorchFeeder(Feeder):
-    def __init__(self, setup: Setup, waiting: Waiting, device: torch.device) -> None:
+    def __init__(self, setup: Setup, waiting: WaitTimer, device: torch.device) -> None:
         super().__init__(setup, waiting)
         self.device, self.dtype = device, getattr(torch, setup.weight_dtype)
         self._pins = device.type == "cuda" and setup.tuning

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from trainmark.backends.base import Runtime, Trainer, TreeTrainer
-from trainmark.backends.feeder import Feeder, Waiting
+from trainmark.backends.feeder import Feeder, WaitTimer
 from trainmark.backends.setup import Setup, Tree
 from trainmark.backends.torch import compiling
 from trainmark.backends.torch.all_reduce import AllReduce
@@ -78,7 +78,7 @@ class TorchRuntime(Runtime):
             yield
         profiler.export_chrome_trace(str(folder / "trace.json"))
 
-    def configure(self, setup: Setup, waiting: Waiting) -> Feeder:
+    def configure(self, setup: Setup, waiting: WaitTimer) -> Feeder:
         # Before any parallel work: threads inherit this setting only when they are created.
         torch.set_flush_denormal(setup.tuning)
         torch.set_num_threads(setup.threads)
