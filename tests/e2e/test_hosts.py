@@ -10,9 +10,9 @@ from support.commands import (
     FRAMEWORKS,
     cli,
     cli_json,
-    sabotaged_python,
     wait_until,
 )
+from support.faults import faulty_python, steps, workers
 from support.hosts import ADDRESSES
 
 pytestmark = pytest.mark.hosts
@@ -49,6 +49,7 @@ def test_servers_on_another_host_serve_trainers_with_several_devices(hosts):
     assert status == 0
 
 
+@pytest.mark.usefixtures("numpy_backend")
 def test_host_counts_sweep_with_a_model_file_and_variables_that_only_one_host_has(hosts):
     folder = Path("it's $(here)").absolute()
     folder.mkdir()
@@ -57,7 +58,7 @@ def test_host_counts_sweep_with_a_model_file_and_variables_that_only_one_host_ha
         "from trainmark.layers import *\n"
         "def net(input_shape=(4, 4, 1)): return Sequential(Flatten(), Dense(16, 3))"
     )
-    flags = [f"{folder}/net.py:net", "--framework=paddle", "--nodes=1,2", "--profile"]
+    flags = [f"{folder}/net.py:net", "--framework=numpy", "--nodes=1,2", "--profile"]
     status, (one, two) = run_on(hosts, *flags, NCCL_DEBUG="a 'b' $c")
     assert (status, one["samples"], two["samples"]) == (0, 24, 48)
     assert two["scaling_efficiency"]["baseline_replicas"] == 1
@@ -75,17 +76,16 @@ def test_the_preflight_names_each_host_that_cannot_be_reached(hosts):
 
 
 @pytest.mark.parametrize(
-    ("fault", "words"),
+    ("framework", "fault", "words"),
     [
-        ("import paddle; paddle.__version__ = '3.0.0'", "and beta has 3.0.0"),
-        ("sys.path[:] = [p for p in sys.path if 'site-packages' not in p]", "is not installed"),
+        ("numpy", (workers.claim_numpy_version_on, "node-beta", "3.0.0"), "and beta has 3.0.0"),
+        ("jax", (workers.keep_only_numpy_on, "node-beta"), "jax is not installed"),
     ],
 )
-def test_the_preflight_names_what_a_host_lacks(hosts, fault, words):
-    python = sabotaged_python(
-        f"import numpy, socket, sys\nif socket.gethostname() == 'node-beta':\n    {fault}"
-    )
-    flags = [*hosts.flags, "--framework=paddle", f"--python=paddle={python}"]
+@pytest.mark.usefixtures("numpy_backend")
+def test_the_preflight_names_what_a_host_lacks(hosts, framework, fault, words):
+    python = f"--python={framework}={faulty_python(*fault)}"
+    flags = [*hosts.flags, f"--framework={framework}", python]
     finished = cli("run", "lenet", *flags, prefix=hosts.on("alpha"))
     assert finished.returncode == 1
     assert "the name of beta resolves to 127.0.1.1" in finished.stderr
@@ -94,27 +94,22 @@ def test_the_preflight_names_what_a_host_lacks(hosts, fault, words):
 
 
 def start_endless(hosts, background):
-    python = sabotaged_python("""
-    import paddle
-    step = paddle.optimizer.Adam.step
-    paddle.optimizer.Adam.step = lambda self: (step(self), open("training", "w").close())
-    """)
-    flags = [*hosts.flags, "--framework=paddle", f"--python=paddle={python}", *BRIEF_FLAGS]
+    python = faulty_python(steps.touch_after_each, "training")
+    flags = [*hosts.flags, "--framework=numpy", f"--python=numpy={python}", *BRIEF_FLAGS]
     command = background("run", "lenet", *flags, "--steps=10000000", prefix=hosts.on("alpha"))
     command.await_file("training")
     assert len(hosts.processes("beta")) >= 2
     return command
 
 
-@pytest.mark.parametrize(
-    "number",
-    [signal.SIGKILL, signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)],
-)
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
+@pytest.mark.usefixtures("numpy_backend")
 def test_no_process_outlives_the_controller_on_any_host(hosts, background, number):
     start_endless(hosts, background).process.send_signal(number)
     wait_until(lambda: nothing_runs(hosts), 10)
 
 
+@pytest.mark.usefixtures("numpy_backend")
 def test_a_pulled_cable_ends_the_case_and_every_process(hosts, background):
     command = start_endless(hosts, background)
     hosts.run("beta", "ip link set cable down")
@@ -124,6 +119,7 @@ def test_a_pulled_cable_ends_the_case_and_every_process(hosts, background):
     assert "lost the agent of rank 1 on beta during" in result["reason"]
 
 
+@pytest.mark.usefixtures("numpy_backend")
 def test_slurms_tasks_on_two_hosts_meet_without_ssh(hosts, background):
     step = {
         "SLURM_JOB_ID": "7",
@@ -133,7 +129,7 @@ def test_slurms_tasks_on_two_hosts_meet_without_ssh(hosts, background):
         "SLURM_STEP_NODELIST": "10.77.0.[1-2]",
         "TRAINMARK_TOKEN": "shared",
     }
-    flags = ["run", "lenet", "--framework=paddle", *BRIEF_FLAGS]
+    flags = ["run", "lenet", "--framework=numpy", *BRIEF_FLAGS]
     hosts.run("beta", "umount $(grep -o '[^ ]*/src ' /proc/mounts)")
     second = background(*flags, prefix=hosts.on("beta"), SLURM_PROCID="1", **step)
     status, (result,) = background(

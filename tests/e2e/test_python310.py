@@ -41,7 +41,7 @@ def test_a_host_with_only_python_3_10_trains_on_image_files():
 
 def test_all_that_needs_no_other_framework_imports_and_crops_jpegs():
     source = ROOT / "src"
-    packages = ("backends/jax", "data", "models", "reference", "sensors", "worker")
+    packages = ("backends/jax", "data", "models", "sensors", "worker")
     files = [file for name in packages for file in (source / "trainmark" / name).rglob("*.py")]
     modules = [".".join(file.relative_to(source).with_suffix("").parts) for file in files]
     photo("red").save("red.jpg")

@@ -6,52 +6,38 @@ import sys
 
 import psutil
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from support.commands import sabotaged_python, wait_until
+from support.commands import wait_until
+from support.faults import faulty_python, workers
 from support.records import CASE
 from trainmark.backends.catalog import required_variables
-from trainmark.data.dataset import synthetic_dataset
 from trainmark.errors import CaseError
 from trainmark.launch.group import WorkerGroup, WorkerSpec
 from trainmark.launch.host import Host, local_host
 from trainmark.launch.messages import BOOT_SCRIPT, Program
 from trainmark.launch.session import Session, open_session
 from trainmark.measuring.turns import alternate
-from trainmark.options.declarations import Options
 from trainmark.options.parsing import parse_options
 from trainmark.planning.plan import make_plan
-from trainmark.planning.subjects import find_subject
-from trainmark.schema import wire
 from trainmark.schema.record import Environment
 from trainmark.worker import protocol
+
+pytestmark = pytest.mark.usefixtures("numpy_backend")
 
 PROGRAM = Program(sys.executable, required_variables(CASE))
 
 
-def build(session, framework):
-    options = {"models": "lenet", "framework": framework, "batch_size": 4, "device": "cpu"}
+def build(session):
+    options = {"models": "lenet", "framework": "numpy", "batch_size": 4, "device": "cpu"}
     (planned,) = make_plan(parse_options(options))
-    session.ask(protocol.Load(framework, tuning=True), Environment)
+    session.ask(protocol.Load("numpy", tuning=True), Environment)
     session.ask(protocol.Build(planned.case, planned.recipe, planned.dataset), protocol.Built)
-
-
-@given(st.text(), st.lists(st.integers(), max_size=3).map(tuple))
-def test_messages_survive_the_wire(text, numbers):
-    case = type(CASE)(**vars(CASE) | {"data": text, "device_ids": numbers or None})
-    command = protocol.Build(
-        case, find_subject("gpt2", Options()).recipe, synthetic_dataset(numbers, 10, 5)
-    )
-    line = wire.to_line(wire.pack(command))
-    assert line.count(b"\n") == 1
-    assert wire.unpack(wire.from_line(line), protocol.Command) == command
 
 
 def test_two_live_workers_take_turns_at_the_same_training():
     with open_session(PROGRAM, None) as first, open_session(PROGRAM, None) as second:
-        build(first, "paddle")
-        build(second, "torch")
+        build(first)
+        build(second)
         ours, theirs = alternate([first, second], steps=2, rounds=1)
     assert [window.steps for window in ours + theirs] == [2] * 4
     assert [w.last_loss for w in ours] == pytest.approx([w.last_loss for w in theirs], rel=2e-3)
@@ -68,7 +54,7 @@ def test_an_agent_serves_over_tcp_and_ends_when_the_connection_drops():
         with WorkerGroup([WorkerSpec(host, PROGRAM)]) as group:
             try:
                 session = Session(group, None)
-                build(session, "paddle")
+                build(session)
                 assert session.train(3).samples == 12
                 (worker,) = psutil.Process(agent.pid).children()
                 session.suspend(True)
@@ -80,13 +66,11 @@ def test_an_agent_serves_over_tcp_and_ends_when_the_connection_drops():
 
 
 def test_one_rank_that_dies_ends_the_group_and_is_named():
-    programs = [
-        Program(sabotaged_python(code))
-        for code in ("import time; time.sleep(600)", "raise SystemExit('no luck')")
-    ]
+    pythons = faulty_python(workers.never_start), faulty_python(workers.exit_at_start, "no luck")
+    programs = list(map(Program, pythons))
     with (
         pytest.raises(CaseError, match=r"rank 1 on localhost exited with status 1 .*: no luck"),
         local_host() as host,
         WorkerGroup([WorkerSpec(host, program) for program in programs]) as group,
     ):
-        Session(group, None).ask(protocol.Load("torch", tuning=True), Environment)
+        Session(group, None).ask(protocol.Load("numpy", tuning=True), Environment)

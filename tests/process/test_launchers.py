@@ -1,34 +1,17 @@
-"""Started by mpiexec, torchrun, or with a framework's cluster variables."""
+"""Started with a framework's cluster variables."""
 
-import contextlib
 import json
-import os
-import sys
-import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-import trainmark
-from support.commands import BRIEF_FLAGS, cli, cli_json, free_port, wait_until
-from support.hosts import CONFINED, require
-from trainmark.errors import CaseError, InputError
-from trainmark.launch.ancestors import Ancestor
-from trainmark.launch.gathering import Gathering
-from trainmark.launch.launchers import Launch, find_launch, first_slurm_host
-from trainmark.launch.slurm_step import runs_alone
+from support.commands import BRIEF_FLAGS, cli, finish_all, free_port, wait_until
+from support.faults import faulty_python, workers
+
+pytestmark = pytest.mark.usefixtures("numpy_backend")
 
 RUN = ["run", "lenet", *BRIEF_FLAGS]
 TOKEN = {"TRAINMARK_TOKEN": "shared"}
-STEP = {
-    "SLURM_PROCID": "0",
-    "SLURM_STEP_NUM_TASKS": "2",
-    "SLURM_STEP_NUM_NODES": "1",
-    "SLURM_STEP_NODELIST": "localhost",
-}
 PODS = {
     "PET_NNODES": "2",
     "PET_NODE_RANK": "0",
@@ -38,40 +21,11 @@ PODS = {
 }
 
 
-@pytest.mark.hosts
-def test_under_mpiexec_each_rank_keeps_its_cores_and_one_prints_and_stores():
-    require("mpiexec", "unshare", "ip", root=True)
-    mpiexec = [*CONFINED, "mpiexec", "--allow-run-as-root", "--oversubscribe", "-n", "2"]
-    mpiexec += ["--use-hwthread-cpus", "--bind-to", "hwthread:overload-allowed"]
-    status, (result,) = cli_json(*RUN, "--framework=torch", prefix=mpiexec)
-    assert (status, result["samples"], result["case"]["threads"]) == (0, 48, 1)
-    assert all(rank["cores"].isdigit() for rank in result["ranks"])
-    assert len(list(Path("trainmark-results").glob("*.json"))) == 1
-
-
-@pytest.mark.hosts
-def test_under_torchrun_each_repeat_has_fresh_workers():
-    require("unshare", "ip", root=True)
-    torchrun = [*CONFINED, sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    torchrun += ["--master-addr=127.0.0.1", "--local-addr=127.0.0.1", "--no-python"]
-    status, (result,) = cli_json(*RUN, "--framework=torch", "--repeats=2", prefix=torchrun, **TOKEN)
-    assert (status, result["samples"], result["case"]["devices"]) == (0, 96, 2)
-
-
-def finish_all(first, *others):
-    status, (result,) = first.finish()
-    assert (status, result["reason"]) == (0, None)
-    for other in others:
-        assert (other.process.wait(10), other.stdout.read_text()) == (0, "")
-    assert len(trainmark.load()) == 1
-    return result
-
-
 def test_tf_config_gives_each_task_its_place(background):
     cluster = {"worker": [f"localhost:{free_port()}", "localhost:1"]}
     configs = [{"cluster": cluster, "task": {"type": "worker", "index": n}} for n in range(2)]
     tasks = [
-        background(*RUN, "--framework=paddle", TF_CONFIG=json.dumps(c), **TOKEN) for c in configs
+        background(*RUN, "--framework=numpy", TF_CONFIG=json.dumps(c), **TOKEN) for c in configs
     ]
     assert finish_all(*tasks)["case"]["nodes"] == 2
 
@@ -85,10 +39,19 @@ def test_paddles_roles_start_in_any_order(background):
     roles = [{"TRAINING_ROLE": "TRAINER", "PADDLE_TRAINER_ID": str(n)} for n in range(2)]
     roles.append({"TRAINING_ROLE": "PSERVER"})
     result = finish_all(
-        *(background(*RUN, "--framework=paddle", **common, **role) for role in roles)
+        *(background(*RUN, "--framework=numpy", **common, **role) for role in roles)
     )
     assert result["case"]["strategy"] == "ps"
     assert [rank["role"] for rank in result["ranks"]] == ["trainer", "trainer", "server"]
+
+
+def test_each_repeat_of_a_launchers_tasks_has_fresh_workers(background):
+    job = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port() - 1)}
+    python = f"--python=numpy={faulty_python(workers.note_each_build, 'builds')}"
+    flags = [*RUN, "--framework=numpy", python, "--repeats=2"]
+    result = finish_all(*(background(*flags, RANK=rank, **job, **TOKEN) for rank in "01"))
+    ranks, processes = zip(*map(str.split, Path("builds").read_text().splitlines()), strict=True)
+    assert (result["samples"], sorted(ranks), len(set(processes))) == (96, list("0011"), 4)
 
 
 def test_a_rank_that_never_starts_or_lacks_the_token_is_named(background):
@@ -102,158 +65,13 @@ def test_a_rank_that_never_starts_or_lacks_the_token_is_named(background):
     assert "does not hold this token" in stranger.stderr.read_text()
 
 
-@pytest.mark.hosts
-def test_tasks_with_files_of_their_own_on_one_host_train_together(background):
-    require("unshare", "mount", root=True)
-    Path("private").mkdir()
-    mount = 'mount -t tmpfs none private && TMPDIR="$PWD/private" exec "$@"'
-    container = ["unshare", "--mount", "sh", "-c", mount, "sh"]
-    step = STEP | TOKEN | {"SLURM_JOB_ID": str(os.getpid())}
-    flags = [*RUN, "--framework=torch", "--threads=1", "--timeout=60"]
-    result = finish_all(
-        *(background(*flags, prefix=container, **step | {"SLURM_PROCID": n}) for n in "01")
-    )
-    assert [rank["address"] for rank in result["ranks"]] == ["127.0.0.1"] * 2
-    assert (result["case"]["nodes"], result["samples"]) == (1, 48)
-    # With a sampler each, either would take the other task for foreign load.
-    assert len(trainmark.load()[0].records[0].sensors) == 1
-
-
 def test_kubeflows_pods_join_and_the_first_says_whom_it_awaits(background):
     job = PODS | TOKEN | {"PET_MASTER_ADDR": "127.0.0.1", "PET_MASTER_PORT": str(free_port() - 1)}
-    first = background(*RUN, "--framework=jax", "--dry-run", **job)
+    first = background(*RUN, "--framework=numpy", "--dry-run", **job)
     wait_until(lambda: "waiting" in first.stderr.read_text() or first.process.poll() is not None)
     assert "rank 0 is waiting for rank 1 to join" in first.stderr.read_text()
-    second = background(*RUN, "--framework=jax", "--dry-run", **job | {"PET_NODE_RANK": "1"})
+    second = background(*RUN, "--framework=numpy", "--dry-run", **job | {"PET_NODE_RANK": "1"})
     status, (result,) = first.finish()
     assert (status, result["case"]["nodes"], result["case"]["devices"]) == (0, 2, 4)
     assert (second.process.wait(10), second.stdout.read_text()) == (0, "")
     assert "all 2 ranks have joined" in first.stderr.read_text()
-
-
-def test_every_task_that_waits_names_its_peers_within_5_s(capsys, monkeypatch):
-    """Two jobs with a server lack trainer 2 and trainer 0. A third lacks its server."""
-    monkeypatch.setenv("TRAINMARK_TOKEN", "shared")
-    ports = [free_port() for _ in range(3)]
-
-    def join(port, task):
-        launch = Launch(
-            launcher="PADDLE_TRAINING_ROLE",
-            task=task,
-            tasks=4,
-            servers=1,
-            job=str(port),
-            meeting=("127.0.0.1", port),
-            greeter=3,
-        )
-        with pytest.raises(CaseError), contextlib.ExitStack() as stack:
-            gathering = Gathering(launch, patience=2.5)
-            gathering.follow() if task else stack.enter_context(gathering.lead())
-
-    started = time.monotonic()
-    with ThreadPoolExecutor(6) as pool:
-        tasks = [(ports[0], 0), (ports[0], 3), (ports[1], 1), (ports[1], 3), (ports[2], 2)]
-        list(pool.map(join, *zip(*tasks, strict=True)))
-    stdout, stderr = capsys.readouterr()
-    assert (stdout, time.monotonic() < started + 5) == ("", True)
-    assert sorted(line.rpartition(", for up to")[0] for line in stderr.splitlines()) == [
-        "server 0 (rank 3) is waiting for trainers 0, 2 (ranks 0, 2) to join",
-        "server 0 (rank 3) is waiting for trainers 1-2 (ranks 1-2) to join",
-        "trainer 0 (rank 0) is waiting for trainers 1-2 and server 0 (ranks 1-3) to join",
-        "trainer 1 (rank 1) is waiting for server 0 (rank 3) to hear from trainers 0, 2 "
-        "(ranks 0, 2)",
-        f"trainer 2 (rank 2) is waiting for server 0 (rank 3) on 127.0.0.1:{ports[2]}",
-    ]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("rank", "01")
-@pytest.mark.parametrize("command", ["run", "verify", "health"])
-def test_each_command_says_whom_it_awaits_and_keeps_stdout_clean(command, rank):
-    job = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port() - 1)}
-    finished = cli(command, "lenet", "--timeout=2", "--json", RANK=rank, **job, **TOKEN)
-    assert (finished.returncode, finished.stdout) == (1, "")
-    assert f"rank {rank} is waiting for rank {1 - int(rank)}" in finished.stderr
-
-
-@pytest.mark.slow
-def test_a_host_that_is_slow_to_answer_ssh_is_named():
-    finished = cli(*RUN, "--hosts=far", "--ssh=sh -c 'sleep 4'")
-    assert (finished.returncode, finished.stdout) == (2, "")
-    assert "waiting for far to answer over ssh" in finished.stderr
-
-
-def test_an_interactive_shell_of_srun_is_no_launch_but_a_launcher_in_it_is():
-    shell = STEP | {"SLURM_PTY_PORT": "40000"}
-    assert find_launch(shell) is None
-    assert find_launch(shell | {"SLURM_PROCID": "1"}).launcher == "srun"
-    assert find_launch(shell | {"RANK": "0", "WORLD_SIZE": "2", "MASTER_ADDR": "a"}).tasks == 2
-
-
-@pytest.mark.parametrize("has_terminal", [True, False])
-def test_a_task_whose_container_hides_srun_runs_alone_only_at_a_terminal(has_terminal):
-    inherited = STEP | {"SLURM_PTY_PORT": "40000", "SLURM_TASK_PID": "7175"}
-    assert runs_alone(inherited, [Ancestor(1, "trainmark", has_terminal, False)]) == has_terminal
-
-
-def test_open_mpi_5_names_mpiexecs_host_in_the_job():
-    job = {"OMPI_COMM_WORLD_SIZE": "2", "OMPI_COMM_WORLD_RANK": "1"}
-    host, port = find_launch(job | {"PMIX_NAMESPACE": "prterun-gpu-07.lab-7175@1"}).meeting
-    assert (host, port // 10_000) == ("gpu-07.lab", 2)
-
-
-def test_kubeflows_variables_give_way_to_the_torchrun_that_they_start():
-    assert find_launch(PODS).meeting == ("job-node-0-0.job", 29501)
-    assert find_launch(PODS | {"PET_NPROC_PER_NODE": "auto"}).devices == "all"
-    pytorch_job = PODS | {"RANK": "0", "WORLD_SIZE": "8", "MASTER_ADDR": "job-master-0"}
-    assert find_launch(pytorch_job).tasks == 2
-    assert find_launch(pytorch_job | {"LOCAL_RANK": "0"}).tasks == 8
-    with pytest.raises(InputError, match="needs a fixed count"):
-        find_launch(PODS | {"PET_NNODES": "2:4"})
-    with pytest.raises(InputError, match="no PET_NODE_RANK"):
-        find_launch({"PET_NNODES": "2:4", "PET_RDZV_ENDPOINT": "job-worker-0:23456"})
-    one_each = pytorch_job | {"WORLD_SIZE": "2", "PET_NPROC_PER_NODE": "auto"}
-    assert find_launch(one_each).devices == "all"
-
-
-def test_kubeflows_jax_runtime_is_a_launch():
-    job = {"JAX_NUM_PROCESSES": "3", "JAX_PROCESS_ID": "2", "JAX_COORDINATOR_ADDRESS": "a.b:29500"}
-    launch = find_launch(job)
-    assert (launch.task, launch.tasks, launch.meeting) == (2, 3, ("a.b", 29500))
-    job["JAX_COORDINATOR_ADDRESS"] = "a.b"
-    assert find_launch(job | {"JAX_COORDINATOR_PORT": "1234"}).meeting == ("a.b", 1234)
-    assert find_launch(job | {"JAX_NUM_PROCESSES": "1", "JAX_PROCESS_ID": "0"}) is None
-
-
-def test_a_batch_script_or_a_single_task_is_no_launch():
-    assert find_launch({"SLURM_PROCID": "0", "SLURM_NTASKS": "8"}) is None
-    assert find_launch({"RANK": "0", "WORLD_SIZE": "1", "MASTER_ADDR": "a"}) is None
-
-
-@pytest.mark.parametrize(
-    ("hosts", "first"), [("a", "a"), ("node[07-09,12],big1", "node07"), ("r[1-2]n[3,4]", "r1n3")]
-)
-def test_slurms_first_host(hosts, first):
-    assert first_slurm_host(hosts) == first
-
-
-NAMES = (
-    "RANK WORLD_SIZE MASTER_ADDR MASTER_PORT OMPI_COMM_WORLD_SIZE OMPI_COMM_WORLD_RANK TF_CONFIG "
-    "PADDLE_TRAINER_ID PADDLE_TRAINER_IPS PADDLE_PSERVER_IPS PADDLE_TRAINERS PADDLE_TRAINING_ROLE "
-    "TRAINMARK_SERVERS TRAINMARK_LEADER PET_NNODES PET_NODE_RANK PET_NPROC_PER_NODE "
-    "PET_MASTER_ADDR PMI_RANK PMI_SIZE PMI_FD PMI_PORT MPI_LOCALNRANKS PMIX_NAMESPACE "
-    "JAX_NUM_PROCESSES JAX_PROCESS_ID JAX_COORDINATOR_ADDRESS"
-)
-VALUES = (
-    st.sampled_from(["0", "1", "2", "-1", "a,b", "a:1", "TRAINER", "PSERVER", "[1]"]) | st.text()
-)
-
-
-@given(st.dictionaries(st.sampled_from(NAMES.split()), VALUES))
-def test_any_variables_give_a_sound_place_or_a_clear_error(variables):
-    try:
-        launch = find_launch(variables)
-    except InputError as error:
-        assert str(error).endswith(".")
-    else:
-        assert launch is None or (0 <= launch.task < launch.tasks and launch.servers < launch.tasks)

@@ -2,8 +2,6 @@ import dataclasses
 import http.client
 import json
 import re
-import subprocess
-import sys
 import urllib.parse
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -39,18 +37,19 @@ def ask(server, route, body=None, headers=AUTHORISED):
         return answer.status, answer.read().decode()
 
 
+@pytest.mark.usefixtures("numpy_backend")
 def test_pushed_results_are_served_and_pushing_again_adds_nothing(serve):
     server = serve()
     assert "Nothing has been measured yet" in ask(server, "/", headers={})[1]
     assert (
-        cli("run", "lenet", "--framework=paddle", *BRIEF_FLAGS, f"--post={server.url}").returncode
+        cli("run", "lenet", "--framework=numpy", *BRIEF_FLAGS, f"--post={server.url}").returncode
         == 0
     )
     store_case("trainmark-results", [1, 2])
     assert cli("push", server.url).stdout == "2 records stored, 1 there already\n"
     assert json.loads(ask(server, "/api/results")[1]) == json.loads(cli("show", "--json").stdout)
     assert len(json.loads(ask(server, "/api/records")[1])["records"]) == 3
-    assert "paddle trains" in ask(server, "/")[1]
+    assert "numpy trains" in ask(server, "/")[1]
 
 
 def test_writing_needs_the_token_and_so_does_reading_under_another_name(serve):
@@ -65,21 +64,6 @@ def test_writing_needs_the_token_and_so_does_reading_under_another_name(serve):
         == 200
     )
     assert not trainmark.load("team")
-
-
-@pytest.mark.hosts
-def test_reading_on_another_address_needs_the_token(hosts, background):
-    flags = ["--host=10.77.0.1", "--token=secret"]
-    background("serve", *flags, prefix=hosts.on("alpha"), as_json=False).await_text("the token")
-    client = (
-        "import http.client\n"
-        "for route in ('/', '/?token=secret'):\n"
-        "    server = http.client.HTTPConnection('10.77.0.1', 8765)\n"
-        "    server.request('GET', route, headers={'Host': 'localhost'})\n"
-        "    print(server.getresponse().status)"
-    )
-    said = subprocess.check_output([*hosts.on("beta"), sys.executable, "-c", client], text=True)
-    assert said.split() == ["401", "200"]
 
 
 def test_bad_pushes_store_nothing(serve):

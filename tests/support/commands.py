@@ -13,6 +13,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+import trainmark
+
 FRAMEWORKS = ["torch", "tensorflow", "jax", "paddle"]
 ROOT = Path(__file__).parents[2]
 NUMPY_STARTUP = ROOT / "tests/support/numpy_backend/startup"
@@ -126,3 +128,13 @@ class Background:
         for process in self._seen:
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.kill()
+
+
+def finish_all(first, *others):
+    """The one result of a launcher's tasks, which only the first prints and stores."""
+    status, (result,) = first.finish()
+    assert (status, result["reason"]) == (0, None)
+    for other in others:
+        assert (other.process.wait(10), other.stdout.read_text()) == (0, "")
+    assert len(trainmark.load()) == 1
+    return result

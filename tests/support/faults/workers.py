@@ -78,9 +78,8 @@ def claim_cards_with_tf32(count):
     def _(*arguments):
         return ("a card",) * count
 
-    @instead_of(machine.has_tf32)
-    def _(*arguments):
-        return True
+    assert machine.has_tf32
+    machine.has_tf32 = lambda number: True
 
     @instead_of(NumpyRuntime.require_gpus)
     def _(*arguments):

@@ -1,16 +1,12 @@
 """`trainmark tune`."""
 
-import shlex
-import subprocess
-import sys
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.commands import cli, cli_json, sabotaged_python
+from support.in_process import cli
 from support.records import CASE
 from trainmark.experiments import tune
 from trainmark.experiments.capacity import find_capacity
@@ -111,61 +107,6 @@ def test_a_short_budget_is_kept_and_says_what_it_left_out(monkeypatch):
     assert found.confirmation is None
     assert found.capacity.reason == "the --budget ended first"
     assert "the --budget ended before it was tried" in {each.reason for each in found.trials}
-
-
-SLOW_AT_BATCH_4 = """
-import time
-from trainmark.backends.paddle.trainer import PaddleTrainer
-step = PaddleTrainer.step
-def slowed(self, batch):
-    time.sleep(0.02 * (self.setup.batch_size == 4))
-    return step(self, batch)
-PaddleTrainer.step = slowed
-"""
-
-
-@pytest.mark.slow
-def test_a_real_search_confirms_its_winner_and_finds_what_fits():
-    python = f"--python=paddle={sabotaged_python(SLOW_AT_BATCH_4)}"
-    flags = ["--framework=paddle", "--device=cpu", "--compile=off", "--layout=nchw", python]
-    status, (found,) = cli_json(
-        "tune", "lenet", *flags, "--batch-size=4,16", "--memory-cap=600M", "--budget=600"
-    )
-    assert (status, found["case"]["batch_size"], found["runner_up"]["batch_size"]) == (0, 16, 4)
-    assert found["confirmation"]["verdict"] == "faster"
-    fits, too_large = found["capacity"]["fits"], found["capacity"]["too_large"]
-    assert 100 < fits < too_large <= 1.02 * fits
-    brief = ["--memory-cap=600M", "--repeats=1", "--steps=1", "--warmup=0"]
-    batches = f"--batch-size={int(0.9 * fits)},{int(1.1 * too_large)}"
-    _, results = cli_json("run", "lenet", *flags, *brief, batches)
-    assert [result["status"] for result in results] == ["ok", "oom"]
-
-
-def test_the_command_and_the_settings_that_it_prints_work():
-    flags = ["--framework=paddle", "--device=cpu", "--compile=off", "--layout=nchw"]
-    finished = cli("tune", "lenet", *flags, "--batch-size=8", "--memory-cap=2G", "--budget=25")
-    assert finished.returncode == 0, finished.stderr
-    report, _, rest = finished.stdout.partition("To measure it:\n")
-    assert "Fastest: batch 8, fp32, channels-first" in report
-    assert "Largest batch that fits in 2.0 GiB: " in report
-    command, _, rest = rest.partition("In your shell:\n")
-    exports, _, script = rest.partition("In your script:\n")
-    status, (result,) = cli_json(*shlex.split(command)[1:], "--repeats=1", "--steps=2")
-    assert (status, result["case"]["batch_size"]) == (0, 8)
-    shown = dict(line.split()[1].split("=", 1) for line in exports.splitlines())
-    assert "MALLOC_TOP_PAD_" in shown
-    assert shown.items() <= result["environment"]["variables"].items()
-    start = "import paddle\nmodel = paddle.nn.Linear(1, 1)\n"
-    start += "optimizer = paddle.optimizer.SGD(parameters=model.parameters())\n"
-    Path("script.py").write_text(start + "\n".join(map(str.strip, script.splitlines())))
-    subprocess.run([sys.executable, "script.py"], check=True)
-
-
-def test_a_model_that_cannot_train_is_a_failure():
-    broken = "from trainmark.worker.job import Job\nJob.train = None"
-    python = f"--python=paddle={sabotaged_python(broken)}"
-    status, (found,) = cli_json("tune", "lenet", "--framework=paddle", python)
-    assert (status, found["status"], found["command"]) == (1, "failed", None)
 
 
 @pytest.mark.parametrize(

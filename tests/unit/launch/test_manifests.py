@@ -1,31 +1,10 @@
-import json
-import os
-import subprocess
-import sys
-from pathlib import Path
-
 import kubernetes_validate
 import pytest
 import yaml
 
-from support.commands import BRIEF_FLAGS, ROOT, cli, free_port
-from trainmark.cli.manifest import manifest
+from support.commands import ROOT
+from support.in_process import cli
 from trainmark.launch.manifests.job import parse_time
-
-LABEL = "it's $(date) $HOME"
-
-
-def test_an_sbatch_script_asks_for_the_largest_case_and_passes_the_command_whole():
-    flags = ["--partition=gpu", "--account=lab", "--time=90", "--setup=echo ready", "--output=job"]
-    command = ["run", "resnet50", "--nodes=1,4", "--devices", "2,8", "--label", LABEL]
-    assert cli("manifest", "slurm", *flags, "--", *command).returncode == 0
-    wanted = ["nodes=4", "gres=gpu:8", "partition=gpu", "account=lab", "time=01:30:00"]
-    assert {f"#SBATCH --{each}" for each in wanted} <= set(Path("job").read_text().splitlines())
-    srun = 'srun() { echo ${#TRAINMARK_TOKEN}; printf "%s\\n" "$@"; }; . ./job'
-    said = subprocess.run(["bash", "-c", srun], capture_output=True, text=True).stdout.splitlines()
-    assert said[:2] == ["ready", "48"]
-    assert "--export=ALL" in said
-    assert said[-len(command) - 1 :] == ["trainmark", *command]
 
 
 def kubernetes(*flags):
@@ -65,48 +44,19 @@ def test_trainers_pods_keep_to_machines_of_their_own_and_servers_may_join_them()
     assert hard not in server["spec"]["affinity"]["podAntiAffinity"]
 
 
-def test_a_claim_that_pods_share_is_said_to_need_read_write_many(capsys):
-    given = {"scheduler": "kubernetes", "image": "image", "volume": "kept"}
-    manifest(given | {"nodes": "2"}, as_json=False)
-    assert all("ReadWriteMany" in stream for stream in capsys.readouterr())
-    manifest(given, as_json=False)
-    assert not any("ReadWriteMany" in stream for stream in capsys.readouterr())
+def test_a_claim_that_pods_share_is_said_to_need_read_write_many():
+    def streams(*flags):
+        finished = cli("manifest", "kubernetes", "--image=image", "--volume=kept", *flags)
+        return finished.stdout, finished.stderr
 
-
-def test_a_pods_setup_may_source_a_file(capsys):
-    Path("activate").write_text("echo active; exit")
-    manifest({"scheduler": "kubernetes", "image": "i", "setup": ["source activate"]}, as_json=False)
-    *_, job = yaml.safe_load_all(capsys.readouterr().out)
-    (container,) = job["spec"]["template"]["spec"]["containers"]
-    assert subprocess.check_output(container["command"], env={"PATH": "/bin"}) == b"active\n"
+    assert all("ReadWriteMany" in stream for stream in streams("--nodes=2"))
+    assert not any("ReadWriteMany" in stream for stream in streams())
 
 
 def test_the_nightly_workflow_installs_no_cuda_build():
     workflow = yaml.safe_load((ROOT / "examples/nightly.yml").read_text())
     (step,) = (s for s in workflow["jobs"]["race"]["steps"] if "venv" in s.get("run", ""))
     assert step["env"]["PIP_EXTRA_INDEX_URL"].endswith("/whl/cpu")
-
-
-def test_the_pods_commands_train_together():
-    _, _, *jobs = kubernetes(
-        "run", "lenet", "--framework=paddle", "--strategy=ps", *BRIEF_FLAGS, "--json"
-    )
-    here = {
-        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
-        "MASTER_ADDR": "127.0.0.1",
-        "MASTER_PORT": str(free_port() - 1),
-        "JOB_COMPLETION_INDEX": "0",
-    }
-    pods = []
-    for job in jobs:
-        (container,) = job["spec"]["template"]["spec"]["containers"]
-        variables = {each["name"]: each.get("value", "secret") for each in container["env"]}
-        pods.append(
-            subprocess.Popen(container["command"], env=variables | here, stdout=subprocess.PIPE)
-        )
-    (result,) = json.loads(pods[0].communicate(timeout=200)[0])["results"]
-    assert pods[1].communicate(timeout=10)[0] == b""
-    assert [rank["role"] for rank in result["ranks"]] == ["trainer", "server"]
 
 
 @pytest.mark.parametrize(

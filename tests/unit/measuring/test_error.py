@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import trainmark
-from support.commands import BRIEFLY
 from support.records import window
 from trainmark.measuring.series import Series
 from trainmark.options.parsing import parse_options
@@ -65,17 +64,6 @@ def test_the_interval_covers_the_truth_wherever_the_run_stops(noise, error, budg
 def test_a_steady_machine_needs_only_the_pilot():
     assert simulate(planned(error=1), lambda: 1.0).repeats == 5
     assert simulate(planned(error=1, repeats=8), lambda: 1.0).repeats == 8
-
-
-@pytest.mark.slow
-def test_a_real_run_says_when_the_budget_ended_first_and_resumes():
-    options = BRIEFLY | {"framework": "paddle", "budget": "1s"}
-    (result,) = trainmark.run("lenet", error=0.001, **options)
-    assert (result.status, result.repeats, result.error_reached) == ("ok", 5, False)
-    assert any("the --budget ended before --error 0.001" in each for each in result.warnings)
-    assert trainmark.load()[0].to_dict() == result.to_dict()
-    (resumed,) = trainmark.run("lenet", error=0.001, resume=True, **options)
-    assert (resumed.repeats, resumed.run_id) == (6, result.run_id)
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import trainmark
-from support.commands import cli, cli_json
 from support.datasets import write_idx
+from support.in_process import cli, cli_json
 from trainmark import api
 from trainmark.cli import app
 from trainmark.options.declarations import OPTIONS, Options

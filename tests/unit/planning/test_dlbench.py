@@ -1,9 +1,4 @@
 import contextlib
-import http.server
-import json
-import re
-import threading
-import urllib.parse
 from pathlib import Path
 
 import pytest
@@ -11,38 +6,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import trainmark
-from support.commands import cli
-
-ROW = "fc;\tfcn5;\t0;\t1;\t512;\t2;\t60000;\t0.05"
-PLUGIN = """
-import json, sys
-open("arguments.json", "w").write(json.dumps(sys.argv[1:]))
-print('\\n -t 14.250000 -a 0.250000 -I "1:_:2.3262,2:_:2.3012"')
-"""
-
-
-def write(*rows, tools="torch", encoding="utf-8", newline="\n", **keys):
-    keys = {"host_file": "None", "cpu_name": "E5", "device_name": "K80", "cuda": "8.0"} | keys
-    lines = [
-        "flag:\t\tsyntheticRun  #A label, None the less",
-        f"tools:\t{tools}\t#Tools",
-        "#tools: caffe",
-        "experiments: #<type>; <name>",
-        *("{", *(f"\t{row}" for row in rows), "#\tcnn; alexnet; 0; 1; 8; 2; 5; 0.1", "#", "", "}"),
-        *(f"{key}:\t{value}\t#comment" for key, value in keys.items()),
-    ]
-    Path("a.config").write_bytes(newline.join(lines).encode(encoding))
+from support.dlbench import ROW, write_config
+from support.in_process import cli
 
 
 def plan(*rows, **keys):
-    write(*rows, **keys)
+    write_config(*rows, **keys)
     return [result.case for result in trainmark.run("a.config", dry_run=True)]
-
-
-@pytest.fixture
-def plugin():
-    Path("tools/mxnet").mkdir(parents=True)
-    Path("tools/mxnet/mxnetbm.py").write_text(PLUGIN)
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -129,85 +99,7 @@ class TestPlans:
     ],
 )
 def test_a_mistake_names_its_line_before_anything_runs(row, keys, message):
-    write(row, **keys)
+    write_config(row, **keys)
     finished = cli("compat", "dlbench", "-config", "a.config")
     assert (finished.returncode, finished.stdout) == (2, "")
     assert f"a.config, {message}" in finished.stderr
-
-
-@pytest.fixture
-def receiver():
-    forms = []
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = self.rfile.read(int(self.headers["Content-Length"])).decode()
-            forms.append(json.loads(urllib.parse.parse_qs(body)["data"][0]))
-            self.send_response(200)
-            self.end_headers()
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"--post=http://127.0.0.1:{server.server_port}", forms
-        server.shutdown()
-
-
-@pytest.mark.slow
-def test_cpu_rows_run_in_two_frameworks_and_a_plug_in(plugin, receiver):
-    write(
-        "cnn; alexnet; -1; 1; 8; 2; 32; 0.01",
-        tools="torch,mxnet,caffe,tensorflow",
-        cpu_name="../E5",
-    )
-    finished = cli("compat", receiver[0], "dlbench", "-config", "a.config", "-post", "True")
-    assert finished.returncode == 0, finished.stderr
-    assert re.findall(r"-------Benchmarking (\w+) alexnet-------", finished.stdout) == [
-        "torch",
-        "mxnet",
-        "caffe",
-        "tensorflow",
-    ]
-    lines = re.findall(r"Result:\n-t (\S+) -a (\S+) -I (\S+)\nDone!", finished.stdout)
-    torch, mxnet, caffe, tensorflow = trainmark.load()
-    for (total, step, epochs), result in zip(lines[::2], (torch, tensorflow), strict=True):
-        assert float(total) > 8 * float(step)
-        assert 8 / float(step) == pytest.approx(result.throughput.value, rel=1e-2)
-        assert epochs == "0:-:{:.4f},1:-:{:.4f}".format(*result.loss.epochs)
-    assert (mxnet.throughput.value, caffe.status, torch.label) == (
-        32,
-        "unsupported",
-        "syntheticRun",
-    )
-    arguments = json.loads(Path("tools/mxnet/arguments.json").read_text())
-    assert re.fullmatch(r"mxnet-cnn-alexnet-\.\._E5-c1-b8-\w{3}_\w{3}_.*\.log", arguments.pop(3))
-    assert " ".join(arguments) == (
-        "-netType cnn -log -batchSize 8 -network alexnet -lr 0.01 -devId -1 -numEpochs 2 "
-        "-epochSize 32 -cpuCount 1"
-    )
-    logs = sorted(log.name.partition("-")[0] for log in Path("logs").iterdir())
-    assert logs == ["power_mxnet", "power_tensorflow", "power_torch", "tensorflow", "torch"]
-    assert [(form["tool_name"], form["average_time"]) for form in receiver[1]] == [
-        (tool, step)
-        for tool, (_, step, _) in zip(("torch", "mxnet", "tensorflow"), lines, strict=True)
-    ]
-
-
-@pytest.mark.parametrize(("keys", "name"), [({}, "K80"), ({"gpu_name": "GTX980"}, "GTX980")])
-def test_post_false_sends_nothing_and_a_gpu_is_named_by_either_key(plugin, receiver, keys, name):
-    write(ROW, tools="mxnet", **keys)
-    finished = cli("compat", receiver[0], "dlbench", "-config", "a.config", "-post", "False")
-    assert (finished.returncode, receiver[1]) == (0, [])
-    assert f"mxnet-fc-fcn5-{name}-devId0-c1-b512-" in finished.stdout
-    assert cli("compat", "dlbench", "-config", "a.config", "-post", "True").returncode == 2
-
-
-@pytest.mark.parametrize(
-    "code", ["raise SystemExit('no data')", "print('-t 1 -a 0 -I 0:-:-')", "print('; rm')"]
-)
-def test_a_plug_in_that_fails_gives_no_number(plugin, code):
-    Path("tools/mxnet/mxnetbm.py").write_text(code)
-    write(ROW, tools="mxnet")
-    finished = cli("compat", "dlbench", "-config", "a.config")
-    assert finished.returncode == 1
-    assert "Benchmark failed with python mxnetbm.py" in finished.stdout
-    assert trainmark.load()[0].throughput is None

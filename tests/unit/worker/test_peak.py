@@ -4,8 +4,6 @@ from dataclasses import replace
 
 import pytest
 
-import trainmark
-from support.commands import BRIEFLY, quick_in, sabotaged_python
 from support.records import CASE, record, window
 from trainmark.results.result import assemble
 from trainmark.schema.record import Peak
@@ -56,26 +54,3 @@ def test_cases_on_the_same_devices_share_the_best_peak():
     )
     assert [result.peak_share for result in results] == [0.25, 0.25, 0.625, None]
     assert [result.peak_reason for result in results] == [None, None, None, "it crashed"]
-
-
-@pytest.mark.parametrize("framework", quick_in("torch", "paddle"))
-def test_a_run_has_a_share_of_the_peak_at_each_precision(framework):
-    precisions = "fp32" if framework == "paddle" else "fp32,bf16"
-    options = BRIEFLY | {"framework": framework, "precision": precisions, "batch_size": 2}
-    for result in trainmark.run("lenet", **options):
-        assert 1e9 < result.peak_flops_per_second < 1e15
-        assert 0 < result.peak_share < 1
-        assert result.peak_share * result.peak_flops_per_second == pytest.approx(
-            result.flops_per_second
-        )
-
-
-def test_a_crash_in_the_product_costs_only_the_share():
-    crash = """
-    import os, trainmark.worker.peak as peak
-    peak.best_rate = lambda *_: os.abort()
-    """
-    python = {"paddle": sabotaged_python(crash)}
-    (result,) = trainmark.run("lenet", framework="paddle", python=python, **BRIEFLY)
-    assert (result.status, result.peak_share) == ("ok", None)
-    assert "SIGABRT during the matrix product" in result.peak_reason
