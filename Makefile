@@ -16,7 +16,7 @@ RESULTS ?= gpu-results
 BENCHMARKS ?= "against_timm.py $(TIMM_ENV)/bin/python" against_plain_scripts.py harness_cost.py \
 	controller_cost.py input_pipelines.py scaling.py sampling_cost.py large_store.py ab_verdicts.py
 
-.PHONY: run install tools test test-ci test-all lint bench bench-gpu
+.PHONY: run install docs tools test test-ci test-all lint bench bench-gpu
 
 run: $(INSTALLED)
 	$(BIN)/trainmark run
@@ -35,6 +35,10 @@ test-ci: $(INSTALLED)
 
 test-all: $(INSTALLED) $(if $(shell command -v $(MICROMAMBA)),tools)
 	$(PYTEST)
+
+# The table of options, from their declarations. A test fails while it is out of date.
+docs: $(INSTALLED)
+	$(BIN)/python tests/support/options_page.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
