@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from trainmark.results.differences import describe_side, differences, hardware
+from trainmark.results.differences import describe_side, differences
+from trainmark.results.identity import hardware_key, request_key
 from trainmark.results.result import Result, measured_records
 from trainmark.results.statistics import estimate_ratio
 from trainmark.results.verdicts import Comparison, observations_needed, verdict
 from trainmark.schema.case import Case
-from trainmark.schema.record import Record, Window
+from trainmark.schema.record import Window
 
 # From this many, a whole run is the unit: runs differ more than the repeats within one do.
 _RUNS_AS_UNITS = 3
@@ -42,14 +43,7 @@ def compare(
 def _by_request(results: Sequence[Result]) -> dict[Case, list[Result]]:
     grouped: dict[Case, list[Result]] = defaultdict(list)
     for result in results:
-        case, automatic = result.case, result.records[-1].automatic
-        if "threads" in automatic:
-            case = replace(case, threads=0)
-        if "batch_size" in automatic:
-            case = replace(case, batch_size=0, global_batch_size=0)
-        if "device" in automatic:
-            case = replace(case, device="cpu")
-        grouped[case].append(result)
+        grouped[request_key(result)].append(result)
     return grouped
 
 
@@ -80,7 +74,7 @@ def _compare(
     if any(record.workload != a[0].workload for record in (*a, *b)):
         reason = "the model or its data has changed, so the work differs"
         return replace(found, ratio=None, verdict="inconclusive", reason=reason)
-    if not any_hardware and any(_place(record) != _place(a[0]) for record in (*a, *b)):
+    if not any_hardware and any(hardware_key(each) != hardware_key(a[0]) for each in (*a, *b)):
         reason = "the hardware differs; --any-hardware compares it all the same"
         return replace(found, verdict="inconclusive", reason=reason)
     if count < 2:
@@ -88,10 +82,6 @@ def _compare(
     if found.verdict == "inconclusive":
         return replace(found, observations_needed=observations_needed(ratio, count, threshold))
     return found
-
-
-def _place(record: Record) -> object:
-    return record.case.device, hardware(record)
 
 
 def _units(results: list[Result]) -> list[Sequence[Window]]:

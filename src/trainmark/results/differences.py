@@ -35,12 +35,6 @@ def differences(a: Record, b: Record) -> tuple[str, ...]:
     )
 
 
-def hardware(record: Record) -> list[tuple[object, ...]]:
-    on_gpu = record.case.device == "gpu"
-    hosts = filter(None, (record.environment, *record.other_environments))
-    return [(host.cpu, host.cpus, sorted(set(host.gpus)) if on_gpu else None) for host in hosts]
-
-
 def _facts(record: Record) -> dict[str, object]:
     facts = {name: value for name, value in vars(record.case).items() if value is not None}
     for number, host in enumerate(filter(None, (record.environment, *record.other_environments))):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from trainmark.results.health import PLACE_SETTING
+from trainmark.results.identity import history_keys, workload_key
 from trainmark.results.result import Result, measured_windows
 from trainmark.results.statistics import Estimate, estimate_ratio
 
@@ -20,30 +20,20 @@ class Lead:
         return self.ratio.low > 1 if self.ratio and self.ratio.low else None
 
 
-def host_of(result: Result) -> str:
-    return result.environment.host if result.environment else ""
-
-
 def histories(results: Sequence[Result]) -> list[list[Result]]:
     """The results of each case on each host, oldest first."""
     grouped: dict[object, list[Result]] = {}
-    known = {result.case: host_of(result) for result in results if result.environment}
-    for result in results:
-        # A case that failed at start-up never learnt its host.
-        host = host_of(result) or known.get(result.case, "")
-        grouped.setdefault((result.case, host, result.settings.get(PLACE_SETTING)), []).append(
-            result
-        )
+    for key, result in zip(history_keys(results), results, strict=True):
+        grouped.setdefault(key, []).append(result)
     return list(grouped.values())
 
 
 def by_workload(results: Sequence[Result]) -> list[list[Result]]:
-    """Those with a rate, the fastest first. Other work under one name is never ranked together."""
+    """Those with a rate, the fastest first."""
     grouped: dict[object, list[Result]] = {}
     for result in results:
         if result.throughput:
-            key = (result.case.model, result.workload, result.case.input_only)
-            grouped.setdefault(key, []).append(result)
+            grouped.setdefault(workload_key(result), []).append(result)
     return [sorted(group, key=speed, reverse=True) for group in grouped.values()]
 
 

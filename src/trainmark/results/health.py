@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from trainmark.results.identity import PHASE_SETTING, baseline_key
 from trainmark.results.result import Result
 from trainmark.schema.case import Case
 from trainmark.schema.readings import GpuReading
 from trainmark.schema.record import Record
 
-BANDWIDTH_SETTING, PLACE_SETTING = "allreduce_bytes_per_second", "health_phase"
+BANDWIDTH_SETTING = "allreduce_bytes_per_second"
 # Bandwidth is noisier than a rate, and a wrong transport costs far more than this.
 _LEAST_BANDWIDTH = 0.5
 
@@ -80,21 +81,16 @@ class Baseline:
 
 def in_phase(record: Record, phase: str, bandwidth: float | None = None) -> Record:
     noted = {BANDWIDTH_SETTING: bandwidth} if bandwidth else {}
-    return dataclasses.replace(record, settings={**record.settings, PLACE_SETTING: phase, **noted})
+    return dataclasses.replace(record, settings={**record.settings, PHASE_SETTING: phase, **noted})
 
 
 def find_baseline(results: Sequence[Result], case: Case) -> Baseline | None:
     """From `health` or `run`, of the same work on one device."""
-
-    def work(each: Case) -> Case:
-        return dataclasses.replace(
-            each, devices=1, nodes=1, device_ids=None, global_batch_size=0, steps=None, warmup=None
-        )
-
-    alike = [result for result in results if result.throughput and work(result.case) == work(case)]
+    work = baseline_key(case)
+    alike = [each for each in results if each.throughput and baseline_key(each.case) == work]
 
     def median(phase: str, setting: str | None = None) -> float | None:
-        found = [r for r in alike if r.settings.get(PLACE_SETTING, "alone") == phase]
+        found = [r for r in alike if r.settings.get(PHASE_SETTING, "alone") == phase]
         if setting:
             values = [float(r.settings.get(setting) or 0) for r in found]
         else:
@@ -106,7 +102,7 @@ def find_baseline(results: Sequence[Result], case: Case) -> Baseline | None:
     return Baseline(
         alone=alone,
         together=median("together"),
-        devices=max((r.case.devices for r in alike if PLACE_SETTING in r.settings), default=1),
+        devices=max((r.case.devices for r in alike if PHASE_SETTING in r.settings), default=1),
         within=median("within", BANDWIDTH_SETTING),
         between=median("between", BANDWIDTH_SETTING),
     )

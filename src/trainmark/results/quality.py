@@ -1,4 +1,4 @@
-"""Signs that a repeat's number should be doubted, or withheld."""
+"""Signs that a number should be doubted, or withheld."""
 
 import statistics
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from trainmark.errors import CaseError
 from trainmark.results.statistics import estimate_rate, rate, repeats_needed
 from trainmark.schema.record import Evaluation, Goal, Record, Window
 
+_BOTTLENECK_SHARE = 0.2
 _DRIFT = 1.15
 _LOSS_GROWTH = 10
 _SHORTEST_SECONDS = 0.2
@@ -55,6 +56,30 @@ def quality_warnings(record: Record) -> list[str]:
     if sum(window.seconds for window in windows) < _SHORTEST_SECONDS:
         warnings.append(f"under {_SHORTEST_SECONDS} s was timed; more steps give a steadier rate")
     return warnings
+
+
+def repeat_warnings(records: Sequence[Record], measured: Sequence[Record]) -> tuple[str, ...]:
+    warnings = [
+        warning
+        if all(warning in other.warnings for other in measured)
+        else f"repeat {record.repeat + 1}: {warning}"
+        for record in measured
+        for warning in record.warnings
+    ]
+    if len(measured) < records[-1].repeats:
+        warnings.append(f"only {len(measured)} of {records[-1].repeats} repeats finished")
+    warnings += [
+        f"repeat {record.repeat + 1} was run again after it ended as {record.status}"
+        for record in records
+        if record.status != "ok"
+    ]
+    return tuple(dict.fromkeys(warnings))
+
+
+def input_warnings(wait_share: float | None) -> tuple[str, ...]:
+    if (wait_share or 0) < _BOTTLENECK_SHARE:
+        return ()
+    return (f"input is the bottleneck: steps waited for it {wait_share:.0%} of the time",)
 
 
 def goal_warnings(measured: Sequence[Record], goal: Goal) -> tuple[str, ...]:

@@ -1,4 +1,7 @@
-"""A case's result, assembled from the records of its repeats."""
+"""A case's result: its figures, worked out from the records of its repeats.
+
+How each figure is named and shown is declared in metrics.py.
+"""
 
 import itertools
 import statistics
@@ -8,8 +11,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from trainmark.errors import Status
+from trainmark.results.identity import peak_key, scaling_key, series_key
 from trainmark.results.power import Power, power
-from trainmark.results.quality import goal_warnings
+from trainmark.results.quality import goal_warnings, input_warnings, repeat_warnings
 from trainmark.results.statistics import (
     Estimate,
     compile_seconds,
@@ -20,8 +24,6 @@ from trainmark.results.statistics import (
 from trainmark.schema.case import Case
 from trainmark.schema.readings import HostReading
 from trainmark.schema.record import Environment, Goal, Rank, Record, Setting, Window, Workload
-
-_BOTTLENECK_SHARE = 0.2
 
 # Some of a Result's. It is built once from these, since copying it is slow in a large store.
 _Fields = dict[str, Any]
@@ -133,10 +135,10 @@ def planned_result(case: Case, workload: Workload | None, refusal: str | None) -
 
 def assemble(records: Iterable[Record]) -> list[Result]:
     """Oldest run first, and each run in the order of its plan."""
-    by_series: dict[tuple[str, Case], list[Record]] = defaultdict(list)
+    by_series: dict[object, list[Record]] = defaultdict(list)
     run_order: dict[str, int] = {}
     for record in sorted(records, key=lambda record: record.created):
-        by_series[record.series, record.case].append(record)
+        by_series[series_key(record)].append(record)
         run_order.setdefault(record.run_id, len(run_order))
     groups = sorted(by_series.values(), key=lambda g: (run_order[g[-1].run_id], g[-1].position))
     runs = itertools.groupby(map(_result, groups), lambda result: result.run_id)
@@ -147,22 +149,9 @@ def in_one_run(results: Sequence[Result]) -> list[Result]:
     """With the figures that depend on the run's other cases."""
     best: dict[object, float] = defaultdict(float)
     for result in results:
-        place = _devices_of(result)
-        best[place] = max(best[place], result.peak_flops_per_second or 0)
-    return _with_scaling([_against(result, best[_devices_of(result)]) for result in results])
-
-
-def _devices_of(result: Result) -> object:
-    """Equal for cases that have the same peak, whichever framework came closest to it."""
-    case, hosts = result.case, tuple(rank.host for rank in result.ranks if rank.role == "trainer")
-    return (
-        case.device,
-        case.device_ids,
-        case.replicas,
-        case.threads,
-        case.precision,
-        frozenset(hosts),
-    )
+        key = peak_key(result)
+        best[key] = max(best[key], result.peak_flops_per_second or 0)
+    return _with_scaling([_against(result, best[peak_key(result)]) for result in results])
 
 
 def _against(result: Result, peak: float) -> Result:
@@ -181,15 +170,8 @@ def _with_scaling(sweep: Sequence[Result]) -> list[Result]:
         return list(sweep)
     baselines: dict[Case, Result] = {}
     for result in sorted(measured, key=lambda result: result.case.replicas):
-        baselines.setdefault(at_any_scale(result.case), result)
-    return [_scaled(result, baselines.get(at_any_scale(result.case))) for result in sweep]
-
-
-def at_any_scale(case: Case) -> Case:
-    batch = case.batch_size if case.scaling == "weak" else case.global_batch_size
-    return replace(
-        case, devices=1, nodes=1, device_ids=None, batch_size=batch, global_batch_size=batch
-    )
+        baselines.setdefault(scaling_key(result.case), result)
+    return [_scaled(result, baselines.get(scaling_key(result.case))) for result in sweep]
 
 
 def _scaled(result: Result, baseline: Result | None) -> Result:
@@ -251,13 +233,12 @@ def _first_loss(record: Record) -> float | None:
 
 
 def _doubts(records: list[Record], measured: list[Record], wait_share: float | None) -> _Fields:
-    warnings, error_reached = _warnings(records, measured), None
-    if goal := records[-1].goal:
-        shortfall = goal_warnings(measured, goal)
-        warnings, error_reached = (*warnings, *shortfall), not shortfall
-    if (wait_share or 0) >= _BOTTLENECK_SHARE:
-        warnings += (f"input is the bottleneck: steps waited for it {wait_share:.0%} of the time",)
-    return {"warnings": warnings, "error_reached": error_reached}
+    goal = records[-1].goal
+    shortfall = goal_warnings(measured, goal) if goal else ()
+    return {
+        "warnings": (*repeat_warnings(records, measured), *shortfall, *input_warnings(wait_share)),
+        "error_reached": not shortfall if goal else None,
+    }
 
 
 def _peak(measured: list[Record], flops_per_second: float | None) -> _Fields:
@@ -329,24 +310,6 @@ def _over_repeats(repeats: Sequence[Rank]) -> RankResult:
         **vars(repeats[0]) | sums,
         samples_per_second=samples / seconds if samples and seconds else None,
     )
-
-
-def _warnings(records: Sequence[Record], measured: Sequence[Record]) -> tuple[str, ...]:
-    warnings = [
-        warning
-        if all(warning in other.warnings for other in measured)
-        else f"repeat {record.repeat + 1}: {warning}"
-        for record in measured
-        for warning in record.warnings
-    ]
-    if len(measured) < records[-1].repeats:
-        warnings.append(f"only {len(measured)} of {records[-1].repeats} repeats finished")
-    warnings += [
-        f"repeat {record.repeat + 1} was run again after it ended as {record.status}"
-        for record in records
-        if record.status != "ok"
-    ]
-    return tuple(dict.fromkeys(warnings))
 
 
 def _mean(values: Iterable[float | None]) -> float | None:

@@ -5,6 +5,7 @@ import json
 import urllib.parse
 from datetime import UTC, datetime
 
+from trainmark.schema.batching import Batching
 from trainmark.schema.case import Case
 from trainmark.schema.record import Record, Window
 
@@ -29,7 +30,7 @@ def record_of_form(body: bytes) -> Record:
         or form.get("device_name") == form.get("cpu_name", "")
         or threads == form.get("cpu_name")
     )
-    devices = 1 if on_cpu else gpus
+    batching = Batching(batch, devices=1 if on_cpu else gpus)
     name = f"dlbench-{hashlib.sha256(json.dumps(form, sort_keys=True).encode()).hexdigest()[:24]}"
     try:
         created = datetime.fromtimestamp(int(form["create_time"]) / 1000, UTC)
@@ -39,9 +40,7 @@ def record_of_form(body: bytes) -> Record:
         model=form["network"],
         framework=form["tool_name"],
         device="cpu" if on_cpu else "gpu",
-        devices=devices,
-        batch_size=batch,
-        global_batch_size=batch * devices,
+        **batching.case_fields(),
         threads=int(threads) if threads.isdecimal() else gpus if on_cpu else 1,
         data="the tool's own",
         optimizer="own",
@@ -60,7 +59,7 @@ def record_of_form(body: bytes) -> Record:
         case=case,
         workload=None,
         status="ok",
-        windows=(Window(steps=1, samples=batch * devices, seconds=seconds, cpu_seconds=None),),
+        windows=(Window(steps=1, samples=batching.global_size, seconds=seconds, cpu_seconds=None),),
         settings=dict(form),
         warnings=("this was posted in dlbench's form, and trainmark cannot vouch for it",),
     )

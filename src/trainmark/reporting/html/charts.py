@@ -3,14 +3,20 @@
 import html
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from trainmark.backends.catalog import FRAMEWORKS
 from trainmark.reporting import labels
-from trainmark.results.findings import host_of, speed
-from trainmark.results.health import PLACE_SETTING
-from trainmark.results.result import Result, at_any_scale, measured_records, measured_windows
+from trainmark.results.findings import speed
+from trainmark.results.identity import (
+    PHASE_SETTING,
+    batch_curve_key,
+    host_of,
+    in_plain_fp32,
+    scaling_key,
+)
+from trainmark.results.result import Result, measured_records, measured_windows
 from trainmark.results.statistics import Estimate, estimate_ratio
 from trainmark.schema.case import Case
 
@@ -50,7 +56,7 @@ def names_of(results: Sequence[Result], ignoring: Sequence[str] = ()) -> list[st
                 [
                     labels.case_name(result.case, varying),
                     host_of(result) * on_hosts,
-                    str(result.settings.get(PLACE_SETTING, "")),
+                    str(result.settings.get(PHASE_SETTING, "")),
                 ],
             )
         )
@@ -88,7 +94,7 @@ class Charts:
         return _bar_chart(section, self._title, unit, found)
 
     def _batch_curves(self) -> Chart:
-        groups = self._grouped(lambda case: replace(case, batch_size=1, global_batch_size=1))
+        groups = self._grouped(batch_curve_key)
         lines = [sorted(group, key=lambda r: r.case.batch_size) for group in groups]
         return self._curves(
             "Batch size", "batch per device", lines, lambda case: case.batch_size, "batch_size"
@@ -96,7 +102,7 @@ class Charts:
 
     def _scaling(self) -> Chart:
         lines = [
-            sorted(group, key=lambda r: r.case.replicas) for group in self._grouped(at_any_scale)
+            sorted(group, key=lambda r: r.case.replicas) for group in self._grouped(scaling_key)
         ]
         lines = [line for line in lines if line[0].case.replicas < line[-1].case.replicas]
         chart = self._curves(
@@ -129,9 +135,7 @@ class Charts:
         for result in self._ranked:
             case = result.case
             always = case.framework in FRAMEWORKS and FRAMEWORKS[case.framework].always_compiles
-            plain = replace(
-                case, precision="fp32", loss_scale=None, compile="on" if always else "off"
-            )
+            plain = in_plain_fp32(case, always)
             if plain != case and (base := known.get((plain, host_of(result)))):
                 ratio = estimate_ratio(measured_windows(result), measured_windows(base))
                 found.append((self._names[id(result)], result, ratio))
@@ -184,7 +188,7 @@ class Charts:
     def _grouped(self, key: Callable[[Case], Case]) -> list[list[Result]]:
         groups: dict[object, list[Result]] = {}
         for result in self._ranked:
-            if PLACE_SETTING not in result.settings:
+            if PHASE_SETTING not in result.settings:
                 groups.setdefault((key(result.case), host_of(result)), []).append(result)
         return [group for group in groups.values() if group[1:]]
 

@@ -12,6 +12,7 @@ from trainmark.reporting import formatting, labels
 from trainmark.reporting.command import reproducing_command
 from trainmark.reporting.html.charts import COLOURS, Charts, colour, names_of
 from trainmark.results import findings
+from trainmark.results.identity import host_of
 from trainmark.results.result import Result
 from trainmark.version import VERSION
 
@@ -130,7 +131,7 @@ def _rows(results: Sequence[Result]) -> list[dict[str, Any]]:
                 and size / 2**20,
                 "peak": result.peak_share and 100 * result.peak_share,
                 "watts": result.power.mean_watts,
-                "host": findings.host_of(result),
+                "host": host_of(result),
                 "label": result.label,
                 "date": str(result.created)[:16].replace("T", " "),
                 "notes": [result.reason] if result.reason else list(result.warnings),

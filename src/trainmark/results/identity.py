@@ -1,0 +1,96 @@
+"""What counts as the same case, for each purpose. Two are the same where their keys are equal."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from trainmark.schema.batching import Batching
+from trainmark.schema.case import Case
+from trainmark.schema.record import Record
+
+if TYPE_CHECKING:
+    from trainmark.results.result import Result
+
+# The setting in which `health` notes the phase of its check that a record belongs to.
+PHASE_SETTING = "health_phase"
+
+
+def host_of(result: "Result") -> str:
+    return result.environment.host if result.environment else ""
+
+
+def series_key(record: Record) -> Hashable:
+    """The repeats that are pooled into one result."""
+    return record.series, record.case
+
+
+def peak_key(result: "Result") -> Hashable:
+    """Cases that have the same peak FLOP/s, whichever framework came closest to it."""
+    case = result.case
+    hosts = frozenset(rank.host for rank in result.ranks if rank.role == "trainer")
+    devices = case.device, case.device_ids, case.batching.total_devices
+    return devices, case.threads, case.precision, hosts
+
+
+def scaling_key(case: Case) -> Case:
+    """One request on any number of devices: the points of a scaling curve."""
+    return replace(case, device_ids=None, **case.batching.on(1, 1).case_fields())
+
+
+def batch_curve_key(case: Case) -> Case:
+    """One case at any batch size."""
+    return case.with_batching(replace(case.batching, requested=0))
+
+
+def baseline_key(case: Case) -> Case:
+    """The same work on each device, however long it was timed: what `health` is held to."""
+    one_device = Batching(case.batch_size, scaling=case.scaling)
+    return replace(case, device_ids=None, steps=None, warmup=None, **one_device.case_fields())
+
+
+def request_key(result: "Result") -> Case:
+    """What the user asked for, without what the machine chose: what `compare` pairs."""
+    case, automatic = result.case, result.records[-1].automatic
+    if "threads" in automatic:
+        case = replace(case, threads=0)
+    if "batch_size" in automatic:
+        case = batch_curve_key(case)
+    if "device" in automatic:
+        case = replace(case, device="cpu")
+    return case
+
+
+def hardware_key(record: Record) -> object:
+    """Machines whose rates `compare` may hold to each other."""
+    on_gpu = record.case.device == "gpu"
+    hosts = filter(None, (record.environment, *record.other_environments))
+    return record.case.device, [
+        (host.cpu, host.cpus, sorted(set(host.gpus)) if on_gpu else None) for host in hosts
+    ]
+
+
+def history_keys(results: Sequence["Result"]) -> list[Hashable]:
+    """For each result: one case on one host, from run to run."""
+    # A case that failed at start-up never learnt its host.
+    known = {result.case: host_of(result) for result in results if result.environment}
+    return [
+        (r.case, host_of(r) or known.get(r.case, ""), r.settings.get(PHASE_SETTING))
+        for r in results
+    ]
+
+
+def workload_key(result: "Result") -> Hashable:
+    """Cases that the report ranks. Other work under one name is never ranked together."""
+    return result.case.model, result.workload, result.case.input_only
+
+
+def rivals_key(result: "Result") -> Hashable:
+    """Cases of a run that "vs best" ranks. Reading the input alone is no rival to training."""
+    return result.run_id, result.case.model, result.case.input_only
+
+
+def in_plain_fp32(case: Case, always_compiles: bool) -> Case:
+    """The case against which a precision's or a compiler's gain is measured."""
+    return replace(
+        case, precision="fp32", loss_scale=None, compile="on" if always_compiles else "off"
+    )
