@@ -23,8 +23,11 @@ class Trial:
     reason: str | None
     # Of one process, so it only guides the search.
     samples_per_second: float | None
+    # The GPU's where it is known, and otherwise the host's.
     peak_memory_bytes: int | None
     seconds: float
+    peak_resident_bytes: int | None = None
+    peak_device_bytes: int | None = None
 
 
 class _Deadline(Observer):
@@ -74,5 +77,7 @@ def _try(
         samples_per_second=rate(record.windows) if status == "ok" else None,
         peak_memory_bytes=memory.peak_bytes if memory else None,
         seconds=time.monotonic() - start,
+        peak_resident_bytes=memory.peak_resident_bytes if memory else None,
+        peak_device_bytes=memory.peak_device_bytes if memory else None,
     )
     return trial, record

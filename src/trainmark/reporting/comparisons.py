@@ -1,16 +1,17 @@
 """What `ab` and `compare` say, as text or Markdown."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from rich.console import Console
 from rich.text import Text
 
 from trainmark.reporting import formatting, labels
+from trainmark.reporting.columns import written
 from trainmark.reporting.console import print_grid
 from trainmark.reporting.formatting import MISSING
 from trainmark.reporting.text import markdown, markdown_table, printable
+from trainmark.results import metrics
 from trainmark.results.verdicts import Comparison
 from trainmark.schema.case import Case
 
@@ -43,21 +44,18 @@ def print_race(console: Console, found: Comparison, threshold: float) -> None:
     )
     if not (found.a and found.b):
         return
-    figures: dict[str, tuple[str, Callable[[Any], str]]] = {
-        "Samples/s": ("rate", formatting.number),
-        "First loss": ("first_loss", "{:.6g}".format),
-        "Peak memory": ("peak_memory_bytes", formatting.size),
-        "First step, with compilation": ("first_step_seconds", formatting.duration),
-    }
+    a, b = found.a, found.b
+    figures = (
+        (metrics.THROUGHPUT, a.rate, b.rate),
+        (metrics.FIRST_LOSS, a.first_loss, b.first_loss),
+        (metrics.HOST_MEMORY, a.peak_resident_bytes, b.peak_resident_bytes),
+        (metrics.GPU_MEMORY, a.peak_device_bytes, b.peak_device_bytes),
+        (metrics.FIRST_STEP_ALONE, a.first_step_seconds, b.first_step_seconds),
+    )
     rows = [
-        [
-            name,
-            *(
-                MISSING if (v := getattr(side, field)) is None else show(v)
-                for side in (found.a, found.b)
-            ),
-        ]
-        for name, (field, show) in figures.items()
+        [figure.heading, written(figure, of_a), written(figure, of_b)]
+        for figure, of_a, of_b in figures
+        if (of_a, of_b) != (None, None)
     ]
     print_grid(console, [formatting.plural(found.observations, "pair"), "A", "B"], rows)
     gap = found.loss_difference
@@ -93,7 +91,10 @@ def _rows(comparisons: Sequence[Comparison]) -> list[list[str]]:
     return [
         [
             name,
-            *(formatting.number(s.rate) if s and s.rate else MISSING for s in (each.a, each.b)),
+            *(
+                written(metrics.THROUGHPUT, side.rate if side else None)
+                for side in (each.a, each.b)
+            ),
             f"{each.ratio.value - 1:+.1%}" if each.ratio else MISSING,
             _interval(each),
             each.verdict,

@@ -15,9 +15,7 @@ def interval(estimate: Estimate) -> str:
     return f"{number(estimate.low)}-{number(estimate.high)}"
 
 
-def duration(seconds: float | None) -> str:
-    if seconds is None:
-        return MISSING
+def duration(seconds: float) -> str:
     if seconds < 0.9995:
         return f"{number(seconds * 1000)} ms"
     return f"{seconds:.1f} s" if seconds < 99.95 else f"{seconds:,.0f} s"
@@ -30,17 +28,19 @@ def clock(seconds: float) -> str:
     )
 
 
-def size(count: int | None) -> str:
+def size(count: float | None) -> str:
     if count is None:
         return MISSING
     return f"{count / 2**20:.0f} MiB" if count < 1000 * 2**20 else f"{count / 2**30:.1f} GiB"
 
 
-def flops(value: float | None) -> str:
-    if value is None:
-        return MISSING
+def flops(value: float) -> str:
     unit, factor = ("T", 1e12) if value >= 999.5e9 else ("G", 1e9)
     return f"{number(value / factor)} {unit}"
+
+
+def bandwidth(bytes_per_second: float) -> str:
+    return f"{bytes_per_second / 1e9:.3g} GB/s"
 
 
 def plural(count: int, noun: str) -> str:

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.text import Text
 
-from trainmark.reporting import formatting, labels
+from trainmark.reporting import labels
+from trainmark.reporting.columns import written
 from trainmark.reporting.console import print_grid
-from trainmark.reporting.formatting import MISSING
 from trainmark.reporting.text import printable
 from trainmark.results.health import Health, describe_state
+from trainmark.results.metrics import BUS_BANDWIDTH, THROUGHPUT
 
 
 def print_health(console: Console, health: Health, has_baseline: bool) -> None:
@@ -28,19 +29,21 @@ def print_health(console: Console, health: Health, has_baseline: bool) -> None:
         ]
         for each in health.devices
     ]
-    print_grid(console, ["Device", "Samples/s alone", "Together", "Verdict"], rows)
+    print_grid(console, ["Device", f"{THROUGHPUT.heading} alone", "Together", "Verdict"], rows)
     links = [
         [
             f"{link.name}: {link.transport or 'failed'}",
             str(link.ranks),
-            f"{link.bytes_per_second / 1e9:.3g} GB/s" if link.bytes_per_second else MISSING,
-            _rate([link.samples_per_second] if link.samples_per_second else []),
+            written(BUS_BANDWIDTH, link.bytes_per_second),
+            written(THROUGHPUT, link.samples_per_second),
         ]
         for link in health.links
     ]
     if links:
         console.print()
-        print_grid(console, ["All-reduce", "Ranks", "Bus bandwidth", "Samples/s"], links)
+        print_grid(
+            console, ["All-reduce", "Ranks", BUS_BANDWIDTH.heading, THROUGHPUT.heading], links
+        )
     console.print()
     for problem in health.problems:
         console.print(printable(problem.message), style="bold red", soft_wrap=True)
@@ -50,4 +53,4 @@ def print_health(console: Console, health: Health, has_baseline: bool) -> None:
 
 
 def _rate(rates: Sequence[float]) -> str:
-    return formatting.number(statistics.fmean(rates)) if rates else MISSING
+    return written(THROUGHPUT, statistics.fmean(rates) if rates else None)

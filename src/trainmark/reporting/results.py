@@ -1,14 +1,17 @@
 """Results as tables, one for each model of each run."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from rich.console import Console
 from rich.text import Text
 
-from trainmark.reporting import formatting, labels
+from trainmark.reporting import labels
+from trainmark.reporting.columns import Column, columns, written
 from trainmark.reporting.console import print_grid, print_lines, styled
 from trainmark.reporting.formatting import MISSING
 from trainmark.reporting.text import printable
+from trainmark.results.figure import Metric, Shown
+from trainmark.results.metrics import SCALING_EFFICIENCY, THROUGHPUT, VS_BEST, shown_in
 from trainmark.results.result import Result
 from trainmark.schema.case import SYNTHETIC
 from trainmark.schema.record import Workload
@@ -16,15 +19,19 @@ from trainmark.schema.record import Workload
 _MOST_LISTED = 4
 _STATUS_STYLES = {"unsupported": "yellow", "interrupted": "yellow", "planned": "cyan"}
 
+# Under each heading, a cell for each case. None is a figure that the case lacks.
+_Table = Mapping[str, Sequence[str | Text | None]]
+
 
 def print_results(console: Console, results: Sequence[Result]) -> None:
     groups: dict[object, list[Result]] = {}
     for result in results:
         groups.setdefault((result.run_id, result.case.model), []).append(result)
+    metrics = shown_in(Shown.TERMINAL)
     for index, group in enumerate(groups.values()):
         if index:
             print_lines(console, [""])
-        _print_group(console, group)
+        _print_group(console, group, metrics)
 
 
 def print_failures(console: Console, results: Sequence[Result]) -> None:
@@ -39,7 +46,7 @@ def print_failures(console: Console, results: Sequence[Result]) -> None:
         console.print(f"  {name}: {result.status}", soft_wrap=True)
 
 
-def _print_group(console: Console, results: list[Result]) -> None:
+def _print_group(console: Console, results: list[Result], metrics: list[Metric]) -> None:
     varying = labels.varying_facets([result.case for result in results])
     names = [labels.case_name(result.case, varying) for result in results]
     title, *subtitles = map(printable, _heading(results, varying))
@@ -48,12 +55,12 @@ def _print_group(console: Console, results: list[Result]) -> None:
         [styled(console, title, "bold"), *(styled(console, each, "dim") for each in subtitles)],
     )
 
-    fastest = max((r.throughput.value for r in results if r.throughput), default=None)
-    _print_rows(console, names, [_figures(result, fastest) for result in results])
-    for describe in (_replicas, _details):
-        if any(rows := [describe(result) for result in results]):
+    headlines, details = _figures(results, columns(results, metrics))
+    _print_table(console, names, headlines)
+    for table in (_replicas(results), details):
+        if table:
             print_lines(console, [""])
-            _print_rows(console, names, rows)
+            _print_table(console, names, table)
 
     notes: dict[str, list[str]] = {}
     for name, result in zip(names, results, strict=True):
@@ -66,13 +73,10 @@ def _print_group(console: Console, results: list[Result]) -> None:
         print_lines(console, [styled(console, printable(f"{who}: "), "yellow") + printable(note)])
 
 
-def _print_rows(
-    console: Console, names: list[str], rows: Sequence[Mapping[str, str | Text]]
-) -> None:
-    headings = list(dict.fromkeys(heading for row in rows for heading in row))
-    named = ((name, row) for name, row in zip(names, rows, strict=True) if row)
-    cells = [[name, *(row.get(each, MISSING) for each in headings)] for name, row in named]
-    print_grid(console, ["Case", *headings], cells)
+def _print_table(console: Console, names: list[str], table: _Table) -> None:
+    rows = zip(names, *table.values(), strict=True)
+    cells = [[cell or MISSING for cell in row] for row in rows if any(row[1:])]
+    print_grid(console, ["Case", *table], cells)
 
 
 def _heading(results: list[Result], varying: list[str]) -> list[str]:
@@ -114,67 +118,63 @@ def _work(workload: Workload) -> str:
     )
 
 
-def _figures(result: Result, fastest: float | None) -> dict[str, str | Text]:
-    if not result.throughput or not fastest:
-        status = Text(result.status, _STATUS_STYLES.get(result.status, "red"))
-        return {"Status" if result.status == "planned" else "Samples/s": status}
-    value = result.throughput.value
-    on_gpu = result.case.device == "gpu"
-    figures: dict[str, str | Text] = {
-        "Samples/s": Text(formatting.number(value), "bold green" if value == fastest else "bold"),
-        "95% interval": formatting.interval(result.throughput),
-        "Step": formatting.duration(result.step_seconds),
-        "vs best": f"{value / fastest:.2f}x",
-        "1st step": formatting.duration(result.seconds_to_first_step),
-        "GPU memory" if on_gpu else "Memory": formatting.size(
-            result.peak_device_bytes if on_gpu else result.peak_resident_bytes
-        ),
-    }
-    if result.flops_per_second:
-        figures["FLOP/s"] = formatting.flops(result.flops_per_second)
-    if result.peak_share:
-        figures["Of peak"] = f"{result.peak_share:.0%}"
-    return figures
+def _figures(results: list[Result], found: list[Column]) -> tuple[_Table, _Table]:
+    """The first table, and that of the details."""
+    if all(result.status == "planned" for result in results):
+        return {"Status": [_status(result) for result in results]}, {}
+    headlines: dict[str, Sequence[str | Text | None]] = {}
+    details: dict[str, Sequence[str | Text | None]] = {}
+    for column in found:
+        first = [column.metric.headline(result.case) for result in results]
+        for table, wanted in ((headlines, True), (details, False)):
+            pairs = zip(column.cells, first, strict=True)
+            if any(cells := [cell if is_first == wanted else None for cell, is_first in pairs]):
+                table[column.metric.heading] = cells
+    headlines[THROUGHPUT.heading] = _rates(results, {c.metric.name: c for c in found})
+    return headlines, details
 
 
-def _replicas(result: Result) -> dict[str, str]:
+def _rates(results: list[Result], found: Mapping[str, Column]) -> list[Text]:
+    if VS_BEST.name not in found:
+        return [_status(result) for result in results]
+    rows = zip(results, found[THROUGHPUT.name].cells, found[VS_BEST.name].values, strict=True)
+    return [
+        Text(cell, "bold green" if share == 1 else "bold") if cell and share else _status(result)
+        for result, cell, share in rows
+    ]
+
+
+def _status(result: Result) -> Text:
+    return Text(result.status, _STATUS_STYLES.get(result.status, "red"))
+
+
+def _replicas(results: list[Result]) -> _Table:
+    rows = [_replica_figures(result) for result in results]
+    headings = dict.fromkeys(heading for row in rows for heading in row)
+    return {heading: [row.get(heading) for row in rows] for heading in headings}
+
+
+def _replica_figures(result: Result) -> dict[str, str]:
     case = result.case
     if case.replicas == 1 or not result.throughput:
         return {}
     rates = [rank.samples_per_second for rank in result.ranks if rank.samples_per_second]
     figures = {"Batch": f"{case.replicas} x {case.batch_size} = {case.global_batch_size}"}
+    of_each = f"Each rank's {THROUGHPUT.unit}"
     if rates[_MOST_LISTED:]:
         slowest = result.ranks[rates.index(min(rates))]
-        figures["Each rank's samples/s"] = (
-            f"{formatting.number(min(rates))} (rank {slowest.rank} on {slowest.host}) "
-            f"to {formatting.number(max(rates))}"
+        figures[of_each] = (
+            f"{written(THROUGHPUT, min(rates))} (rank {slowest.rank} on {slowest.host}) "
+            f"to {written(THROUGHPUT, max(rates))}"
         )
     elif rates[1:]:
-        figures["Each rank's samples/s"] = "  ".join(map(formatting.number, rates))
+        figures[of_each] = "  ".join(written(THROUGHPUT, rate) for rate in rates)
     if gain := result.scaling_efficiency:
-        interval = f" ({100 * gain.low:.0f}-{gain.high:.0%})" if gain.low and gain.high else ""
-        figures[f"{case.scaling.title()} scaling"] = f"{gain.value:.0%}{interval}"
+        value, low, high = (written(SCALING_EFFICIENCY, v) for v in (gain, gain.low, gain.high))
+        interval = f" ({low.removesuffix('%')}-{high})" if gain.low and gain.high else ""
+        figures[f"{case.scaling} {SCALING_EFFICIENCY.heading}".capitalize()] = value + interval
     return figures
 
 
 def _profile(result: Result) -> list[str]:
     return [f"its profile is in the results folder, in {result.profile}"] if result.profile else []
-
-
-def _details(result: Result) -> dict[str, str]:
-    to_target = result.seconds_to_target.value if result.seconds_to_target else None
-    figures: dict[str, tuple[float | None, Callable[[float], str]]] = {
-        "Watts": (result.power.mean_watts, formatting.number),
-        "J/sample": (result.power.joules_per_sample, "{:.3g}".format),
-        "Device memory": (result.peak_device_used_bytes, lambda size: formatting.size(int(size))),
-        "Compiling": (result.compile_seconds, formatting.duration),
-        "In later repeats": (result.later_compile_seconds, formatting.duration),
-        "Tokens/s": (result.tokens_per_second, formatting.number),
-        "Input wait": (result.input_wait_share, "{:.1%}".format),
-        "Accuracy": (result.accuracy, "{:.2%}".format),
-        "Perplexity": (result.perplexity, formatting.number),
-        "Epochs": (len(result.loss.epochs) if to_target else None, str),
-        "To target": (to_target, formatting.duration),
-        "Evaluation": (result.evaluation_seconds, formatting.duration),
-    }
-    return {name: show(value) for name, (value, show) in figures.items() if value is not None}

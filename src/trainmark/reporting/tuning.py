@@ -1,14 +1,17 @@
 """What `tune` says."""
 
 import shlex
+from collections.abc import Sequence
 
 from rich.console import Console
 
+from trainmark.experiments.trials import Trial
 from trainmark.experiments.tune import Tuning
 from trainmark.reporting import formatting, labels
+from trainmark.reporting.columns import written
 from trainmark.reporting.console import print_grid, print_lines, styled
-from trainmark.reporting.formatting import MISSING
 from trainmark.reporting.text import printable
+from trainmark.results.metrics import GPU_MEMORY, HOST_MEMORY, THROUGHPUT
 from trainmark.schema.case import Case
 
 _FACETS = ("batch_size", "precision", "layout", "compile")
@@ -18,24 +21,13 @@ def print_tuning(console: Console, tuning: Tuning, command: str | None, threshol
     case = tuning.case
     title = f"{case.model} {case.framework}, {case.device}, in {formatting.clock(tuning.seconds)}"
     print_lines(console, [styled(console, printable(title), "bold")])
-    rows = [
-        [
-            _name(trial.case),
-            formatting.number(trial.samples_per_second)
-            if trial.samples_per_second
-            else trial.status,
-            formatting.size(trial.peak_memory_bytes) if trial.peak_memory_bytes else MISSING,
-        ]
-        for trial in tuning.trials
-    ]
-    print_grid(console, ["Trial, one process each", "Samples/s", "Memory"], rows)
+    _print_trials(console, tuning.trials)
     lines = [f"{_name(trial.case)}: {trial.reason}" for trial in tuning.trials if trial.reason]
     print_lines(console, [printable(line) for line in lines])
     if not (command and tuning.samples_per_second):
         return
-    fastest = (
-        f"Fastest: {_name(case)}, at {formatting.number(tuning.samples_per_second)} samples/s."
-    )
+    rate = f"{written(THROUGHPUT, tuning.samples_per_second)} {THROUGHPUT.unit}"
+    fastest = f"Fastest: {_name(case)}, at {rate}."
     exports = [f"export {name}={shlex.quote(value)}" for name, value in tuning.variables.items()]
     lines = [
         _confirmation(tuning, threshold),
@@ -47,6 +39,23 @@ def print_tuning(console: Console, tuning: Tuning, command: str | None, threshol
     for heading, settings in (("In your shell:", exports), ("In your script:", tuning.script)):
         lines += [heading, *(f"  {line}" for line in settings)] if settings else []
     print_lines(console, ["", styled(console, fastest, "bold green"), *map(printable, lines)])
+
+
+def _print_trials(console: Console, trials: Sequence[Trial]) -> None:
+    table = {
+        "Trial, one process each": [_name(trial.case) for trial in trials],
+        THROUGHPUT.heading: [
+            written(THROUGHPUT, each.samples_per_second) if each.samples_per_second else each.status
+            for each in trials
+        ],
+    }
+    for figure, sizes in (
+        (HOST_MEMORY, [trial.peak_resident_bytes for trial in trials]),
+        (GPU_MEMORY, [trial.peak_device_bytes for trial in trials]),
+    ):
+        if any(sizes):
+            table[figure.heading] = [written(figure, size) for size in sizes]
+    print_grid(console, list(table), list(zip(*table.values(), strict=True)))
 
 
 def _name(case: Case) -> str:

@@ -16,12 +16,15 @@ def describe_side(case: Case, records: Sequence[Record]) -> Side:
     firsts = firsts[:1] if case.compile == "on" else firsts
     memories = [record.memory for record in measured if record.memory]
     peaks = [each.peak_bytes for each in memories]
+    on_device = [m.peak_device_bytes for m in memories if m.peak_device_bytes is not None]
     return Side(
         case=case,
         rate=rate([w for record in measured for w in record.windows]) if measured else None,
         first_loss=firsts[0].first_loss if firsts else None,
         peak_memory_bytes=max(peaks, default=None),
         first_step_seconds=statistics.median(w.seconds for w in firsts) if firsts else None,
+        peak_resident_bytes=max((each.peak_resident_bytes for each in memories), default=None),
+        peak_device_bytes=max(on_device, default=None),
     )
 
 

@@ -22,9 +22,12 @@ class Side:
     case: Case
     rate: float | None
     first_loss: float | None
+    # The GPU's where it is known, and otherwise the host's.
     peak_memory_bytes: int | None
-    # Of the very first step, which holds the compilation.
+    # Of the very first step alone, which holds the compilation but not the start-up.
     first_step_seconds: float | None
+    peak_resident_bytes: int | None = None
+    peak_device_bytes: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,8 +21,8 @@ def test_show_prints_the_figures_the_reasons_and_the_damage():
     assert finished.returncode == 0
     assert "broken.json" in finished.stderr
     rows = [" ".join(line.split()) for line in finished.stdout.splitlines()]
-    assert "torch 10.0 (1 repeat) 1.0 s 1.00x - -" in rows
-    assert "jax 2.50 (1 repeat) 4.0 s 0.25x - -" in rows
+    assert "torch 10.0 (1 repeat) 1.0 s 1.00x" in rows
+    assert "jax 2.50 (1 repeat) 4.0 s 0.25x" in rows
     assert "torch: it was [/full]" in rows
     assert "run run, [red]x" in rows
 

@@ -6,6 +6,8 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from trainmark.reporting import dllogger
+from trainmark.results import metrics
+from trainmark.results.figure import point
 from trainmark.results.result import Result, measured_records
 from trainmark.results.statistics import rate
 from trainmark.schema.record import Record
@@ -15,7 +17,8 @@ _EVENT_TYPES = {"start": "INTERVAL_START", "stop": "INTERVAL_END"}
 
 def as_dllogger(results: Sequence[Result]) -> str:
     start = min(_began(record) for result in results for record in result.records)
-    lines = dllogger.unit_lines(start, {"train_throughput": "samples/s"})
+    logged = {metric.dllogger: metric for metric in metrics.METRICS if metric.dllogger}
+    lines = dllogger.unit_lines(start, {name: metric.unit for name, metric in logged.items()})
     for result in results:
         facts = {**vars(result.case), "label": result.label, "status": result.status}
         lines.append(dllogger.json_line(_began(result.records[0]), start, "PARAMETER", facts))
@@ -27,7 +30,7 @@ def as_dllogger(results: Sequence[Result]) -> str:
                 time, steps = time + timedelta(seconds=window.seconds), steps + window.steps
                 figures = {"total_ips": rate([window]), "loss": window.last_loss}
                 lines.append(dllogger.json_line(time, start, (record.repeat, steps), figures))
-        summary = {"train_throughput": result.throughput.value}
+        summary = {name: point(metric.read(result)) for name, metric in logged.items()}
         lines.append(dllogger.json_line(time, start, (), summary))
     return "\n".join([*lines, ""])
 
@@ -57,7 +60,7 @@ def _events(record: Record, counts: bool) -> Iterator[tuple[float, str, Any, dic
     case, succeeded = record.case, counts and record.status == "ok"
     points = {
         "submission_benchmark": case.model,
-        "submission_platform": f"{case.framework} on {case.replicas} {case.device}",
+        "submission_platform": f"{case.framework} on {case.batching.total_devices} {case.device}",
         "seed": case.seed,
         "global_batch_size": case.global_batch_size,
         "gradient_accumulation_steps": 1,
@@ -74,7 +77,8 @@ def _events(record: Record, counts: bool) -> Iterator[tuple[float, str, Any, dic
         now, samples = now + window.seconds, samples + window.samples
         yield now, "block_stop", None, {"samples_count": samples}
     if succeeded:
-        yield now, "tracked_stats", {"throughput": rate(record.windows)}, {"step": samples}
+        tracked = {metrics.THROUGHPUT.name: rate(record.windows)}
+        yield now, "tracked_stats", tracked, {"step": samples}
     for evaluation in record.evaluations[-1:]:
         yield now, "eval_start", None, {"samples_count": samples}
         now += evaluation.seconds

@@ -4,63 +4,75 @@ import csv
 import io
 from collections.abc import Sequence
 
-from trainmark.reporting import formatting, labels
+from trainmark.reporting import labels
+from trainmark.reporting.columns import columns
 from trainmark.reporting.formatting import MISSING
 from trainmark.reporting.text import markdown_table, spreadsheet_cell
+from trainmark.results.figure import Metric, Shown, as_estimate, point
+from trainmark.results.metrics import CSV_ORDER, shown_in
 from trainmark.results.result import Result
-
-_FIGURES = (
-    "status reason repeats samples step_seconds seconds_to_first_step flops_per_second "
-    "tokens_per_second input_wait_share accuracy perplexity parameters peak_resident_bytes "
-    "peak_device_bytes peak_device_used_bytes peak_flops_per_second peak_share compile_seconds"
-)
 
 
 def as_csv(results: Sequence[Result]) -> str:
+    metrics = shown_in(Shown.CSV)
+    rows = [_facts(result) | _figures(result, metrics) | _case(result) for result in results]
+    names = dict.fromkeys([*CSV_ORDER.split(), *rows[0]])
     text = io.StringIO()
-    rows = [_row(result) for result in results]
-    writer = csv.DictWriter(text, rows[0], lineterminator="\n")
-    writer.writeheader()
-    writer.writerows({name: spreadsheet_cell(value) for name, value in r.items()} for r in rows)
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(names)
+    writer.writerows([spreadsheet_cell(row[name]) for name in names] for row in rows)
     return text.getvalue()
 
 
-def _row(result: Result) -> dict[str, object]:
-    rate, host, gain = result.throughput, result.environment, result.scaling_efficiency
+def _facts(result: Result) -> dict[str, object]:
+    host = result.environment
     return {
         "run_id": result.run_id,
         "created": result.created,
         "label": result.label,
         "host": host and host.host,
-        **vars(result.case),
-        "device_ids": " ".join(map(str, result.case.device_ids or ())),
-        "throughput": rate and rate.value,
-        "throughput_low": rate and rate.low,
-        "throughput_high": rate and rate.high,
-        **{name: getattr(result, name) for name in _FIGURES.split()},
-        "scaling_efficiency": gain and gain.value,
-        "first_loss": result.loss.first,
-        "last_loss": result.loss.last,
-        "mean_watts": result.power.mean_watts,
-        "joules_per_sample": result.power.joules_per_sample,
+        "status": result.status,
+        "reason": result.reason,
+        "repeats": result.repeats,
+        "samples": result.samples,
+        "parameters": result.parameters,
         "framework_version": host and host.versions.get(result.case.framework),
         "warnings": "; ".join(result.warnings),
+        "error_reached": result.error_reached,
+        "peak_reason": result.peak_reason,
+        "profile": result.profile,
+    }
+
+
+def _figures(result: Result, metrics: Sequence[Metric]) -> dict[str, object]:
+    row: dict[str, object] = {}
+    for metric in metrics:
+        value = metric.read(result)
+        row[metric.name] = point(value)
+        if metric.has_interval:
+            estimate = None if value is None else as_estimate(value)
+            row[f"{metric.name}_low"] = estimate and estimate.low
+            row[f"{metric.name}_high"] = estimate and estimate.high
+    return row
+
+
+def _case(result: Result) -> dict[str, object]:
+    return {
+        name: " ".join(map(str, value)) if isinstance(value, tuple) else value
+        for name, value in vars(result.case).items()
     }
 
 
 def as_markdown(results: Sequence[Result]) -> str:
-    headings = ["Case", "Samples/s", "95% interval", "Step", "Memory", "Label", "Notes"]
+    figures = columns(results, shown_in(Shown.MARKDOWN))
     names = labels.full_names([result.case for result in results])
     rows = [
         [
-            name,
-            formatting.number(result.throughput.value) if result.throughput else result.status,
-            formatting.interval(result.throughput) if result.throughput else MISSING,
-            formatting.duration(result.step_seconds),
-            formatting.size(result.peak_device_bytes or result.peak_resident_bytes),
+            names[index],
+            *(column.cells[index] or MISSING for column in figures),
             result.label or "",
             result.reason or "; ".join(result.warnings),
         ]
-        for name, result in zip(names, results, strict=True)
+        for index, result in enumerate(results)
     ]
-    return markdown_table(headings, rows)
+    return markdown_table(["Case", *(c.metric.heading for c in figures), "Label", "Notes"], rows)

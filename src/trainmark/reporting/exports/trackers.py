@@ -2,42 +2,50 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
+from typing import Literal
 
 from trainmark.reporting import formatting, labels
+from trainmark.results import metrics
+from trainmark.results.figure import Metric, as_estimate
 from trainmark.results.result import Result
+from trainmark.results.statistics import Estimate
 
 _LONGEST_NAME = 1024
 
 
 def as_bencher(results: Sequence[Result]) -> str:
-    document: dict[str, Any] = {}
-    for name, result in _latest(results).items():
-        assert result.throughput
-        rate = result.throughput
-        bounds = {"lower_value": rate.low, "upper_value": rate.high} if rate.low else {}
-        costs = {measure: {"value": value} for measure, value, _ in _costs(result)}
-        document[name] = {"throughput": {"value": rate.value, **bounds}, **costs}
+    document = {
+        name: {
+            metric.tracker: {"value": found.value}
+            | ({"lower_value": found.low, "upper_value": found.high} if found.low else {})
+            for metric, found in _tracked(result)
+        }
+        for name, result in _latest(results).items()
+    }
     return json.dumps(document, indent=2) + "\n"
 
 
 def as_github_throughput(results: Sequence[Result]) -> str:
     """For `tool: customBiggerIsBetter`."""
-    entries = [
-        {"name": name, "unit": rate.unit, "value": rate.value}
-        | ({"range": formatting.interval(rate)} if rate.low else {})
-        for name, result in _latest(results).items()
-        if (rate := result.throughput)
-    ]
-    return json.dumps(entries, indent=2) + "\n"
+    return _as_github(results, "higher")
 
 
 def as_github_costs(results: Sequence[Result]) -> str:
     """For `tool: customSmallerIsBetter`."""
+    return _as_github(results, "lower")
+
+
+def _as_github(results: Sequence[Result], better: Literal["higher", "lower"]) -> str:
     entries = [
-        {"name": f"{name}: {measure}", "unit": unit, "value": value}
+        {
+            "name": name if metric is metrics.THROUGHPUT else f"{name}: {metric.tracker}",
+            "unit": metric.unit,
+            "value": found.value,
+        }
+        | ({"range": formatting.interval(found)} if found.low else {})
         for name, result in _latest(results).items()
-        for measure, value, unit in _costs(result)
+        for metric, found in _tracked(result)
+        if metric.better == better
     ]
     return json.dumps(entries, indent=2) + "\n"
 
@@ -52,16 +60,16 @@ def _latest(results: Sequence[Result]) -> dict[str, Result]:
     for name, group in alike.items():
         varying = labels.varying_facets([result.case for result in group])
         for result in group:
-            extra = [labels.facets(result.case)[facet] for facet in varying]
+            words = labels.facets(result.case)
+            # An option at its default leaves the name alone. Histories hold a space for no steps.
+            extra = [words[facet] for facet in varying if words[facet] or facet == "steps"]
             named[" ".join([name, *extra])[-_LONGEST_NAME:]] = result
     return {name: result for name, result in named.items() if result.throughput}
 
 
-def _costs(result: Result) -> list[tuple[str, float, str]]:
-    costs = [
-        ("step-seconds", result.step_seconds, "s"),
-        ("first-step-seconds", result.seconds_to_first_step, "s"),
-        ("peak-memory-bytes", result.peak_device_bytes or result.peak_resident_bytes, "bytes"),
-        ("joules-per-sample", result.power.joules_per_sample, "J"),
+def _tracked(result: Result) -> list[tuple[Metric, Estimate]]:
+    return [
+        (metric, as_estimate(value))
+        for metric in metrics.METRICS
+        if metric.tracker and (value := metric.read(result)) is not None
     ]
-    return [(name, value, unit) for name, value, unit in costs if value is not None]

@@ -8,6 +8,8 @@ from typing import Any
 
 from trainmark.backends.catalog import FRAMEWORKS
 from trainmark.reporting import labels
+from trainmark.results import metrics
+from trainmark.results.figure import Bars, Metric, as_estimate
 from trainmark.results.findings import speed
 from trainmark.results.identity import (
     PHASE_SETTING,
@@ -73,25 +75,24 @@ class Charts:
 
     def all(self) -> Iterator[Chart]:
         charts = [
-            self._bars("Rates", "samples/s, with 95% intervals", lambda r: r.throughput),
+            *(self._bars(metric, metric.chart) for metric in metrics.METRICS if metric.chart),
             self._batch_curves(),
             self._scaling(),
             self._gains(),
-            self._bars("Time to first step", "seconds", lambda r: _point(r.seconds_to_first_step)),
             self._over_steps("Step times", "ms per step", _step_times),
             self._over_steps("Loss curves", "loss", _losses),
-            self._bars("Power and memory", "watts", lambda r: _point(r.power.mean_watts)),
-            self._bars(
-                "Power and memory", "joules per sample", lambda r: _point(r.power.joules_per_sample)
-            ),
-            self._bars("Power and memory", "peak memory, MiB", _memory),
             self._history(),
         ]
         return (chart for chart in charts if chart.traces)
 
-    def _bars(self, section: str, unit: str, figure: Callable[[Result], Estimate | None]) -> Chart:
-        found = [(self._names[id(r)], r, value) for r in self._ranked if (value := figure(r))]
-        return _bar_chart(section, self._title, unit, found)
+    def _bars(self, metric: Metric, bars: Bars) -> Chart:
+        found = [
+            (self._names[id(result)], result, _scaled(as_estimate(value), bars.scale))
+            for result in self._ranked
+            if (value := metric.read(result)) is not None
+        ]
+        has_length = any(estimate.value for *_, estimate in found)
+        return _bar_chart(bars.section, self._title, bars.axis, found if has_length else [])
 
     def _batch_curves(self) -> Chart:
         groups = self._grouped(batch_curve_key)
@@ -182,7 +183,12 @@ class Charts:
             )
         ]
         return Chart(
-            "History", self._title, traces, "UTC", "samples/s", left_out=len(lines[MOST_LINES:])
+            "History",
+            self._title,
+            traces,
+            "UTC",
+            metrics.THROUGHPUT.unit,
+            left_out=len(lines[MOST_LINES:]),
         )
 
     def _grouped(self, key: Callable[[Case], Case]) -> list[list[Result]]:
@@ -214,7 +220,7 @@ class Charts:
             self._title,
             traces,
             axis,
-            "samples/s",
+            metrics.THROUGHPUT.unit,
             x_values=ticks,
             left_out=len(lines[MOST_LINES:]),
         )
@@ -287,13 +293,9 @@ def _losses(result: Result) -> list[tuple[int, float]]:
     return [(step, each.last_loss) for step, each in pairs if each.last_loss is not None]
 
 
-def _memory(result: Result) -> Estimate | None:
-    size = result.peak_device_bytes if result.case.device == "gpu" else result.peak_resident_bytes
-    return _point(size and size / 2**20)
-
-
-def _point(value: float | None) -> Estimate | None:
-    return Estimate(value, None, None) if value else None
+def _scaled(estimate: Estimate, scale: float) -> Estimate:
+    low, high = (bound and bound * scale for bound in (estimate.low, estimate.high))
+    return Estimate(estimate.value * scale, low, high)
 
 
 def _short(value: float) -> float:

@@ -36,7 +36,6 @@ function drawChart(element) {
 }
 
 function figure(value) {
-  if (value === null) return "";
   return value.toLocaleString("en", value >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 });
 }
 
@@ -55,30 +54,25 @@ function add(parent, tag, text = "", className = "") {
 
 function showTable(section) {
   const PAGE = 100;
-  const FIGURES = new Set(["rate", "interval", "step", "first", "peak", "memory", "watts"]);
-  const rows = JSON.parse(document.getElementById("rows").textContent);
-  const columns = Object.entries({
-    model: "Model", framework: "Framework", options: "Options, notes and command", rate: "Samples/s",
-    interval: "95% interval", step: "Step, ms", first: "1st step, s", peak: "% of peak",
-    memory: "MiB", watts: "Watts",
-    host: "Host", label: "Label", date: "UTC",
-  }).filter(([key]) => key === "rate" || rows.some((row) => row[key]));
+  const { columns, rows } = JSON.parse(document.getElementById("table").textContent);
+  const alignment = (column) => (column.kind === "figure" ? "figure" : "");
   const filter = section.querySelector("input");
   const more = document.getElementById("more");
   let limit = PAGE;
 
-  function fill(cell, row, key) {
-    if (key === "options") {
+  function fill(cell, row, column) {
+    const text = column.cells[row.index] ?? "";
+    if (column.kind === "details") {
       const details = add(cell, "details");
       cell.className = "wide";
-      add(details, "summary", row.options + (row.rate && row.notes.length ? " ⚠" : ""));
+      add(details, "summary", text + (row.status === "ok" && row.notes.length ? " ⚠" : ""));
       row.notes.forEach((note) => add(details, "p", note, "reason"));
       if (row.command) add(details, "code", row.command);
-    } else if (key === "rate" && row.rate === null) {
-      add(cell, "span", row.status, row.status === "unsupported" ? "quiet" : "bad");
+    } else if (column.kind === "figure" && text === row.status) {
+      add(cell, "span", text, row.status === "unsupported" ? "quiet" : "bad");
     } else {
-      if (key === "framework") add(cell, "i").style.background = row.colour;
-      cell.append(typeof row[key] === "number" ? figure(row[key]) : row[key] ?? "");
+      if (column.kind === "swatch") add(cell, "i").style.background = row.colour;
+      cell.append(text);
     }
   }
 
@@ -89,29 +83,31 @@ function showTable(section) {
     body.replaceChildren();
     for (const row of matching.slice(0, limit)) {
       const line = add(body, "tr");
-      columns.forEach(([key]) => fill(add(line, "td", "", FIGURES.has(key) ? "figure" : ""), row, key));
+      columns.forEach((column) => fill(add(line, "td", "", alignment(column)), row, column));
     }
     document.getElementById("count").textContent = `${figure(matching.length)} of ${figure(rows.length)}`;
     more.hidden = matching.length <= limit;
   }
 
-  function sortBy(key, heading) {
+  function sortBy(column, heading) {
     const before = heading.getAttribute("aria-sort");
-    const falling = before ? before === "ascending" : FIGURES.has(key);
+    const falling = before ? before === "ascending" : column.descending;
     section.querySelectorAll("th").forEach((each) => each.removeAttribute("aria-sort"));
     heading.setAttribute("aria-sort", falling ? "descending" : "ascending");
-    const field = key === "interval" ? "rate" : key;
-    rows.sort(({ [field]: a }, { [field]: b }) =>
-      (a === null) - (b === null) || (falling ? -1 : 1) * ((a > b) - (a < b)));
+    const keys = column.values ?? column.cells;
+    const order = (a, b) => (a === null) - (b === null) || (falling ? -1 : 1) * ((a > b) - (a < b));
+    rows.sort((a, b) => order(keys[a.index], keys[b.index]));
     refresh();
   }
 
-  for (const row of rows) {
-    row.words = [row.model, row.framework, row.options, row.status, row.host, row.label, row.date].join(" ").toLowerCase();
-  }
-  for (const [key, title] of columns) {
-    const heading = add(section.querySelector("thead tr"), "th", "", FIGURES.has(key) ? "figure" : "");
-    add(heading, "button", title).onclick = () => sortBy(key, heading);
+  const texts = columns.filter((column) => column.kind !== "figure");
+  rows.forEach((row, index) => {
+    row.index = index;
+    row.words = [row.status, ...texts.map((column) => column.cells[index])].join(" ").toLowerCase();
+  });
+  for (const column of columns) {
+    const heading = add(section.querySelector("thead tr"), "th", "", alignment(column));
+    add(heading, "button", column.heading).onclick = () => sortBy(column, heading);
   }
   filter.oninput = refresh;
   more.onclick = () => { limit += 5 * PAGE; refresh(); };

@@ -4,19 +4,20 @@ import functools
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import jinja2
 
 from trainmark.reporting import formatting, labels
-from trainmark.reporting.command import reproducing_command
+from trainmark.reporting.columns import written
 from trainmark.reporting.html.charts import COLOURS, Charts, colour, names_of
+from trainmark.reporting.html.table import results_table
 from trainmark.results import findings
-from trainmark.results.identity import host_of
+from trainmark.results.metrics import THROUGHPUT
 from trainmark.results.result import Result
 from trainmark.version import VERSION
 
 _FOLDER = Path(__file__).parent
+# In order, with their notes. A section that only a metric names comes after these.
 _SECTIONS = {
     "Rates": "The latest result of each case.",
     "Batch size": "",
@@ -25,6 +26,8 @@ _SECTIONS = {
     "Time to first step": "From starting the process, with imports and compilation.",
     "Step times": "Of each timed window. A slope is drift.",
     "Loss curves": "At the end of each window. With equal work, the points lie on one curve.",
+    "Training quality": "On the test data. The time to a target leaves out evaluation.",
+    "Input wait": "How long steps waited for their batches.",
     "Power and memory": "",
     "History": "",
 }
@@ -44,7 +47,8 @@ def report_page(results: Sequence[Result], with_library: bool = True) -> str:
     failed = [result for result in latest if not result.throughput]
     failed.sort(key=lambda result: result.status == "unsupported")
     names = labels.full_names([result.case for result in failed])
-    sections = {name: [c for c in charts if c.section == name] for name in _SECTIONS}
+    section_names = dict.fromkeys([*_SECTIONS, *(chart.section for chart in charts)])
+    sections = {name: [c for c in charts if c.section == name] for name in section_names}
     present = {result.case.framework: colour(result) for result in results}
     dates = sorted(str(result.created)[:10] for result in results)
     return _template().render(
@@ -60,7 +64,7 @@ def report_page(results: Sequence[Result], with_library: bool = True) -> str:
         notes=_SECTIONS,
         machines=_machines(results)[-_MOST_MACHINES:],
         failures=list(zip(names, failed, strict=True))[:_MOST_FAILURES],
-        rows=_rows(results),
+        table=results_table(results),
         library=_library() if with_library and charts else "",
     )
 
@@ -79,7 +83,7 @@ def _titles(workloads: list[list[Result]]) -> list[str]:
 
 def _finding(ranked: list[Result]) -> str:
     found, names = findings.lead(ranked), names_of(ranked)
-    rate = f"{formatting.number(findings.speed(found.best))} samples/s"
+    rate = f"{written(THROUGHPUT, found.best.throughput)} {THROUGHPUT.unit}"
     if not found.ratio:
         return f"{names[0]} trains {rate}, and is the only case."
     noise = {
@@ -108,37 +112,6 @@ def _machines(results: Sequence[Result]) -> list[dict[str, str]]:
         | {"Latest software": ", ".join(f"{name} {each}" for name, each in versions.items())}
         for key, versions in machines.items()
     ]
-
-
-def _rows(results: Sequence[Result]) -> list[dict[str, Any]]:
-    hidden = set(labels.MINOR_FACETS) | {"nodes", "devices"}
-    rows = []
-    for result in reversed(results):
-        case, rate = result.case, result.throughput
-        shown = [w for name, w in labels.facets(case).items() if w and name not in hidden]
-        rows.append(
-            {
-                "model": case.model,
-                "framework": case.framework,
-                "colour": colour(result),
-                "options": ", ".join([f"{case.replicas} replicas"] * (case.replicas > 1) + shown),
-                "status": result.status,
-                "rate": rate and rate.value,
-                "interval": formatting.interval(rate) if rate else "",
-                "step": result.step_seconds and 1000 * result.step_seconds,
-                "first": result.seconds_to_first_step,
-                "memory": (size := result.peak_device_bytes or result.peak_resident_bytes)
-                and size / 2**20,
-                "peak": result.peak_share and 100 * result.peak_share,
-                "watts": result.power.mean_watts,
-                "host": host_of(result),
-                "label": result.label,
-                "date": str(result.created)[:16].replace("T", " "),
-                "notes": [result.reason] if result.reason else list(result.warnings),
-                "command": reproducing_command(result),
-            }
-        )
-    return rows
 
 
 @functools.cache

@@ -1,0 +1,77 @@
+"""Declared figures as the cells of a table."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from trainmark.errors import unhandled
+from trainmark.reporting import formatting
+from trainmark.reporting.formatting import MISSING
+from trainmark.results.figure import Figure, Format, Metric, Value, as_estimate, point
+from trainmark.results.identity import rivals_key
+from trainmark.results.metrics import THROUGHPUT
+from trainmark.results.result import Result
+from trainmark.results.statistics import Estimate
+
+
+@dataclass(frozen=True)
+class Column:
+    """One metric, with an item for each result."""
+
+    metric: Metric
+    values: list[Value]
+    # None where the result lacks the figure.
+    cells: list[str | None]
+
+
+def columns(results: Sequence[Result], metrics: Iterable[Metric]) -> list[Column]:
+    """Those that any result has. The rate's is always there, with the status where it has none."""
+    found = []
+    for metric in metrics:
+        values = list(map(metric.read, results))
+        if metric is not THROUGHPUT and values.count(None) == len(values):
+            continue
+        if metric.over_best:
+            values = _over_best(results, values)
+        cells = _cells(metric, values)
+        if metric is THROUGHPUT:
+            cells = [cell or result.status for cell, result in zip(cells, results, strict=True)]
+        found.append(Column(metric, values, cells))
+    return found
+
+
+def written(figure: Figure, value: Value) -> str:
+    return _cells(figure, [value])[0] or MISSING
+
+
+def _cells(figure: Figure, values: Sequence[Value]) -> list[str | None]:
+    if figure.format is Format.INTERVAL:
+        return [None if v is None else formatting.interval(as_estimate(v)) for v in values]
+    write = _writer(figure.format)
+    return [None if v is None else write(v.value if isinstance(v, Estimate) else v) for v in values]
+
+
+def _writer(style: Format | str) -> Callable[[float], str]:
+    match style:
+        case str():
+            return style.format
+        case Format.NUMBER | Format.INTERVAL:
+            return formatting.number
+        case Format.DURATION:
+            return formatting.duration
+        case Format.SIZE:
+            return formatting.size
+        case Format.FLOPS:
+            return formatting.flops
+        case Format.BANDWIDTH:
+            return formatting.bandwidth
+        case _:
+            raise unhandled(style)
+
+
+def _over_best(results: Sequence[Result], values: Sequence[Value]) -> list[Value]:
+    ranked = list(zip(map(rivals_key, results), map(point, values), strict=True))
+    best: dict[object, float] = defaultdict(float)
+    for key, value in ranked:
+        best[key] = max(best[key], value or 0)
+    return [value and value / best[key] for key, value in ranked]

@@ -1,0 +1,330 @@
+"""Every figure, declared once. Each table, export and page reads these.
+
+To add one, work it out as a field of `Result` in result.py, and add a `Metric` to `METRICS`.
+"""
+
+from dataclasses import replace
+
+from trainmark.results.figure import Bars, Figure, Format, Metric, Shown
+from trainmark.schema.case import Case
+
+_TERMINAL_AND_CSV = Shown.TERMINAL | Shown.CSV
+
+
+def _always(case: Case) -> bool:
+    return True
+
+
+THROUGHPUT = Metric(
+    name="throughput",
+    heading="Samples/s",
+    unit="samples/s",
+    better="higher",
+    format=Format.NUMBER,
+    read=lambda result: result.throughput,
+    has_interval=True,
+    headline=_always,
+    chart=Bars("Rates", "samples/s, with 95% intervals"),
+    tracker="throughput",
+    dllogger="train_throughput",
+)
+THROUGHPUT_INTERVAL = Metric(
+    name="throughput_interval",
+    heading="95% interval",
+    unit="samples/s",
+    better="higher",
+    format=Format.INTERVAL,
+    read=lambda result: result.throughput,
+    shown=~Shown.CSV,
+    headline=_always,
+)
+VS_BEST = Metric(
+    name="vs_best",
+    heading="vs best",
+    unit="",
+    better="higher",
+    format="{:.2f}x",
+    read=lambda result: result.throughput,
+    over_best=True,
+    shown=Shown.TERMINAL,
+    headline=_always,
+)
+HOST_MEMORY = Metric(
+    name="peak_resident_bytes",
+    heading="Host memory",
+    unit="bytes",
+    better="lower",
+    format=Format.SIZE,
+    read=lambda result: result.peak_resident_bytes,
+    headline=lambda case: case.device == "cpu",
+    chart=Bars("Power and memory", "peak host memory, MiB", 2**-20),
+)
+GPU_MEMORY = replace(
+    HOST_MEMORY,
+    name="peak_device_bytes",
+    heading="GPU memory",
+    read=lambda result: result.peak_device_bytes,
+    headline=_always,
+    chart=Bars("Power and memory", "peak GPU memory, MiB", 2**-20),
+)
+# The terminal has it in the table of replicas, under the kind of scaling.
+SCALING_EFFICIENCY = Metric(
+    name="scaling_efficiency",
+    heading="Scaling",
+    unit="",
+    better="higher",
+    format="{:.0%}",
+    read=lambda result: result.scaling_efficiency,
+    has_interval=True,
+    shown=Shown.CSV,
+)
+FIRST_LOSS = Metric(
+    name="first_loss",
+    heading="First loss",
+    unit="",
+    better=None,
+    format="{:.6g}",
+    read=lambda result: result.loss.first,
+    shown=Shown.CSV,
+)
+
+# In the order of the columns that a person reads.
+METRICS: tuple[Metric, ...] = (
+    THROUGHPUT,
+    THROUGHPUT_INTERVAL,
+    Metric(
+        name="step_seconds",
+        heading="Step",
+        unit="s",
+        better="lower",
+        format=Format.DURATION,
+        read=lambda result: result.step_seconds,
+        headline=_always,
+        tracker="step-seconds",
+    ),
+    VS_BEST,
+    # From the start of the process, unlike `FIRST_STEP_ALONE`.
+    Metric(
+        name="seconds_to_first_step",
+        heading="To 1st step",
+        unit="s",
+        better="lower",
+        format=Format.DURATION,
+        read=lambda result: result.seconds_to_first_step,
+        shown=~Shown.MARKDOWN,
+        headline=_always,
+        chart=Bars("Time to first step", "seconds"),
+        tracker="first-step-seconds",
+    ),
+    HOST_MEMORY,
+    GPU_MEMORY,
+    # The trackers' histories hold either memory under this one name. No table may show it.
+    Metric(
+        name="peak_memory_bytes",
+        heading="GPU or host memory",
+        unit="bytes",
+        better="lower",
+        format=Format.SIZE,
+        read=lambda result: result.peak_device_bytes or result.peak_resident_bytes,
+        shown=Shown.NOWHERE,
+        tracker="peak-memory-bytes",
+    ),
+    Metric(
+        name="flops_per_second",
+        heading="FLOP/s",
+        unit="FLOP/s",
+        better="higher",
+        format=Format.FLOPS,
+        read=lambda result: result.flops_per_second,
+        shown=_TERMINAL_AND_CSV,
+        headline=_always,
+    ),
+    Metric(
+        name="peak_share",
+        heading="Of peak",
+        unit="",
+        better="higher",
+        format="{:.0%}",
+        read=lambda result: result.peak_share,
+        shown=~Shown.MARKDOWN,
+        headline=_always,
+    ),
+    Metric(
+        name="mean_watts",
+        heading="Watts",
+        unit="W",
+        better="lower",
+        format=Format.NUMBER,
+        read=lambda result: result.power.mean_watts,
+        shown=~Shown.MARKDOWN,
+        chart=Bars("Power and memory", "watts"),
+    ),
+    Metric(
+        name="joules_per_sample",
+        heading="J/sample",
+        unit="J",
+        better="lower",
+        format="{:.3g}",
+        read=lambda result: result.power.joules_per_sample,
+        shown=_TERMINAL_AND_CSV,
+        chart=Bars("Power and memory", "joules per sample"),
+        tracker="joules-per-sample",
+    ),
+    Metric(
+        name="peak_device_used_bytes",
+        heading="Device memory",
+        unit="bytes",
+        better="lower",
+        format=Format.SIZE,
+        read=lambda result: result.peak_device_used_bytes,
+        shown=_TERMINAL_AND_CSV,
+    ),
+    Metric(
+        name="compile_seconds",
+        heading="Compiling",
+        unit="s",
+        better="lower",
+        format=Format.DURATION,
+        read=lambda result: result.compile_seconds,
+        shown=_TERMINAL_AND_CSV,
+    ),
+    Metric(
+        name="later_compile_seconds",
+        heading="In later repeats",
+        unit="s",
+        better="lower",
+        format=Format.DURATION,
+        read=lambda result: result.later_compile_seconds,
+        shown=_TERMINAL_AND_CSV,
+    ),
+    Metric(
+        name="tokens_per_second",
+        heading="Tokens/s",
+        unit="tokens/s",
+        better="higher",
+        format=Format.NUMBER,
+        read=lambda result: result.tokens_per_second,
+        chart=Bars("Rates", "tokens/s"),
+    ),
+    Metric(
+        name="input_wait_share",
+        heading="Input wait",
+        unit="",
+        better="lower",
+        format="{:.1%}",
+        read=lambda result: result.input_wait_share,
+        chart=Bars("Input wait", "% of the timed seconds", 100),
+    ),
+    Metric(
+        name="accuracy",
+        heading="Accuracy",
+        unit="",
+        better="higher",
+        format="{:.2%}",
+        read=lambda result: result.accuracy,
+        chart=Bars("Training quality", "accuracy, %", 100),
+    ),
+    Metric(
+        name="perplexity",
+        heading="Perplexity",
+        unit="",
+        better="lower",
+        format=Format.NUMBER,
+        read=lambda result: result.perplexity,
+        chart=Bars("Training quality", "perplexity"),
+    ),
+    Metric(
+        name="epochs_to_target",
+        heading="Epochs",
+        unit="epochs",
+        better="lower",
+        format="{}",
+        read=lambda result: len(result.loss.epochs) if result.seconds_to_target else None,
+        shown=Shown.TERMINAL,
+    ),
+    Metric(
+        name="seconds_to_target",
+        heading="To target",
+        unit="s",
+        better="lower",
+        format=Format.DURATION,
+        read=lambda result: result.seconds_to_target,
+        has_interval=True,
+        chart=Bars("Training quality", "seconds to the target, with 95% intervals"),
+    ),
+    Metric(
+        name="evaluation_seconds",
+        heading="Evaluation",
+        unit="s",
+        better="lower",
+        format=Format.DURATION,
+        read=lambda result: result.evaluation_seconds,
+        shown=_TERMINAL_AND_CSV,
+    ),
+    SCALING_EFFICIENCY,
+    FIRST_LOSS,
+    Metric(
+        name="last_loss",
+        heading="Last loss",
+        unit="",
+        better="lower",
+        format="{:.6g}",
+        read=lambda result: result.loss.last,
+        shown=Shown.CSV,
+    ),
+    Metric(
+        name="peak_flops_per_second",
+        heading="Peak FLOP/s",
+        unit="FLOP/s",
+        better="higher",
+        format=Format.FLOPS,
+        read=lambda result: result.peak_flops_per_second,
+        shown=Shown.CSV,
+    ),
+    Metric(
+        name="startup_device_bytes",
+        heading="GPU memory at start-up",
+        unit="bytes",
+        better="lower",
+        format=Format.SIZE,
+        read=lambda result: result.startup_device_bytes,
+        shown=Shown.CSV,
+    ),
+)
+
+# Of a side of `ab`.
+FIRST_STEP_ALONE = Figure(
+    name="first_step_seconds",
+    heading="1st step alone, with compilation",
+    unit="s",
+    better="lower",
+    format=Format.DURATION,
+)
+# Of a link in `health`.
+BUS_BANDWIDTH = Figure(
+    name="bytes_per_second",
+    heading="Bus bandwidth",
+    unit="bytes/s",
+    better="higher",
+    format=Format.BANDWIDTH,
+)
+
+# Scripts read CSV by position, so add to the end of this only. Columns that it lacks follow it:
+# metrics first, and then fields of the case. List those before adding one that would move them.
+CSV_ORDER = """
+    run_id created label host model framework device devices nodes batch_size global_batch_size
+    threads precision compile layout mode strategy servers data scaling device_ids optimizer lr
+    loss_scale seed tuning steps warmup epochs epoch_size shuffle_buffer classes image_size seq_len
+    target_accuracy input_only throughput throughput_low throughput_high status reason repeats
+    samples step_seconds seconds_to_first_step flops_per_second tokens_per_second input_wait_share
+    accuracy perplexity parameters peak_resident_bytes peak_device_bytes peak_device_used_bytes
+    peak_flops_per_second peak_share compile_seconds scaling_efficiency first_loss last_loss
+    mean_watts joules_per_sample framework_version warnings
+    seconds_to_target seconds_to_target_low seconds_to_target_high evaluation_seconds
+    later_compile_seconds startup_device_bytes error_reached peak_reason profile
+    scaling_efficiency_low scaling_efficiency_high
+"""
+
+
+def shown_in(table: Shown) -> list[Metric]:
+    return [metric for metric in METRICS if table in metric.shown]

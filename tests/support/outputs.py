@@ -1,0 +1,78 @@
+"""Results with chosen figures, and the tables of each output as rows of {heading: cell}."""
+
+import csv
+import io
+import json
+import re
+from dataclasses import replace
+
+from support.records import CASE, HOST, WORK, record
+from trainmark.reporting.console import make_console
+from trainmark.reporting.exports.tables import as_csv, as_markdown
+from trainmark.reporting.html.page import report_page
+from trainmark.reporting.results import print_results
+from trainmark.results.result import assemble
+
+
+def result(rate=100, case=None, **fields):
+    """Of one repeat at that rate. `case` holds what differs from the usual one."""
+    chosen = replace(CASE, **case or {})
+    (found,) = assemble([record(10 / rate, case=chosen, environment=HOST, workload=WORK)])
+    return replace(found, **fields)
+
+
+def printed(print_it, *arguments):
+    text = io.StringIO()
+    print_it(make_console(text), *arguments)
+    return text.getvalue()
+
+
+def grids(text):
+    """Each table that the text has, as its rows."""
+    lines, found = [re.split(r" {2,}", line.strip()) for line in text.splitlines()], []
+    for number, line in enumerate(lines):
+        if set(line[0]) in ({"─"}, {"-"}):
+            headings = lines[number - 1]
+            found.append([])
+            for cells in lines[number + 1 :]:
+                if len(cells) != len(headings):
+                    break
+                found[-1].append(dict(zip(headings, cells, strict=True)))
+    return found
+
+
+def terminal_rows(results):
+    """A row for each case, with its cells from all the tables."""
+    rows = {}
+    for grid in grids(printed(print_results, results)):
+        for row in grid:
+            rows.setdefault(row["Case"], {}).update(row)
+    return list(rows.values())
+
+
+def csv_rows(results):
+    return list(csv.DictReader(io.StringIO(as_csv(results))))
+
+
+def markdown_rows(results):
+    headings, _, *rows = (line[2:-2].split(" | ") for line in as_markdown(results).splitlines())
+    return [dict(zip(headings, row, strict=True)) for row in rows]
+
+
+def _page_data(results):
+    page = report_page(results, with_library=False)
+    return list(map(json.loads, re.findall(r'"application/json"[^>]*>(.*?)</script>', page)))
+
+
+def html_rows(results):
+    """In the order of the results, though the page has the newest first."""
+    columns = _page_data(results)[-1]["columns"]
+    rows = zip(*(column["cells"] for column in columns), strict=True)
+    headings = [column["heading"] for column in columns]
+    return [{h: cell or "-" for h, cell in zip(headings, row, strict=True)} for row in rows][::-1]
+
+
+def html_bars(results):
+    """The lengths of each chart's bars, by its axis."""
+    charts = _page_data(results)[:-1]
+    return {chart["x"]: chart["traces"][0]["x"] for chart in charts if chart["rows"]}
