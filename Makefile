@@ -13,10 +13,8 @@ PYTEST := $(BIN)/pytest -n 2 --dist worksteal
 QUICK_TESTS := tests/backends/test_sweep.py tests/unit tests/process
 MINUTES ?= 20
 RESULTS ?= gpu-results
-BENCHMARKS ?= "against_timm.py $(TIMM_ENV)/bin/python" against_plain_scripts.py harness_cost.py \
-	controller_cost.py input_pipelines.py scaling.py sampling_cost.py large_store.py ab_verdicts.py
 
-.PHONY: run install docs tools test test-ci test-all lint bench bench-gpu
+.PHONY: run install docs tools test test-ci test-all lint bench timm-env bench-gpu
 
 run: $(INSTALLED)
 	$(BIN)/trainmark run
@@ -48,11 +46,14 @@ lint: $(INSTALLED)
 		$(addprefix src/trainmark/,$(ON_3_10))
 	$(BIN)/lint-imports
 
-# Every script runs, also after one has missed its target.
-bench: $(INSTALLED) $(TIMM_ENV)/installed
-	@missed=0; for script in $(BENCHMARKS); do \
-		echo "== $$script"; $(BIN)/python benchmarks/$$script || missed=1; \
-	done; exit $$missed
+# ROWS="timm plain/jax/gpt2" runs only those. docs/performance.md explains the other variables.
+switch = $(if $(filter-out 0,$(1)),$(2))
+bench: $(INSTALLED)
+	$(BIN)/python benchmarks/bench.py $(strip $(ROWS) --timm-env $(TIMM_ENV) \
+		$(call switch,$(LONG),--long) $(call switch,$(RESUME),--resume) \
+		$(call switch,$(LIST),--list) $(addprefix --revision ,$(REV)))
+
+timm-env: $(TIMM_ENV)/installed
 
 # It installs nothing, since a GPU machine may have no network.
 GPU_PYTHON := $(or $(and $(filter file,$(origin PYTHON)),$(wildcard $(BIN)/python)),$(PYTHON))

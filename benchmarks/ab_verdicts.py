@@ -1,16 +1,28 @@
 """How often `ab` is right: a case against itself, and against a planted slowdown of 10%."""
 
-import argparse
 import json
 import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from runner.rows import Form, Row
+from targets import Figure, Target, share_of_tries
+
+from trainmark.backends.catalog import FRAMEWORKS
+
 TRAINMARK = Path(sys.executable).with_name("trainmark")
-LONGEST_SECONDS = 120
+SHORT_TRIES, LONG_TRIES = 3, 20
+LONGEST_TRY = Target(most=120)
+# For each kind of B: the percentage of tries that may end in each group of verdicts.
+TARGETS = {
+    "same": {("same",): Target(least=75), ("faster", "slower"): Target(most=5)},
+    "slowed": {("slower",): Target(least=90)},
+}
 # An interpreter whose every step is followed by a ninth of its own time, spent busy.
 SLOWED = """#!{python}
 import runpy, sys, time
@@ -29,41 +41,49 @@ runpy.run_path(sys.argv[0], {{}}, "__main__")
 """
 
 
+def rows(form: Form) -> list[Row]:
+    tries = form.count(SHORT_TRIES, LONG_TRIES)
+    return [
+        Row(
+            f"ab/{framework}/{kind}",
+            f"{tries} tries with `lenet`",
+            partial(try_ab, framework, kind, tries),
+            in_form=framework == "torch",
+        )
+        for framework in FRAMEWORKS
+        for kind in TARGETS
+    ]
+
+
 def race(folder: Path, *arguments: str) -> tuple[str, float]:
     start = time.perf_counter()
     command = [TRAINMARK, "ab", *arguments, "--json"]
     finished = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    if not finished.stdout:
+        raise RuntimeError(f"ab failed:\n{finished.stderr}")
     (result,) = json.loads(finished.stdout)["results"]
-    seconds, pairs = time.perf_counter() - start, result["observations"]
-    print(
-        f"  {result['verdict']}: {result['ratio']}, {pairs} pairs, {seconds:.0f} s",
-        flush=True,
-    )
-    return result["verdict"], seconds
+    if result["verdict"] == "missing":
+        raise RuntimeError(f"ab failed: {result['reason']}")
+    return result["verdict"], time.perf_counter() - start
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="lenet")
-    parser.add_argument("--framework", default="torch")
-    parser.add_argument("--tries", type=int, default=20)
-    arguments = parser.parse_args()
-    case, tries = [arguments.model, f"--framework={arguments.framework}"], arguments.tries
+def try_ab(framework: str, kind: str, tries: int) -> list[Figure]:
     with tempfile.TemporaryDirectory() as name:
         python = Path(name, "slowed-python")
         python.write_text(SLOWED.format(python=sys.executable))
         python.chmod(0o755)
-        sides = ("", f"--python {arguments.framework}={python}")
-        outcomes = [[race(Path(name), *case, f"--b={b}") for b in sides] for _ in range(tries)]
-    itself, planted = (Counter(each[side][0] for each in outcomes) for side in (0, 1))
-    longest = max(seconds for pair in outcomes for _, seconds in pair)
-    print(f"against itself: {dict(itself)}; target 75% same, and at most 5% faster or slower")
-    print(f"10% slower: {dict(planted)}; target 90% slower")
-    print(f"longest try: {longest:.0f} s, target under {LONGEST_SECONDS} s")
-    false_alarms = itself["faster"] + itself["slower"]
-    met = itself["same"] >= 0.75 * tries and false_alarms <= 0.05 * tries
-    return 0 if met and planted["slower"] >= 0.9 * tries and longest < LONGEST_SECONDS else 1
+        b = f"--python {framework}={python}" if kind == "slowed" else ""
+        arguments = ("lenet", f"--framework={framework}", f"--b={b}")
+        verdicts, seconds = zip(*(race(Path(name), *arguments) for _ in range(tries)), strict=True)
+    return [*shares(kind, verdicts), Figure("longest try", "s", max(seconds), target=LONGEST_TRY)]
 
 
-if __name__ == "__main__":
-    sys.exit(main())
+def shares(kind: str, verdicts: Sequence[str]) -> list[Figure]:
+    figures = []
+    for counted, target in TARGETS[kind].items():
+        hits, tries = sum(verdict in counted for verdict in verdicts), len(verdicts)
+        name = f"{' or '.join(f'`{each}`' for each in counted)}, in {hits} of {tries} tries"
+        figure = share_of_tries(name, hits, tries, target)
+        # The targets are counts out of 20, so with that many an interval would only loosen them.
+        figures.append(replace(figure, interval=None) if tries >= LONG_TRIES else figure)
+    return figures

@@ -1,16 +1,19 @@
 """How long `trainmark --help` takes, and how much memory the controller needs."""
 
 import pickle
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from runner.rows import Form, Row
+from targets import Figure, Target, geometric_mean
 
-HELP_SECONDS, CONTROLLER_MB = 0.3, 150
+HELP_SECONDS, CONTROLLER_MB = Target(most=0.3), Target(most=150)
+HELP_PROCESSES = 21
 TRAINMARK = Path(sys.executable).with_name("trainmark")
 # The command itself, which reports its own peak as it exits: rusage would count the workers.
 MEASURED = """
@@ -22,16 +25,35 @@ main()
 """
 
 
+def rows(form: Form) -> list[Row]:
+    processes = form.count(HELP_PROCESSES, HELP_PROCESSES)
+    return [
+        Row("controller/help", f"{processes} processes", partial(time_help, processes)),
+        Row("controller/tour", "one quick tour", partial(peak_memory, "run")),
+        Row("controller/cifar10", "one run on CIFAR-10 in Python form", peak_memory_with_cifar),
+        Row("controller/verify", "one `verify fcn5`", partial(peak_memory, "verify", "fcn5")),
+    ]
+
+
+def time_help(processes: int) -> list[Figure]:
+    seconds = [help_seconds() for _ in range(processes)]
+    return [geometric_mean("time of `trainmark --help`", "s", seconds, HELP_SECONDS)]
+
+
 def help_seconds() -> float:
     start = time.perf_counter()
     subprocess.run([TRAINMARK, "--help"], check=True, stdout=subprocess.DEVNULL)
     return time.perf_counter() - start
 
 
-def controller_megabytes(folder: Path, *arguments: str) -> float:
+def peak_memory(*arguments: str) -> list[Figure]:
     command = [sys.executable, "-c", MEASURED, *arguments]
-    finished = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True)
-    return int(finished.stdout.split()[-1]) / 1e6
+    with tempfile.TemporaryDirectory() as folder:
+        finished = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    if finished.returncode:
+        raise RuntimeError(f"{arguments[0]} failed:\n{finished.stdout}{finished.stderr}")
+    megabytes = int(finished.stdout.split()[-1]) / 1e6
+    return [Figure("the controller's memory", "MB", megabytes, target=CONTROLLER_MB)]
 
 
 def write_full_size_cifar(folder: Path) -> None:
@@ -42,26 +64,7 @@ def write_full_size_cifar(folder: Path) -> None:
         (folder / name).write_bytes(pickle.dumps(batch, protocol=4))
 
 
-def main() -> int:
-    seconds = statistics.median(help_seconds() for _ in range(21))
-    print(f"trainmark --help: {seconds:.3f} s (median of 21), target under {HELP_SECONDS} s")
-    met = seconds < HELP_SECONDS
+def peak_memory_with_cifar() -> list[Figure]:
     with tempfile.TemporaryDirectory() as name:
         write_full_size_cifar(Path(name))
-        for title, arguments in {
-            "the quick tour": ["run"],
-            "CIFAR-10 in Python form": ["run", "lenet", "--data", name, "--steps", "5"],
-            "verify fcn5": ["verify", "fcn5"],
-        }.items():
-            start = time.perf_counter()
-            peak = controller_megabytes(Path(name), *arguments)
-            took = time.perf_counter() - start
-            print(
-                f"controller, {title} ({took:.0f} s): {peak:.0f} MB, target under {CONTROLLER_MB}"
-            )
-            met &= peak < CONTROLLER_MB
-    return 0 if met else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+        return peak_memory("run", "lenet", "--data", name, "--steps", "5")

@@ -5,6 +5,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
+from itertools import pairwise
+
+from runner.rows import Form, Row
+from targets import Figure, Target, arithmetic_mean
 
 from trainmark.backends.catalog import FRAMEWORKS, load_runtime
 from trainmark.experiments.sweep import run_suite
@@ -18,13 +23,41 @@ from trainmark.planning.suite import single_sweep
 from trainmark.worker import protocol
 from trainmark.worker.tree_job import TreeJob
 
-LOOP_TARGET, REPEAT_TARGET = 0.01, 0.5
-STEPS, WINDOWS, REPEATS = 100, 9, 5
+# The first is 1% of a step of 1 ms.
+LOOP_MICROSECONDS, REPEAT_SECONDS = Target(most=10), Target(most=0.5)
+STEPS, WINDOWS, LOOP_PROCESSES, REPEATS = 100, 9, 3, 5
 SMALL = {"models": "lenet", "device": "cpu", "batch_size": 1, "optimizer": "sgd", "lr": 1e-4}
 
 
-def loop_cost(framework: str) -> bool:
-    """The time outside the steps of a real window, less that of a bare loop."""
+def rows(form: Form) -> list[Row]:
+    costs = {
+        "loop": (loop_cost, form.count(LOOP_PROCESSES, LOOP_PROCESSES)),
+        "repeat": (repeat_cost, form.count(REPEATS, REPEATS)),
+    }
+    return [
+        Row(
+            f"harness/{name}/{framework}",
+            f"{processes} processes",
+            partial(cost, framework, processes),
+            in_form=form.long or framework == "torch",
+        )
+        for name, (cost, processes) in costs.items()
+        for framework in FRAMEWORKS
+    ]
+
+
+def loop_cost(framework: str, processes: int) -> list[Figure]:
+    extras = []
+    for _ in range(processes):
+        finished = subprocess.run([sys.executable, __file__, framework], capture_output=True)
+        if finished.returncode:
+            raise RuntimeError(finished.stderr.decode(errors="replace"))
+        extras.append(1e6 * float(finished.stdout.split()[-1]))
+    return [arithmetic_mean("what the loop adds to a step", "µs", extras, LOOP_MICROSECONDS)]
+
+
+def loop_seconds(framework: str) -> float:
+    """For each step, the time outside the steps of a real window, less that of a bare loop."""
     (planned,) = make_plan(parse_options({**SMALL, "framework": framework, "threads": 1}))
     order = protocol.Build(planned.case, planned.recipe, planned.dataset)
     job = TreeJob(load_runtime(framework, tuning=True), order, None)
@@ -47,34 +80,24 @@ def loop_cost(framework: str) -> bool:
         return time.perf_counter() - start
 
     trainer.step = timed_step
-    extras, steps = [], []
+    extras = []
     for _ in range(WINDOWS):
         outside = []
         for loop in (bare, lambda: job.train(STEPS).window.seconds):
             inside = 0.0
             outside.append(loop() - inside)
         extras.append((outside[1] - outside[0]) / STEPS)
-        steps.append(inside / STEPS)
-    extra = statistics.median(extras)
-    print(
-        f"{framework}: the loop adds {1e6 * extra:.1f} us to a step of "
-        f"{1e3 * statistics.median(steps):.1f} ms, or {extra / 1e-3:.2%} of 1 ms, "
-        f"target under {LOOP_TARGET:.0%}"
-    )
-    return extra / 1e-3 < LOOP_TARGET
+    return statistics.median(extras)
 
 
 def own_start_seconds(link: LocalLink) -> float:
     """A worker's start before it loads a framework, less that of Python with NumPy."""
-    extras = []
-    for _ in range(REPEATS):
-        start = time.perf_counter()
-        subprocess.run([sys.executable, "-c", "import numpy"], check=True)
-        between = time.perf_counter()
-        with open_session(Program(sys.executable), None, link) as session:
-            session.ask(protocol.Identify(()), protocol.Identity)
-            extras.append(time.perf_counter() - between - (between - start))
-    return statistics.median(extras)
+    start = time.perf_counter()
+    subprocess.run([sys.executable, "-c", "import numpy"], check=True)
+    between = time.perf_counter()
+    with open_session(Program(sys.executable), None, link) as session:
+        session.ask(protocol.Identify(()), protocol.Identity)
+        return time.perf_counter() - between - (between - start)
 
 
 class Starts(Observer):
@@ -85,40 +108,31 @@ class Starts(Observer):
         self.times.append(time.perf_counter())
 
 
-def repeat_cost(framework: str, own_start: float) -> bool:
+def repeat_cost(framework: str, repeats: int) -> list[Figure]:
     """From one repeat's start to the next's, less start-up, building the model, and all steps."""
+    with (link := LocalLink()).kept_open():
+        # The first also waits for the agent, which a run starts only once.
+        _, *own_starts = (own_start_seconds(link) for _ in range(repeats + 1))
     starts = Starts()
     with tempfile.TemporaryDirectory() as folder:
         given = {
             "framework": framework,
             "steps": 20,
             "warmup": 2,
-            "repeats": REPEATS + 1,
+            "repeats": repeats + 1,
             "results": folder,
         }
         (result,) = run_suite(single_sweep(parse_options(SMALL | given)), starts).results
+    if result.status != "ok":
+        raise RuntimeError(f"the run is {result.status}: {result.reason}")
     extras = []
-    for record, start, end in zip(result.records, starts.times, starts.times[1:], strict=False):
+    for record, (start, end), own_start in zip(
+        result.records[:-1], pairwise(starts.times), own_starts, strict=True
+    ):
         steps = sum(window.seconds for window in (*record.warmup, *record.windows))
         extras.append(end - start - record.phases.startup - record.phases.build - steps + own_start)
-    extra = statistics.median(extras)
-    print(f"{framework}: run adds {extra:.2f} s to a repeat, target under {REPEAT_TARGET} s")
-    return extra < REPEAT_TARGET
-
-
-def main() -> int:
-    if sys.argv[1:]:
-        return 0 if loop_cost(sys.argv[1]) else 1
-    met = [
-        not subprocess.run([sys.executable, __file__, name], stderr=subprocess.DEVNULL).returncode
-        for name in FRAMEWORKS
-    ]
-    with (link := LocalLink()).kept_open():
-        own_start = own_start_seconds(link)
-    print(f"a worker's own start takes {own_start:.2f} s, which the next figures include")
-    met += [repeat_cost(framework, own_start) for framework in FRAMEWORKS]
-    return 0 if all(met) else 1
+    return [arithmetic_mean("what `run` adds to a repeat", "s", extras, REPEAT_SECONDS)]
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    print(loop_seconds(sys.argv[1]))

@@ -3,25 +3,42 @@
 The idle side is suspended together with its loader's processes, so no queue refills between turns.
 """
 
-import argparse
-import statistics
-import sys
 import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 from racing import plain_script, warm_case
-from targets import judge
+from runner.rows import Aggregate, Form, Row
+from targets import Figure, Target, geometric_mean
 
+from trainmark.backends.catalog import FRAMEWORKS
 from trainmark.measuring.turns import alternate
 from trainmark.results.statistics import rate
 
-FRAMEWORKS = ["torch", "tensorflow", "jax", "paddle"]
-EACH_TARGET, BEST_TARGET = 1.0, 1.5
-IMAGES, BATCH_SIZE, PAIRS, ROUNDS, TURN_STEPS = 512, 32, 8, 4, 12
+EACH_TARGET, BEST_TARGET = Target(least=1.0), Target(least=1.5)
+RATIO = "over the plain loader"
+IMAGES, BATCH_SIZE, TURN_STEPS = 512, 32, 12
+SHORT_PAIRS, LONG_PAIRS, SHORT_ROUNDS, LONG_ROUNDS = 3, 8, 2, 4
 # Untimed turns that use up what was decoded while the other side started.
 DRAINING_ROUNDS = 1
+
+
+def rows(form: Form) -> list[Row | Aggregate]:
+    pairs, rounds = form.count(SHORT_PAIRS, LONG_PAIRS), LONG_ROUNDS if form.long else SHORT_ROUNDS
+    each = [
+        Row(
+            f"pipeline/{framework}",
+            f"{pairs} pairs of {2 * rounds * TURN_STEPS} batches each",
+            partial(race_pipeline, framework, pairs, rounds),
+        )
+        for framework in FRAMEWORKS
+    ]
+    parts = tuple(row.name for row in each)
+    return [*each, Aggregate("pipeline/best", f"the best of all {len(each)} rows", parts, best)]
 
 
 def write_photos(folder: Path) -> None:
@@ -39,40 +56,29 @@ def write_photos(folder: Path) -> None:
         Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(path, quality=94)
 
 
-def race_one_pair(folder: Path, framework: str) -> tuple[float, float]:
+def race_one_pair(folder: Path, framework: str, rounds: int) -> tuple[float, float]:
     options = {"data": folder, "input_only": True, "batch_size": BATCH_SIZE, "warmup": 1}
     with (
         plain_script("image_loader", BATCH_SIZE, folder, BATCH_SIZE) as plain,
         warm_case("resnet50", framework=framework, **options) as session,
     ):
         plain.train(1)
-        turns = alternate([plain, session], TURN_STEPS, DRAINING_ROUNDS + ROUNDS)
+        turns = alternate([plain, session], TURN_STEPS, DRAINING_ROUNDS + rounds)
     theirs, ours = (rate(windows[2 * DRAINING_ROUNDS :]) for windows in turns)
     return theirs, ours
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("frameworks", nargs="*", default=FRAMEWORKS)
-    parser.add_argument("--pairs", type=int, default=PAIRS)
-    arguments = parser.parse_args()
+def race_pipeline(framework: str, pairs: int, rounds: int) -> list[Figure]:
     with tempfile.TemporaryDirectory() as name:
         write_photos(Path(name))
-        size = statistics.mean(file.stat().st_size for file in Path(name).rglob("*.jpg"))
-        pairs = {
-            framework: [race_one_pair(Path(name), framework) for _ in range(arguments.pairs)]
-            for framework in arguments.frameworks
-        }
-    plain = statistics.median(theirs for each in pairs.values() for theirs, _ in each)
-    print(f"plain: median {plain:.0f} images/s, {size / 1000:.0f} kB a file")
-    ratios = {name: [ours / theirs for theirs, ours in each] for name, each in pairs.items()}
-    best = max(ratios, key=lambda framework: statistics.geometric_mean(ratios[framework]))
-    verdicts = [
-        judge(framework, values, BEST_TARGET if framework == best else EACH_TARGET)
-        for framework, values in ratios.items()
+        rates = [race_one_pair(Path(name), framework, rounds) for _ in range(pairs)]
+    return [
+        geometric_mean("rate of the plain loader", "images/s", [theirs for theirs, _ in rates]),
+        geometric_mean(RATIO, "x", [ours / theirs for theirs, ours in rates], EACH_TARGET),
     ]
-    return 0 if all(verdicts) else 1
 
 
-if __name__ == "__main__":
-    sys.exit(main())
+def best(pipelines: Mapping[str, Sequence[Figure]]) -> list[Figure]:
+    ratios = {row: each for row in pipelines for each in pipelines[row] if each.name == RATIO}
+    row = max(ratios, key=lambda row: ratios[row].value)
+    return [replace(ratios[row], name=f"`{row}` {RATIO}", target=BEST_TARGET)]

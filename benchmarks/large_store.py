@@ -2,23 +2,32 @@
 
 import json
 import random
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 
+from runner.rows import Form, Row
+from targets import Figure, Target, geometric_mean
+
 TRAINMARK = Path(sys.executable).with_name("trainmark")
-RECORDS, REPEATS, TRIES = 10_000, 3, 5
-TARGETS = {"show": 2.0, "report": 10.0}
+RECORDS, REPEATS, PROCESSES = 10_000, 3, 5
+TARGETS = {"show": Target(most=2), "report": Target(most=10)}
 CASES = [
     {"model": model, "framework": framework, "batch_size": batch, "global_batch_size": batch}
     for model in ("lenet", "resnet20", "vgg16", "resnet50")
     for framework in ("torch", "tensorflow", "jax", "paddle")
     for batch in (32, 64, 128)
 ]
+
+
+def rows(form: Form) -> list[Row]:
+    processes = form.count(PROCESSES, PROCESSES)
+    covers = f"{RECORDS:,} records, {processes} processes for each command"
+    return [Row("store", covers, partial(time_commands, processes))]
 
 
 def fill(folder: Path) -> None:
@@ -51,17 +60,12 @@ def seconds(folder: Path, command: str) -> float:
     return time.perf_counter() - start
 
 
-def main() -> int:
-    met = True
+def time_commands(processes: int) -> list[Figure]:
+    figures = []
     with tempfile.TemporaryDirectory() as name:
-        fill(folder := Path(sys.argv[1] if sys.argv[1:] else name))
+        fill(folder := Path(name))
         for command, target in TARGETS.items():
-            took = statistics.median(seconds(folder, command) for _ in range(TRIES))
-            print(f"{command}: {took:.2f} s (median of {TRIES}), target under {target} s")
-            met &= took < target
-        print(f"the report has {(folder / 'trainmark-report.html').stat().st_size / 1e6:.1f} MB")
-    return 0 if met else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+            times = [seconds(folder, command) for _ in range(processes)]
+            figures.append(geometric_mean(f"time of `{command}`", "s", times, target))
+        size = (folder / "trainmark-report.html").stat().st_size
+    return [*figures, Figure("size of the report", "MB", size / 1e6)]

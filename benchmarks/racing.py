@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from targets import Figure
+
 from trainmark.launch.session import Session
 from trainmark.measuring.repeat import Repeat
 from trainmark.measuring.series import Series
@@ -141,3 +143,7 @@ def _showing(entrant: PlainScript | Session, windows: list[Window], measure_peak
 
 def ratios(heats: list[dict[str, Showing]], above: str, below: str) -> list[float]:
     return [heat[above].samples_per_second / heat[below].samples_per_second for heat in heats]
+
+
+def most_memory(heats: list[dict[str, Showing]], name: str) -> Figure:
+    return Figure(f"memory, {name}", "MiB", max(h[name].resident_bytes for h in heats) / 2**20)

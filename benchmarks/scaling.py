@@ -1,21 +1,34 @@
 """Two one-thread replicas of resnet20, against one, and against two independent runs at once."""
 
-import argparse
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 from racing import warm_case
-from targets import judge
+from runner.rows import Form, Row
+from targets import Figure, Target, geometric_mean
 
 from trainmark.backends.catalog import FRAMEWORKS
 from trainmark.launch.session import Session, common_window
 from trainmark.measuring.turns import alternate
-from trainmark.results.statistics import estimate_scale, rate
+from trainmark.results.statistics import rate
 from trainmark.schema.record import Window
 
-TARGETS = {"torch": 0.9}
-PAIRS, STEPS, ROUNDS = 12, 3, 3
+TARGETS = {"torch": Target(least=0.9)}
+SHORT_PAIRS, LONG_PAIRS, STEPS, ROUNDS = 4, 12, 3, 3
+
+
+def rows(form: Form) -> list[Row]:
+    pairs = form.count(SHORT_PAIRS, LONG_PAIRS)
+    return [
+        Row(
+            f"scaling/{framework}",
+            f"{pairs} pairs of {2 * ROUNDS * STEPS} steps each",
+            partial(race_replicas, framework, pairs),
+            in_form=form.long or framework in TARGETS,
+        )
+        for framework in FRAMEWORKS
+    ]
 
 
 @dataclass
@@ -49,20 +62,9 @@ def race(framework: str) -> tuple[float, float]:
     return together / apart, together / alone / 2
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("frameworks", nargs="*", default=list(FRAMEWORKS))
-    parser.add_argument("--pairs", type=int, default=PAIRS)
-    arguments = parser.parse_args()
-    met = []
-    for framework in arguments.frameworks:
-        ratios, efficiencies = zip(*(race(framework) for _ in range(arguments.pairs)), strict=True)
-        name = f"{framework}, 2 replicas over 2 independent runs"
-        met.append(judge(name, ratios, TARGETS.get(framework)))
-        gain = estimate_scale(efficiencies)
-        print(f"  scaling efficiency {gain.value:.0%} ({gain.low:.0%}-{gain.high:.0%})", flush=True)
-    return 0 if all(met) else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+def race_replicas(framework: str, pairs: int) -> list[Figure]:
+    ratios, efficiencies = zip(*(race(framework) for _ in range(pairs)), strict=True)
+    return [
+        geometric_mean("2 replicas over 2 independent runs", "x", ratios, TARGETS.get(framework)),
+        geometric_mean("scaling efficiency", "%", [100 * each for each in efficiencies]),
+    ]

@@ -1,0 +1,1 @@
+"""Runs declared rows one at a time, and saves each as it ends."""
