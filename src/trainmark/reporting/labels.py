@@ -1,7 +1,7 @@
 """The names of cases."""
 
 import functools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from trainmark.options.declarations import OPTIONS
 from trainmark.options.option import Label, Option
@@ -28,10 +28,20 @@ def facets(case: Case) -> dict[str, str]:
 
 
 def varying_facets(cases: Sequence[Case]) -> list[str]:
-    if len(cases) < 2:
+    return _varying([facets(case) for case in cases])
+
+
+def _varying(described: Sequence[Mapping[str, str]]) -> list[str]:
+    if len(described) < 2:
         return []
-    described = [facets(case) for case in cases]
     return [name for name in described[0] if len({each[name] for each in described}) > 1]
+
+
+def varying_by_model(cases: Iterable[Case]) -> dict[str, list[str]]:
+    by_model: dict[str, list[Case]] = {}
+    for case in cases:
+        by_model.setdefault(case.model, []).append(case)
+    return {model: varying_facets(alike) for model, alike in by_model.items()}
 
 
 def case_name(case: Case, shown: Collection[str]) -> str:
@@ -40,10 +50,7 @@ def case_name(case: Case, shown: Collection[str]) -> str:
 
 def full_names(cases: Sequence[Case]) -> list[str]:
     """As short as still tells them apart."""
-    by_model: dict[str, list[Case]] = {}
-    for case in cases:
-        by_model.setdefault(case.model, []).append(case)
-    varying = {model: varying_facets(alike) for model, alike in by_model.items()}
+    varying = varying_by_model(cases)
     return [f"{case.model} {case_name(case, varying[case.model])}" for case in cases]
 
 
@@ -51,3 +58,29 @@ def lasting_name(case: Case) -> str:
     """The same whatever stands beside it, for tools that keep a history by name."""
     shown = [name for name, label in _LABELS.items() if label.in_history]
     return f"{case.model} {case_name(case, shown)}"
+
+
+def history_names(cases: Iterable[Case]) -> dict[Case, str]:
+    """Lasting names. Cases that would share one get more words, in stages, until none does."""
+    names = {case: lasting_name(case) for case in cases}
+    for describe in (_threads_and_steps, facets, _exact_values):
+        sharing: dict[str, list[Case]] = {}
+        for case, name in names.items():
+            sharing.setdefault(name, []).append(case)
+        for name, group in sharing.items():
+            described = list(map(describe, group)) if group[1:] else []
+            varying = _varying(described)
+            for case, words in zip(group, described, strict=False):
+                # A default adds nothing, except that histories hold a space for no steps.
+                extra = [words[each] for each in varying if words[each] or each == "steps"]
+                names[case] = " ".join([name, *extra])
+    return names
+
+
+def _threads_and_steps(case: Case) -> dict[str, str]:
+    return {name: facets(case)[name] for name in ("threads", "steps")}
+
+
+def _exact_values(case: Case) -> dict[str, str]:
+    """A label may round its value, or leave it out."""
+    return {name: f"{name}={value}" for name, value in vars(case).items()}

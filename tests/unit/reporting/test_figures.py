@@ -198,6 +198,33 @@ def test_the_trackers_keep_both_cases_and_the_name_of_the_one_at_the_default(opt
     assert both[alone]["throughput"]["value"] == 100
 
 
+def test_a_name_that_told_cases_apart_already_gains_no_words():
+    cases = [{"steps": 5, "warmup": 1}, {"steps": 9, "warmup": 2}]
+    (name,) = json.loads(trackers.as_bencher([result()]))
+    found = json.loads(trackers.as_bencher([result(100, case) for case in cases]))
+    assert list(found) == [f"{name} 5 steps", f"{name} 9 steps"]
+
+
+@pytest.mark.parametrize(
+    "cases",
+    [
+        [{"lr": 0.1}, {"lr": 0.10000001}],
+        [{"target_accuracy": 0.9, "epochs": 5}, {"target_accuracy": 0.9, "epochs": 30}],
+    ],
+)
+def test_the_trackers_keep_cases_whose_labels_are_alike(cases):
+    assert len(json.loads(trackers.as_bencher([result(100, case) for case in cases]))) == 2
+
+
+def test_the_reports_table_names_a_minor_option_only_where_it_differs():
+    def options(*warmups):
+        rows = html_rows([result(100, {"warmup": warmup}) for warmup in warmups])
+        return [row["Options, notes and command"].rpartition(", ")[2] for row in rows]
+
+    assert options(1, 2) == ["warm-up 2", "warm-up 1"]
+    assert options(1) == ["fp32"]
+
+
 def race(*records):
     a, b = (describe_side(each.case, [each]) for each in records)
     found = Comparison(case=b.case, ratio=None, verdict="inconclusive", observations=1, a=a, b=b)

@@ -53,18 +53,10 @@ def _as_github(results: Sequence[Result], better: Literal["higher", "lower"]) ->
 def _latest(results: Sequence[Result]) -> dict[str, Result]:
     """A case whose latest run failed is left out: an older figure would hide that."""
     latest = {result.case: result for result in results}
-    alike: dict[str, list[Result]] = {}
-    for result in latest.values():
-        alike.setdefault(labels.lasting_name(result.case), []).append(result)
-    named = {}
-    for name, group in alike.items():
-        varying = labels.varying_facets([result.case for result in group])
-        for result in group:
-            words = labels.facets(result.case)
-            # An option at its default leaves the name alone. Histories hold a space for no steps.
-            extra = [words[facet] for facet in varying if words[facet] or facet == "steps"]
-            named[" ".join([name, *extra])[-_LONGEST_NAME:]] = result
-    return {name: result for name, result in named.items() if result.throughput}
+    names = labels.history_names(latest)
+    return {
+        names[case][-_LONGEST_NAME:]: result for case, result in latest.items() if result.throughput
+    }
 
 
 def _tracked(result: Result) -> list[tuple[Metric, Estimate]]:

@@ -44,7 +44,8 @@ def results_table(results: Sequence[Result]) -> Table:
     """The newest first."""
     results = results[::-1]
     cases = [result.case for result in results]
-    options = {case: _options(case) for case in set(cases)}
+    varying = labels.varying_by_model(set(cases))
+    options = {case: _options(case, varying[case.model]) for case in set(cases)}
     every = [
         TableColumn("Model", [case.model for case in cases]),
         TableColumn("Framework", [case.framework for case in cases], "swatch"),
@@ -62,8 +63,8 @@ def _figures(column: Column) -> TableColumn:
     return TableColumn(metric.heading, column.cells, "figure", values, metric.better != "lower")
 
 
-def _options(case: Case) -> str:
-    hidden = set(labels.MINOR_FACETS) | {"nodes", "devices"}
+def _options(case: Case, varying: Sequence[str]) -> str:
+    hidden = set(labels.MINOR_FACETS) - set(varying) | {"nodes", "devices"}
     shown = [words for name, words in labels.facets(case).items() if words and name not in hidden]
     return ", ".join([f"{case.replicas} replicas"] * (case.replicas > 1) + shown)
 
