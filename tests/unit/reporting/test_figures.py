@@ -221,7 +221,7 @@ def test_the_reports_table_names_a_minor_option_only_where_it_differs():
         rows = html_rows([result(100, {"warmup": warmup}) for warmup in warmups])
         return [row["Options, notes and command"].rpartition(", ")[2] for row in rows]
 
-    assert options(1, 2) == ["warm-up 2", "warm-up 1"]
+    assert options(1, 2) == ["warm-up 1", "warm-up 2"]
     assert options(1) == ["fp32"]
 
 
