@@ -9,27 +9,17 @@ import trainmark
 from support.commands import (
     BRIEFLY,
     quick_in,
-    sabotaged_python,
 )
+from support.faults import faulty_python, workers
 
 
 @pytest.mark.parametrize("framework", quick_in("jax")[:3])
 def test_each_case_compiles_cold_once_and_leaves_no_cache_behind(framework, monkeypatch):
-    count_cached = """
-    import os, pathlib
-    from trainmark.worker import main
-    keep = main.keep_compiled_code
-    def counting(name, folder):
-        with open("cached", "a") as counts:
-            print(sum(each.is_file() for each in folder.rglob("*")), file=counts)
-        keep(name, folder)
-    main.keep_compiled_code = counting
-    """
     # PyTorch's own compiler commands break on a space.
     with tempfile.TemporaryDirectory(prefix="a b" * (framework != "torch")) as scratch:
         monkeypatch.setenv("TMPDIR", scratch)
         options = BRIEFLY | {"compile": "on", "repeats": 2, "batch_size": "4,8"}
-        python = {framework: sabotaged_python(count_cached)}
+        python = {framework: faulty_python(workers.count_cached_files, "cached")}
         results = trainmark.run("lenet", framework=framework, python=python, **options)
         assert list(Path(scratch).glob("trainmark-*")) == []
     assert [int(n) > 0 for n in Path("cached").read_text().split()] == [False, False, True, True]

@@ -11,7 +11,9 @@ from support.commands import (
     cli_json,
     quick_in,
 )
-from support.faults import faulty_python, frameworks, workers
+from support.faults import faulty_python, in_jax, in_paddle, in_tensorflow, in_torch, workers
+
+FAULTS = {"torch": in_torch, "tensorflow": in_tensorflow, "jax": in_jax, "paddle": in_paddle}
 
 
 def run_faulty(framework, fault, *arguments, **options):
@@ -55,15 +57,14 @@ def test_a_dynamic_scale_falls_until_updates_go_through(framework):
 
 @pytest.mark.parametrize("framework", quick_in("torch", "jax", "paddle"))
 def test_a_frameworks_own_out_of_memory_error_is_oom_and_the_batch_is_not_shrunk(framework):
-    result = run_faulty(framework, frameworks.allocate_too_much, framework)
+    result = run_faulty(framework, FAULTS[framework].allocate_too_much)
     assert (result.status, result.throughput, result.case.batch_size) == ("oom", None, 8)
     assert len(result.records) == 1
 
 
 def test_paddles_scaler_keeps_the_flag_that_skips_are_counted_by():
     overflowing, sound = (
-        run_faulty("paddle", frameworks.paddle_scales_float32_losses, scale)
-        for scale in (3e38, 128.0)
+        run_faulty("paddle", in_paddle.scale_float32_losses, scale) for scale in (3e38, 128.0)
     )
     assert (overflowing.status, sound.status) == ("diverged", "ok")
     assert "3 of 3 timed updates were skipped" in overflowing.reason
@@ -71,13 +72,13 @@ def test_paddles_scaler_keeps_the_flag_that_skips_are_counted_by():
 
 
 def test_a_precision_that_the_framework_ignores_is_unsupported():
-    result = run_faulty("torch", frameworks.torch_ignores_autocast, precision="bf16")
+    result = run_faulty("torch", in_torch.ignore_autocast, precision="bf16")
     assert result.status == "unsupported"
     assert "computed in float32" in result.reason
 
 
 def test_float32_that_is_silently_narrowed_gives_no_rate():
-    result = run_faulty("torch", frameworks.torch_narrows_convolutions)
+    result = run_faulty("torch", in_torch.narrow_convolutions)
     assert result.status == "failed"
     assert "conv ran with fewer bits" in result.reason
 
@@ -90,6 +91,6 @@ def test_a_compiler_that_is_switched_off_gives_no_rate(monkeypatch):
 
 
 def test_a_silent_fall_back_to_the_cpu_gives_no_rate():
-    result = run_faulty("paddle", frameworks.paddle_falls_back_to_the_cpu, device="gpu")
+    result = run_faulty("paddle", in_paddle.fall_back_to_the_cpu, device="gpu")
     assert result.status == "failed"
     assert "asked for the gpu, but it trained on the cpu" in result.reason

@@ -1,16 +1,12 @@
 """A worker's cap on memory, and the tunings that cost memory."""
 
 import trainmark
-from support.commands import BRIEFLY, sabotaged_python
+from support.commands import BRIEFLY
+from support.faults import faulty_python, workers
 
 
 def test_a_case_that_fits_only_without_the_allocator_settings_runs_without_them():
-    greedy = """
-    import os
-    if "MALLOC_TOP_PAD_" in os.environ:
-        hoard = b"x" * 2**30
-    """
-    python = {"paddle": sabotaged_python(greedy)}
+    python = {"paddle": faulty_python(workers.hoard_with_the_allocator_settings, 2**30)}
     options = BRIEFLY | {"framework": "paddle", "python": python, "repeats": 2}
     (result,) = trainmark.run("lenet", memory_cap="900M", **options)
     assert (result.status, result.repeats, len(result.records)) == ("ok", 2, 2)

@@ -10,8 +10,8 @@ from support.commands import (
     BRIEF_FLAGS,
     BRIEFLY,
     cli_json,
-    sabotaged_python,
 )
+from support.faults import faulty_python, workers
 
 
 @pytest.mark.parametrize("framework", ["tensorflow", "jax"])
@@ -36,19 +36,7 @@ def test_two_runs_at_once_share_a_range_of_ports_of_which_the_first_is_taken(bac
 
 
 def test_a_port_that_is_lost_before_its_use_is_replaced():
-    steal = """
-    import pathlib, socket
-    from trainmark.worker.main import Worker
-    reserve = Worker._reserve
-    def robbed(self, order):
-        reserved = reserve(self, order)
-        if not pathlib.Path("stolen").exists():
-            pathlib.Path("stolen").touch()
-            self.thief = socket.create_server(("127.0.0.1", reserved.ports[0]))
-        return reserved
-    Worker._reserve = robbed
-    """
-    python = {"paddle": sabotaged_python(steal)}
+    python = {"paddle": faulty_python(workers.lose_one_port, "stolen")}
     (result,) = trainmark.run("lenet", framework="paddle", devices=2, python=python, **BRIEFLY)
     assert result.reason is None
     assert Path("stolen").exists()

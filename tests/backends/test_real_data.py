@@ -9,27 +9,17 @@ import trainmark
 from support.commands import (
     FRAMEWORKS,
     cli,
-    sabotaged_python,
 )
 from support.datasets import (
     photo,
     write_class_folders,
     write_idx,
 )
+from support.faults import faulty_python, in_torch, workers
 from support.tensorflow_shards import write_with_tensorflow
 
-SLOW_DISK = """
-import time
-from trainmark.data.formats.image_files import ImageFiles
-read = ImageFiles.__getitem__
-ImageFiles.__getitem__ = lambda self, index: time.sleep(0.05) or read(self, index)
-"""
-SLOW_STEP = """
-import time
-from trainmark.backends.torch.trainer import TorchTrainer
-step = TorchTrainer.step
-TorchTrainer.step = lambda self, batch: time.sleep(0.2) or step(self, batch)
-"""
+SLOW_DISK = (workers.slow_disk, 0.05)
+SLOW_STEP = (in_torch.slow_steps, 0.2)
 PHOTOS = {"data": "set", "batch_size": 4, "repeats": 1, "device": "cpu"}
 
 
@@ -40,7 +30,7 @@ PHOTOS = {"data": "set", "batch_size": 4, "repeats": 1, "device": "cpu"}
 )
 def test_a_result_says_when_input_is_the_bottleneck(framework, fault, starved):
     write_class_folders("set")
-    python = {framework: sabotaged_python(fault)}
+    python = {framework: faulty_python(*fault)}
     (result,) = trainmark.run(
         "lenet", framework=framework, python=python, steps=16, warmup=4, threads=2, **PHOTOS
     )

@@ -12,8 +12,8 @@ from support.commands import (
     FRAMEWORKS,
     ROOT,
     cli,
-    sabotaged_python,
 )
+from support.faults import faulty_python, workers
 
 slow = pytest.mark.slow
 # Two nodes, so that TensorFlow too has a process for each replica.
@@ -87,16 +87,8 @@ def test_a_fixed_global_batch_trains_alike_on_one_device_and_two():
     ],
 )
 def test_the_rate_is_all_samples_over_the_window_of_the_slowest_rank(framework, strategy):
-    slowed = """
-    import time
-    from trainmark.backends.base import Trainer
-    train = Trainer.train
-    def slowly(self, steps):
-        time.sleep(0.5 * steps * self.setup.context.rank)
-        train(self, steps)
-    Trainer.train = slowly
-    """
-    options = {"devices": 2, "strategy": strategy, "python": {framework: sabotaged_python(slowed)}}
+    python = {framework: faulty_python(workers.slow_by_rank, 0.5)}
+    options = {"devices": 2, "strategy": strategy, "python": python}
     (result,) = trainmark.run("lenet", framework=framework, **options, **BRIEFLY)
     assert result.samples == 48
     assert result.throughput.value <= 48 / 1.5

@@ -10,24 +10,12 @@ import pynvml
 import pytest
 
 import trainmark
-from support.commands import BRIEFLY, ROOT, sabotaged_python
-
-# The real framework trains on the CPU, and its job is told that it has a card.
-AUTOTUNING_CARD = """
-from dataclasses import replace
-from trainmark.worker.job import Job
-build, peaks = Job.__init__, [9_000]
-def on_card(self, runtime, *arguments):
-    build(self, runtime, *arguments)
-    self._case = replace(self._case, device="gpu")
-    runtime.peak_gpu_bytes = lambda: peaks[-1]
-    runtime.reset_peak_gpu_bytes = lambda: peaks.append(1_400)
-Job.__init__ = on_card
-"""
+from support.commands import BRIEFLY, ROOT
+from support.faults import cards, faulty_python
 
 
 def test_the_search_for_kernels_is_kept_apart_from_trainings_peak():
-    python = {"paddle": sabotaged_python(AUTOTUNING_CARD)}
+    python = {"paddle": faulty_python(cards.claim_peaks, 9_000, 1_400)}
     trainmark.run("lenet", framework="paddle", python=python, **BRIEFLY)
     (stored,) = trainmark.load()
     assert (stored.peak_device_bytes, stored.to_dict()["startup_device_bytes"]) == (1_400, 9_000)
@@ -44,18 +32,10 @@ def test_a_real_run_is_sampled_with_its_gpu_and_warns_of_other_work(monkeypatch)
         "sys.modules['pynvml'] = FakeNvml(time.perf_counter, Card('GPU-a'))"
     )
     monkeypatch.setenv("PYTHONPATH", str(Path("fakes").absolute()))
-    has_card = """
-    import os
-    from trainmark.sensors.meter import GpuIdentity
-    from trainmark.worker import protocol
-    init = protocol.Identity.__init__
-    card = GpuIdentity("nvidia", "a", "")
-    protocol.Identity.__init__ = lambda self, pid, _: init(self, pid, (card,))
-    """
     options = BRIEFLY | {
         "steps": None,
         "threads": 1,
-        "python": {"paddle": sabotaged_python(has_card)},
+        "python": {"paddle": faulty_python(cards.claim_nvidia, "a")},
     }
     hogs = [
         subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(os.cpu_count())

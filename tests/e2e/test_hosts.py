@@ -12,7 +12,7 @@ from support.commands import (
     cli_json,
     wait_until,
 )
-from support.faults import faulty_python, steps, workers
+from support.faults import faulty_python, workers
 from support.hosts import ADDRESSES
 
 pytestmark = pytest.mark.hosts
@@ -94,7 +94,7 @@ def test_the_preflight_names_what_a_host_lacks(hosts, framework, fault, words):
 
 
 def start_endless(hosts, background):
-    python = faulty_python(steps.touch_after_each, "training")
+    python = faulty_python(workers.touch_once_training, "training")
     flags = [*hosts.flags, "--framework=numpy", f"--python=numpy={python}", *BRIEF_FLAGS]
     command = background("run", "lenet", *flags, "--steps=10000000", prefix=hosts.on("alpha"))
     command.await_file("training")

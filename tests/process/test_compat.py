@@ -9,7 +9,7 @@ import pytest
 import trainmark
 from support.commands import cli, free_port
 from support.datasets import write_idx
-from support.faults import faulty_python, workers
+from support.faults import cards, faulty_python
 
 pytestmark = pytest.mark.usefixtures("numpy_backend")
 
@@ -83,7 +83,7 @@ def test_nvidia_trains_on_tfrecords_and_ends_with_its_summary():
 
 
 def test_on_cards_with_tf32_nvidia_perf_has_eight_runs_that_are_recorded_so():
-    python = faulty_python(workers.claim_cards_with_tf32, 2)
+    python = faulty_python(cards.claim_with_tf32, 2)
     own = ["--device=gpu", f"--python=numpy={python}"]
     finished = cli(*COMPAT, *own, "nvidia-perf", "3", "5")
     kinds = [f"BS={kind},XLA={xla}" for kind in ("5,amp", "3,tf32") for xla in (0, 1)]

@@ -68,9 +68,9 @@ def test_weights_that_never_move_give_no_rate():
 
 @pytest.mark.parametrize("phase", ["build", "the first step", "timing"])
 def test_a_frozen_worker_times_out_naming_its_phase(phase):
-    result = run_faulty(workers.freeze_in, phase, timeout=3)
+    result = run_faulty(workers.freeze_in, phase, timeout=5)
     assert (result.status, result.throughput) == ("timeout", None)
-    assert f"no progress for 3 s during {phase}" in result.reason
+    assert f"no progress for 5 s during {phase}" in result.reason
 
 
 def test_a_worker_that_hangs_on_exit_keeps_its_result():

@@ -6,6 +6,7 @@ import pytest
 import trainmark
 from support.commands import cli
 from support.faults import faulty_python, steps
+from support.released import lost_fields
 
 pytestmark = pytest.mark.usefixtures("numpy_backend")
 
@@ -25,6 +26,7 @@ def test_a_slowed_replica_is_named_and_none_when_none_was():
     assert link["transport"] == "sockets, by TCP on lo"
     assert 1e6 < link["bytes_per_second"] < 1e12
     assert len(trainmark.load("sound")) == 5
+    assert lost_fields("health", sound) == []
 
     status, sick = health([0.2, 0.3], "--baseline=sound")
     found = [

@@ -55,20 +55,6 @@ def sabotaged_python(code):
     return str(path)
 
 
-def on_rank(rank, statement, method="train"):
-    """Code for `sabotaged_python`: that rank's job does this whenever the method is called."""
-    return f"""
-    import os, signal, time
-    from trainmark.worker.job import Job
-    original = Job.{method}
-    def faulty(self, *arguments):
-        if self._setup.context.rank == {rank}:
-            {statement}
-        return original(self, *arguments)
-    Job.{method} = faulty
-    """
-
-
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]

@@ -1,14 +1,12 @@
 """A fault in JAX's collectives is caught."""
 
 import trainmark
-from support.commands import (
-    sabotaged_python,
-)
+from support.faults import faulty_python, in_jax
 
 
 def test_verify_fails_when_gradients_are_summed_and_not_averaged():
-    code = "import jax; jax.lax.pmean = jax.lax.psum"
+    python = faulty_python(in_jax.sum_gradients)
     (row,) = trainmark.verify(
-        "lenet", framework="jax", devices=2, optimizer="sgd", python={"jax": sabotaged_python(code)}
+        "lenet", framework="jax", devices=2, optimizer="sgd", python={"jax": python}
     )
     assert "float64 weights: off by" in row.reason

@@ -19,7 +19,8 @@ import pytest
 
 import trainmark
 from support import small_models
-from support.commands import BRIEFLY, ROOT, sabotaged_python
+from support.commands import BRIEFLY, ROOT
+from support.faults import faulty_python, in_tensorflow
 from trainmark import layers
 from trainmark.backends.catalog import FRAMEWORKS
 from trainmark.backends.setup import Setup, Tree
@@ -142,31 +143,6 @@ def test_a_wait_covers_each_device_that_the_process_trains_on(inside):
     assert inside(devices_waited_on, RankContext()) == ["CPU:0"]
 
 
-# A wait as on a GPU, and a request for NCCL that the CPU cannot grant.
-AS_ON_A_GPU = """
-import copy, dataclasses
-from trainmark.backends.tensorflow.feeder import TensorFlowFeeder
-wait = TensorFlowFeeder.wait
-def as_on_a_gpu(self, batch):
-    other = copy.copy(self)
-    other.setup = dataclasses.replace(self.setup, device="gpu")
-    wait(other, batch)
-TensorFlowFeeder.wait = as_on_a_gpu
-from trainmark.backends.tensorflow import all_reduce
-join = all_reduce.AllReduce.__init__
-def asking_for_nccl(self, *arguments):
-    from unittest import mock
-    choices = all_reduce.tf.distribute.experimental.CommunicationImplementation
-    with mock.patch.object(
-        all_reduce.tf.distribute.experimental,
-        "CommunicationImplementation",
-        mock.Mock(NCCL=choices.NCCL, RING=choices.NCCL),
-    ):
-        join(self, *arguments)
-all_reduce.AllReduce.__init__ = asking_for_nccl
-"""
-
-
 @slow
 @pytest.mark.parametrize(
     ("options", "transport"),
@@ -179,7 +155,7 @@ all_reduce.AllReduce.__init__ = asking_for_nccl
 def test_several_processes_wait_as_on_a_gpu_and_name_the_transport_that_they_got(
     options, transport
 ):
-    python = {"tensorflow": sabotaged_python(AS_ON_A_GPU)}
+    python = {"tensorflow": faulty_python(in_tensorflow.wait_and_join_as_on_a_gpu)}
     results = trainmark.run("lenet", framework="tensorflow", python=python, **options, **BRIEFLY)
     assert {result.status for result in results} == {"ok"}, [each.reason for each in results]
     assert {result.records[0].settings["collective_transport"] for result in results} == {transport}

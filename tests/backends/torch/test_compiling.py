@@ -3,18 +3,13 @@
 import pytest
 
 import trainmark
-from support.commands import sabotaged_python
-
-WHOLE_STEP = """
-from trainmark.backends.torch import compiling
-compiling.takes_whole_step = lambda setup: setup.compiled
-"""
+from support.faults import faulty_python, in_torch
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("optimizer", ["momentum", "adam"])
 def test_the_whole_step_that_a_gpu_gets_trains_alike_on_a_cpu(optimizer):
-    python = {"torch": sabotaged_python(WHOLE_STEP)}
+    python = {"torch": faulty_python(in_torch.compile_the_whole_step)}
     options = {"framework": "torch", "optimizer": optimizer, "device": "cpu", "batch_size": 8}
     options |= {"epochs": 2, "epoch_size": 32, "repeats": 1, "warmup": 2}
     eager, whole = trainmark.run("lenet", compile="off,on", python=python, **options)

@@ -13,7 +13,8 @@ import pynvml
 import pytest
 
 import trainmark
-from support.commands import BRIEFLY, sabotaged_python
+from support.commands import BRIEFLY
+from support.faults import cards, faulty_python
 from support.stub_drivers import Gpu, build_hip, build_nvidia, pci_address
 from trainmark.launch.messages import BOOT_SCRIPT
 from trainmark.schema import wire
@@ -205,15 +206,7 @@ def test_a_run_records_the_card_that_its_worker_identifies(monkeypatch):
     card = Gpu(watts=300, average_watts=80)
     for name, value in build_nvidia(".", Gpu(), card).items():
         monkeypatch.setenv(name, value)
-    has_card = """
-    import os
-    from trainmark.sensors.driver import identify
-    from trainmark.worker import protocol
-    os.environ["CUDA_VISIBLE_DEVICES"] = "1"
-    init = protocol.Identity.__init__
-    protocol.Identity.__init__ = lambda self, pid, _: init(self, pid, (identify(0),))
-    """
-    python = {"paddle": sabotaged_python(has_card)}
+    python = {"paddle": faulty_python(cards.claim_the_drivers, 1)}
     (result,) = trainmark.run(
         "lenet", framework="paddle", python=python, **BRIEFLY | {"steps": None}
     )

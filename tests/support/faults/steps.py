@@ -2,7 +2,6 @@
 
 import subprocess
 import time
-from pathlib import Path
 
 from support.faults import instead_of
 from support.numpy_backend.trainer import NumpyTrainer
@@ -45,14 +44,6 @@ def endless_at_batch(batch_size):
             while True:
                 step(trainer, batch)
         return step(trainer, batch)
-
-
-def touch_after_each(file):
-    @instead_of(NumpyTrainer.step)
-    def _(step, trainer, batch):
-        loss = step(trainer, batch)
-        Path(file).touch()
-        return loss
 
 
 def never_update():

@@ -10,11 +10,14 @@ from pathlib import Path
 import numpy as np
 
 from support.faults import instead_of
-from support.numpy_backend.runtime import NumpyRuntime
 from trainmark.backends import setup
-from trainmark.sensors import machine
-from trainmark.worker import peak
+from trainmark.backends.base import Trainer
+from trainmark.backends.shard import Shard
+from trainmark.data.formats.image_files import ImageFiles
+from trainmark.worker import main, peak
 from trainmark.worker.job import Job
+
+_HELD = []
 
 
 def never_start():
@@ -29,12 +32,85 @@ def hang_on_exit():
     os._exit = lambda status: time.sleep(600)
 
 
+def freeze():
+    os.kill(os.getpid(), signal.SIGSTOP)
+
+
 def freeze_in(phase):
     method = {"build": Job.__init__, "the first step": Job.train, "timing": Job.finish}[phase]
+    instead_of(method)(lambda *arguments: freeze())
 
-    @instead_of(method)
-    def _(*arguments):
-        os.kill(os.getpid(), signal.SIGSTOP)
+
+def freeze_once_built(rank):
+    @instead_of(Job.built)
+    def _(built, job, *arguments):
+        if job.setup.context.rank == rank:
+            freeze()
+        return built(job, *arguments)
+
+
+def freeze_after_steps(rank, steps):
+    _once_trained(rank, steps, freeze)
+
+
+def touch_once_training(file):
+    _once_trained(0, 1, Path(file).touch)
+
+
+def _once_trained(rank, steps, act):
+    @instead_of(Job.train)
+    def _(train, job, *arguments):
+        if job.setup.context.rank == rank and job._steps >= steps:
+            act()
+        return train(job, *arguments)
+
+
+def slow_by_rank(seconds):
+    """Each step takes that much longer than in the rank before."""
+
+    @instead_of(Trainer.train)
+    def _(train, trainer, steps):
+        time.sleep(seconds * steps * trainer.setup.context.rank)
+        train(trainer, steps)
+
+
+def slow_disk(seconds):
+    @instead_of(ImageFiles.__getitem__)
+    def _(read, *arguments):
+        time.sleep(seconds)
+        return read(*arguments)
+
+
+def drop_all_but_rank_0s_updates():
+    @instead_of(Shard.push)
+    def _(push, shard, trainer, gradient):
+        return shard.pull()[0] if trainer else push(shard, trainer, gradient)
+
+
+def lose_one_port(marker):
+    @instead_of(main.Worker._reserve)
+    def _(reserve, worker, order):
+        reserved = reserve(worker, order)
+        if not Path(marker).exists():
+            Path(marker).touch()
+            _HELD.append(socket.create_server(("127.0.0.1", reserved.ports[0])))
+        return reserved
+
+
+def hoard_with_the_allocator_settings(size):
+    if "MALLOC_TOP_PAD_" in os.environ:
+        _HELD.append(b"x" * size)
+
+
+def count_cached_files(file):
+    keep = main.keep_compiled_code
+
+    def counting(name, folder):
+        with Path(file).open("a") as counts:
+            print(sum(each.is_file() for each in folder.rglob("*")), file=counts)
+        keep(name, folder)
+
+    main.keep_compiled_code = counting
 
 
 def abort_in_the_product():
@@ -69,21 +145,6 @@ def note_each_build(file):
 def start_loss_scale_at(scale):
     assert scale != setup.INITIAL_LOSS_SCALE
     setup.INITIAL_LOSS_SCALE = scale
-
-
-def claim_cards_with_tf32(count):
-    """The NumPy backend lists them, and a worker that is to use one exits."""
-
-    @instead_of(NumpyRuntime.gpus)
-    def _(*arguments):
-        return ("a card",) * count
-
-    assert machine.has_tf32
-    machine.has_tf32 = lambda number: True
-
-    @instead_of(NumpyRuntime.require_gpus)
-    def _(*arguments):
-        sys.exit("pretended")
 
 
 def claim_numpy_version_on(host, version):
