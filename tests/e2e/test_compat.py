@@ -1,5 +1,6 @@
 """The old tools' commands, in their own frameworks and under their launchers."""
 
+import json
 import re
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 
 import trainmark
 from support.commands import cli
+from support.datasets import write_idx
 from support.hosts import CONFINED, require
 
 BRIEF = ["compat", "--steps=2", "--warmup=0"]
@@ -57,3 +59,35 @@ def test_nvidia_perf_writes_its_four_lines_on_a_cpu():
     assert re.findall(rates, finished.stdout, re.M) == [
         (precision, xla) for precision in ("amp", "fp32") for xla in "01"
     ], finished.stderr
+
+
+@pytest.mark.usefixtures("numpy_backend")
+def test_nvidia_trains_on_tfrecords_and_ends_with_its_summary():
+    write_idx("digits", shape=(32, 32))
+    assert cli("data", "pack", "digits", "shards", "--shards=2").returncode == 0
+    flags = [
+        "--arch=resnext101-32x4d",
+        "--mode=training_benchmark",
+        "--batch_size=2",
+        "--data_dir=shards",
+    ]
+    flags += [
+        "--warmup_steps=1",
+        "--num_iter=3",
+        "--iter_unit=batch",
+        "--display_every=2",
+        "--results_dir=out",
+    ]
+    finished = cli("compat", "--framework=numpy", "--device=cpu", "--lr=1e-5", "nvidia", *flags)
+    (result,) = trainmark.load()
+    assert (result.samples, result.workload.data_format) == (4, "tfrecord")
+    assert re.fullmatch(
+        rf"DLL \S+ \S+ - \(\) train_throughput : {result.throughput.value} images/s",
+        finished.stdout.splitlines()[-1],
+    )
+    logged = [
+        json.loads(line.removeprefix("DLLL "))
+        for line in Path("out/log.json").read_text().splitlines()
+    ]
+    assert [each.get("step") for each in logged] == [None, "PARAMETER", [0, 2], []]
+    assert logged[-1]["data"] == {"train_throughput": result.throughput.value}

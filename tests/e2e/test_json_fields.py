@@ -7,6 +7,5 @@ from support.released import lost_fields
 
 
 def test_no_released_field_is_lost():
-    assert (
-        lost_fields("doctor", json.loads(cli("doctor", "--framework=jax", "--json").stdout)) == []
-    )
+    finished = cli("doctor", "--framework=jax", "--json")
+    assert lost_fields("doctor", json.loads(finished.stdout)) == []

@@ -1,8 +1,6 @@
 """What the old tools' commands print when they train."""
 
-import json
 import re
-from pathlib import Path
 
 import pytest
 
@@ -49,37 +47,6 @@ def test_workers_started_by_hand_join_by_their_index(background):
     second = background(*flags, "--w_index=1", as_json=False, **TOKEN)
     assert "Number of devices: 2" in cli(*flags, **TOKEN).stdout
     assert second.process.wait(10) == 0
-
-
-def test_nvidia_trains_on_tfrecords_and_ends_with_its_summary():
-    write_idx("digits", shape=(32, 32))
-    assert cli("data", "pack", "digits", "shards", "--shards=2").returncode == 0
-    flags = [
-        "--arch=resnext101-32x4d",
-        "--mode=training_benchmark",
-        "--batch_size=2",
-        "--data_dir=shards",
-    ]
-    flags += [
-        "--warmup_steps=1",
-        "--num_iter=3",
-        "--iter_unit=batch",
-        "--display_every=2",
-        "--results_dir=out",
-    ]
-    finished = cli(*COMPAT, "--device=cpu", "--lr=1e-5", "nvidia", *flags)
-    (result,) = trainmark.load()
-    assert (result.samples, result.workload.data_format) == (4, "tfrecord")
-    assert re.fullmatch(
-        rf"DLL \S+ \S+ - \(\) train_throughput : {result.throughput.value} images/s",
-        finished.stdout.splitlines()[-1],
-    )
-    logged = [
-        json.loads(line.removeprefix("DLLL "))
-        for line in Path("out/log.json").read_text().splitlines()
-    ]
-    assert [each.get("step") for each in logged] == [None, "PARAMETER", [0, 2], []]
-    assert logged[-1]["data"] == {"train_throughput": result.throughput.value}
 
 
 def test_on_cards_with_tf32_nvidia_perf_has_eight_runs_that_are_recorded_so():

@@ -15,7 +15,7 @@ def test_a_real_search_confirms_its_winner_and_finds_what_fits():
     python = f"--python=numpy={faulty_python(steps.slow, 0.05, 4)}"
     flags = ["--framework=numpy", "--device=cpu", "--compile=off", "--layout=nhwc", python]
     finished = cli(
-        "tune", "lenet", *flags, "--batch-size=4,16", "--memory-cap=600M", "--budget=600", "--json"
+        "tune", "lenet", *flags, "--batch-size=4,16", "--memory-cap=250M", "--budget=600", "--json"
     )
     printed = json.loads(finished.stdout)
     assert lost_fields("tune", printed) == []
@@ -24,7 +24,7 @@ def test_a_real_search_confirms_its_winner_and_finds_what_fits():
     assert found["confirmation"]["verdict"] == "faster"
     fits, too_large = found["capacity"]["fits"], found["capacity"]["too_large"]
     assert 100 < fits < too_large <= 1.02 * fits
-    brief = ["--memory-cap=600M", "--repeats=1", "--steps=1", "--warmup=0"]
+    brief = ["--memory-cap=250M", "--repeats=1", "--steps=1", "--warmup=0"]
     batches = f"--batch-size={int(0.9 * fits)},{int(1.1 * too_large)}"
     _, results = cli_json("run", "lenet", *flags, *brief, batches)
     assert [result["status"] for result in results] == ["ok", "oom"]
