@@ -71,7 +71,7 @@ class Trainer(ABC):
 
     @abstractmethod
     def weights(self) -> Weights:
-        """A copy of every tensor; for a tree, in the common layout."""
+        """Each tensor is copied as it stands when it is read; for a tree, in the common layout."""
 
     @abstractmethod
     def observe(self) -> Observed: ...
@@ -123,7 +123,10 @@ class Trainer(ABC):
 class TreeTrainer(Trainer):
     @abstractmethod
     def reset(self, weights: Weights) -> None:
-        """Load the weights and clear the optimizer, keeping the loss scale and compiled code."""
+        """Load the weights and clear the optimizer, keeping the loss scale and compiled code.
+
+        Each read makes a tensor anew. Read each once, in order, and keep none in NumPy.
+        """
 
     @abstractmethod
     def score(self, batch: Any) -> Score:

@@ -1,7 +1,7 @@
 """A model's tensors, and their seeded starting values: the same for every framework."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +13,28 @@ from trainmark.models.layers import Layer, Shape
 
 Array = npt.NDArray[Any]
 # By "path/role". Kernels are height x width x in x out, or in x out.
-Weights = dict[str, Array]
+Weights = Mapping[str, Array]
+
+
+class LazyWeights(Weights):
+    """Fetches a tensor each time that it is asked for, and keeps none. `dict` holds them all."""
+
+    def __init__(self, names: Iterable[str], fetch: Callable[[str], Array]) -> None:
+        self._names, self._fetch = dict.fromkeys(names), fetch
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self._names:
+            raise KeyError(name)
+        return self._fetch(name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
 
 
 @dataclass(frozen=True)
@@ -85,13 +106,42 @@ def parameter_count(network: Layer) -> int:
 
 def initial_weights(network: Layer, seed: int) -> Weights:
     """In float32, so that runs in every precision start from exactly the same point."""
-    random = np.random.default_rng(seed)
-    weights = {}
-    for tensor in tensors(network):
-        if tensor.deviation:
-            values = random.standard_normal(tensor.shape, dtype=np.float32)
-            values *= np.float32(tensor.deviation)
-        else:
-            values = np.full(tensor.shape, tensor.mean, dtype=np.float32)
-        weights[tensor.name] = values
-    return weights
+    by_name = {tensor.name: tensor for tensor in tensors(network)}
+    stream = _NormalStream([each for each in by_name.values() if each.deviation], seed)
+
+    def make(name: str) -> Array:
+        tensor = by_name[name]
+        if not tensor.deviation:
+            return np.full(tensor.shape, tensor.mean, dtype=np.float32)
+        values = stream.draw(tensor)
+        values *= np.float32(tensor.deviation)
+        return values
+
+    return LazyWeights(by_name, make)
+
+
+class _NormalStream:
+    """One sequence of random numbers, which the tensors take in turn.
+
+    A normal number uses a varying count of bits, so a tensor's place in the sequence is known only
+    once those before it have been drawn. Asked for in their order, none is drawn twice.
+    """
+
+    def __init__(self, in_order: list[Tensor], seed: int) -> None:
+        self._tensors, self._random = in_order, np.random.default_rng(seed)
+        self._indices = {tensor.name: index for index, tensor in enumerate(in_order)}
+        # The generator's state before each tensor, as far as it is known.
+        self._states = [self._random.bit_generator.state]
+
+    def draw(self, tensor: Tensor) -> Array:
+        index = self._indices[tensor.name]
+        for earlier in range(len(self._states) - 1, index):
+            self._draw(earlier)
+        return self._draw(index)
+
+    def _draw(self, index: int) -> Array:
+        self._random.bit_generator.state = self._states[index]
+        values = self._random.standard_normal(self._tensors[index].shape, dtype=np.float32)
+        if index + 1 == len(self._states):
+            self._states.append(self._random.bit_generator.state)
+        return values

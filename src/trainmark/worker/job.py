@@ -1,7 +1,6 @@
 """One case, built and ready to be driven by commands."""
 
 import time
-import zlib
 from abc import ABC, abstractmethod
 from dataclasses import replace
 
@@ -16,11 +15,10 @@ from trainmark.schema.rank_context import RankContext
 from trainmark.schema.record import Memory, Setting, Workload
 from trainmark.sensors.machine import children_private_bytes, peak_resident_bytes
 from trainmark.worker import readback
+from trainmark.worker.digests import Digest, DigestedWeights
 from trainmark.worker.protocol import Build, Built, Finished, Inspected, Trained
 from trainmark.worker.setup import make_setup
 from trainmark.worker.timing import Stopwatch, time_window
-
-_SAMPLED_PER_TENSOR = 8
 
 
 class Job(ABC):
@@ -33,7 +31,8 @@ class Job(ABC):
         self._trainer: Trainer
         self._feed: Feed
         self._steps = 0
-        self._earlier: tuple[float, ...] = ()
+        # Of the trainable tensors, before the timed steps.
+        self._earlier: dict[str, Digest] = {}
         self._startup_bytes: int | None = None
 
     @property
@@ -92,32 +91,30 @@ class Job(ABC):
         for applied in self._trainer.consult_servers():
             if applied != expected:
                 raise CaseError("failed", f"a server applied {applied} of {expected} updates")
-        weights = self._trainer.weights()
-        if not all(np.isfinite(values).all() for values in weights.values()):
+        weights = DigestedWeights(self._trainer.weights())
+        if not all(np.isfinite(weights[name]).all() for name in weights):
             raise CaseError("diverged", "the weights are no longer finite. Try a lower --lr")
-        if self._has_stood_still(weights):
+        later = weights.digests(self._trainable(weights))
+        if _checksums(later) == _checksums(self._earlier):
             raise CaseError("failed", "the weights never moved, so no training was timed")
         settings, warnings = self._trainer.observe_after_timing()
-        return Finished(memory, self._earlier, self._sampled(weights), settings, warnings)
+        return Finished(
+            memory, self._samples(self._earlier), self._samples(later), settings, warnings
+        )
 
     def close(self) -> None:
         self._trainer.close()
 
-    def _sampled(self, weights: Weights) -> tuple[float, ...]:
+    def _samples(self, digests: dict[str, Digest]) -> tuple[float, ...]:
         if self._setup.context.ranks == 1:
             return ()
-        tensors = (weights[name] for name in self._trainable(weights))
-        spread = (each.flat[:: max(1, each.size // _SAMPLED_PER_TENSOR)] for each in tensors)
-        return tuple(np.concatenate(list(spread)).tolist())
+        return tuple(value for digest in digests.values() for value in digest.samples)
 
     @abstractmethod
     def _trainable(self, weights: Weights) -> list[str]: ...
 
     @abstractmethod
     def _workload(self, observed: Observed) -> Workload: ...
-
-    @abstractmethod
-    def _has_stood_still(self, weights: Weights) -> bool: ...
 
     def _peak_memory(self) -> Memory:
         on_gpu = self._case.device == "gpu"
@@ -133,5 +130,5 @@ class Job(ABC):
         )
 
 
-def checksums(weights: Weights) -> dict[str, int]:
-    return {name: zlib.crc32(np.ascontiguousarray(values).data) for name, values in weights.items()}
+def _checksums(digests: dict[str, Digest]) -> dict[str, int]:
+    return {name: digest.checksum for name, digest in digests.items()}

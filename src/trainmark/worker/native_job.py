@@ -12,8 +12,9 @@ from trainmark.models.weights import Weights
 from trainmark.schema.case import Case
 from trainmark.schema.rank_context import RankContext
 from trainmark.schema.record import Workload
+from trainmark.worker.digests import DigestedWeights
 from trainmark.worker.input_only import InputOnlyTrainer
-from trainmark.worker.job import Job, checksums
+from trainmark.worker.job import Job
 from trainmark.worker.protocol import Build, Describe, Inspected, ModelInfo
 from trainmark.worker.setup import offered_arguments
 
@@ -84,8 +85,8 @@ class NativeJob(Job):
         inspected = super().inspect()
         if inspected.workload and self._trainer.trains:
             # Only now, since some frameworks make their weights in the first step.
-            weights = self._trainer.weights()
-            self._checksums, self._earlier = checksums(weights), self._sampled(weights)
+            weights = DigestedWeights(self._trainer.weights())
+            self._earlier = weights.digests(self._trainable(weights))
         return inspected
 
     def _trainable(self, weights: Weights) -> list[str]:
@@ -100,9 +101,6 @@ class NativeJob(Job):
             classes=None,
             data_format="own",
         )
-
-    def _has_stood_still(self, weights: Weights) -> bool:
-        return checksums(weights) == self._checksums
 
 
 def _call(function: OwnFunction, case: Case, replica: int) -> Native:

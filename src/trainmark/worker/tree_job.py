@@ -18,8 +18,9 @@ from trainmark.schema.case import PADDING
 from trainmark.schema.rank_context import RankContext
 from trainmark.schema.record import Evaluation, Workload
 from trainmark.worker import readback
+from trainmark.worker.digests import DigestedWeights
 from trainmark.worker.input_only import InputOnlyTrainer
-from trainmark.worker.job import Job, checksums
+from trainmark.worker.job import Job
 from trainmark.worker.protocol import Build, Built, Trained
 from trainmark.worker.setup import describe_workload, make_tree
 
@@ -86,10 +87,10 @@ class TreeJob(Job):
 
     def _start(self, feeds: list[Feed]) -> None:
         if isinstance(self._trainer, TreeTrainer):
-            weights = initial_weights(self._tree.network, self._case.seed)
-            self._initial = checksums({name: weights[name] for name in self._trainable(weights)})
-            self._earlier = self._sampled(weights)
+            weights = DigestedWeights(initial_weights(self._tree.network, self._case.seed))
             self._trainer.reset(weights)
+            if self._trainer.holds_model:
+                self._earlier = weights.digests(self._trainable(weights))
         self._feed, self._steps = feeds[0], 0
         self._trainer.feed(*feeds)
         # The same batches again, so that their words are counted outside the timed windows.
@@ -107,6 +108,3 @@ class TreeJob(Job):
         if self._trainer.trains:
             readback.check_parameters(workload.parameters, observed)
         return workload
-
-    def _has_stood_still(self, weights: Weights) -> bool:
-        return self._initial.items() <= checksums(weights).items()

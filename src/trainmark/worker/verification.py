@@ -65,7 +65,7 @@ class _Comparison:
         self._setup = replace(setup, optimizer=_exact_in_float32(setup.optimizer))
         self._tree = replace(tree, network=transform(tree.network, _repeatable))
         self._names = trainable_names(tree.network)
-        self._initial = initial_weights(tree.network, case.seed)
+        self._initial = dict(initial_weights(tree.network, case.seed))
         lengths = [dataset.input_shape[-1]]
         streams = [
             Stream(
@@ -149,7 +149,7 @@ class _Comparison:
 
     def _train(self, setup: Setup, steps: int) -> tuple[list[float], Weights, int]:
         trainer = self._trained(setup, self._streams, steps)
-        return trainer.take_losses(), trainer.weights(), trainer.observe().parameters
+        return trainer.take_losses(), dict(trainer.weights()), trainer.observe().parameters
 
     def _trained(self, setup: Setup, feeds: Sequence[Feed], steps: int) -> Trainer:
         feeder = self._runtime.configure(setup, Stopwatch())

@@ -14,7 +14,7 @@ from trainmark.backends.jax.trainer import JaxTrainer, State
 from trainmark.backends.layer_types import narrowest
 from trainmark.errors import CaseError
 from trainmark.models.own import Native
-from trainmark.models.weights import Weights
+from trainmark.models.weights import Array, LazyWeights, Weights
 
 
 class JaxNativeTrainer(JaxTrainer):
@@ -29,15 +29,20 @@ class JaxNativeTrainer(JaxTrainer):
         elif own:
             optimizer = own.init(native.model)
         else:
-            optimizer = optimizers.initial_moments(self.setup.optimizer, native.model)
+            optimizer = optimizers.initial_moments(
+                self.setup.optimizer, native.model, np.zeros_like
+            )
         # Copies, so that donating them spares the user's arrays, which may also share memory.
         start = (native.model, optimizer)
         parameters, optimizer = jax.tree.map(np.array, strategy.broadcast(start))
         self._start(parameters, None, optimizer)
 
     def weights(self) -> Weights:
-        leaves = jax.tree.leaves(self._state.parameters)
-        return {str(index): np.array(leaf, np.float32) for index, leaf in enumerate(leaves)}
+        def fetch(name: str) -> Array:
+            leaf = jax.tree.leaves(self._state.parameters)[int(name)]
+            return self._on_host(leaf).astype(np.float32, copy=False)
+
+        return LazyWeights(map(str, range(len(jax.tree.leaves(self._state.parameters)))), fetch)
 
     def _compute_dtype(self, products: list[Product]) -> str | None:
         return narrowest("float32" if each.dtype == TF32 else each.dtype for each in products)

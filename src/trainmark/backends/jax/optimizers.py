@@ -1,5 +1,6 @@
 """The optimizers and loss scaling as pure functions, since JAX itself ships none."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -25,9 +26,11 @@ class LossScale(NamedTuple):
     skipped: Any
 
 
-def initial_moments(spec: Optimizer, parameters: Tensors) -> Moments:
+def initial_moments(
+    spec: Optimizer, parameters: Tensors, zeros_like: Callable[[Any], Any]
+) -> Moments:
     def zeros(needed: bool) -> Tensors:
-        return jax.tree.map(np.zeros_like, parameters) if needed else None
+        return jax.tree.map(zeros_like, parameters) if needed else None
 
     adam = not isinstance(spec, SGD)
     return Moments(np.int32(0), zeros(not isinstance(spec, SGD) or spec.momentum > 0), zeros(adam))

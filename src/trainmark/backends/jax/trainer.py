@@ -25,7 +25,7 @@ from trainmark.backends.jax.strategy import JaxStrategy
 from trainmark.backends.layer_types import LayerTypes
 from trainmark.backends.setup import Tree
 from trainmark.models import layers
-from trainmark.models.weights import Weights, trainable_names
+from trainmark.models.weights import Array, LazyWeights, Weights, trainable_names
 from trainmark.schema.case import PADDING
 from trainmark.schema.record import Setting
 
@@ -127,6 +127,12 @@ class JaxTrainer(Trainer):
         state = self.feeder.to_device(State(parameters, statistics, optimizer, scale, np.int32(0)))
         self._state = self._strategy.global_state(state)
 
+    def _on_host(self, tensor: Any) -> Array:
+        """Through a second handle, since a GPU's array keeps the host's copy once it has one."""
+        local = self._strategy.local_state(tensor)
+        handle = jax.make_array_from_single_device_arrays(local.shape, local.sharding, [local])
+        return np.array(handle)
+
     def _traced(self) -> Any:
         return self._step.trace(self._state, self._strategy.global_batch(self._last_batch))
 
@@ -192,10 +198,14 @@ class JaxTreeTrainer(JaxTrainer, TreeTrainer):
         return self._with_fallback(super().step, batch)
 
     def reset(self, weights: Weights) -> None:
+        place, dtype = self.feeder.to_device, self.setup.weight_dtype
         # Copies: the CPU device may use an array's memory in place, and the step overwrites it.
-        rest = {name: values.astype(self.setup.weight_dtype) for name, values in weights.items()}
+        rest = {name: place(weights[name].astype(dtype)) for name in weights}
         parameters = {name: rest.pop(name) for name in trainable_names(self._network)}
-        self._start(parameters, rest, optimizers.initial_moments(self.setup.optimizer, parameters))
+        moments = optimizers.initial_moments(
+            self.setup.optimizer, parameters, lambda each: place(np.zeros(each.shape, dtype))
+        )
+        self._start(parameters, rest, moments)
 
     def score(self, batch: Any) -> Score:
         state = self._strategy.local_state(self._state)
@@ -203,8 +213,11 @@ class JaxTreeTrainer(JaxTrainer, TreeTrainer):
         return Score(float(loss), int(correct), int(labels))
 
     def weights(self) -> Weights:
-        tensors = {**self._state.parameters, **self._state.statistics}
-        return {name: np.array(tensor) for name, tensor in tensors.items()}
+        def fetch(name: str) -> Array:
+            parameters, statistics = self._state.parameters, self._state.statistics
+            return self._on_host(parameters[name] if name in parameters else statistics[name])
+
+        return LazyWeights([*self._state.parameters, *self._state.statistics], fetch)
 
     def observe(self) -> Observed:
         observed, self._said = super().observe(), self._attention.warnings()

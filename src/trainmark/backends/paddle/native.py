@@ -11,7 +11,7 @@ from trainmark.backends.feeder import Feeder
 from trainmark.backends.paddle.strategy import PaddleStrategy
 from trainmark.backends.paddle.trainer import PaddleTrainer
 from trainmark.models.own import Native
-from trainmark.models.weights import Weights
+from trainmark.models.weights import LazyWeights, Weights
 
 
 class PaddleNativeTrainer(PaddleTrainer):
@@ -40,8 +40,8 @@ class PaddleNativeTrainer(PaddleTrainer):
             return paddle.to_tensor(self._plain(batch)).detach()
 
     def weights(self) -> Weights:
-        named = ((n, each) for n, each in self._model.named_parameters() if not each.stop_gradient)
-        return {name: np.array(each.astype("float32").numpy()) for name, each in named}
+        named = {n: each for n, each in self._model.named_parameters() if not each.stop_gradient}
+        return LazyWeights(named, lambda name: np.array(named[name].astype("float32").numpy()))
 
     def observe(self) -> Observed:
         if not self.setup.compiled:

@@ -13,7 +13,7 @@ from trainmark.backends.setup import Setup
 from trainmark.errors import unhandled
 from trainmark.models import layers
 from trainmark.models.layers import ROOT, Layer
-from trainmark.models.weights import Weights, tensors
+from trainmark.models.weights import Array, LazyWeights, Weights, tensors
 
 _ATTRIBUTES = {
     "kernel": "weight",
@@ -49,10 +49,11 @@ class Network(nn.Layer):
             tensor.set_value(np.ascontiguousarray(values, paddle.get_default_dtype()))
 
     def export(self) -> Weights:
-        located = {name: self._locate(name) for name in self._names}
-        return {
-            n: np.array(tensor.numpy()).transpose(axes) for n, (tensor, axes) in located.items()
-        }
+        def fetch(name: str) -> Array:
+            tensor, common_axes = self._locate(name)
+            return np.array(tensor.numpy()).transpose(common_axes)
+
+        return LazyWeights(self._names, fetch)
 
     def own_parameters(self) -> list[Any]:
         """Those that the tree names, without the second bias of an LSTM."""

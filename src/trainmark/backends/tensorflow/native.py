@@ -13,7 +13,7 @@ from trainmark.backends.tensorflow.strategy import TensorFlowStrategy
 from trainmark.backends.tensorflow.trainer import TensorFlowTrainer
 from trainmark.errors import CaseError
 from trainmark.models.own import Native
-from trainmark.models.weights import Weights
+from trainmark.models.weights import LazyWeights, Weights
 from trainmark.schema.case import Device
 
 _REWRITES = {
@@ -57,8 +57,8 @@ class TensorFlowNativeTrainer(TensorFlowTrainer):
         self._optimizer.build(self._model.trainable_variables)
 
     def weights(self) -> Weights:
-        variables = self._model.trainable_variables
-        return {str(index): np.array(each, np.float32) for index, each in enumerate(variables)}
+        named = {str(index): each for index, each in enumerate(self._model.trainable_variables)}
+        return LazyWeights(named, lambda name: np.array(named[name], np.float32))
 
     def observe(self) -> Observed:
         _refuse_rewritten_types(self.setup.device)

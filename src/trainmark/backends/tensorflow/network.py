@@ -12,7 +12,7 @@ from trainmark.backends.tensorflow.optimizers import fuses_kernels
 from trainmark.errors import unhandled
 from trainmark.models import layers
 from trainmark.models.layers import ROOT, Layer
-from trainmark.models.weights import Weights, tensors
+from trainmark.models.weights import LazyWeights, Weights, tensors
 
 _ATTRIBUTES = {
     "kernel": "kernel",
@@ -47,9 +47,8 @@ class Network:
             variable.assign(weights[tensor.name].astype(variable.dtype))
 
     def export(self) -> Weights:
-        return {
-            each.name: np.array(self._variable(each.name).numpy()) for each in tensors(self._tree)
-        }
+        names = (tensor.name for tensor in tensors(self._tree))
+        return LazyWeights(names, lambda name: np.array(self._variable(name).numpy()))
 
     def _variable(self, name: str) -> Any:
         path, _, role = name.rpartition("/")

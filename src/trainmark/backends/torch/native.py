@@ -14,7 +14,7 @@ from trainmark.backends.torch.layer_watch import LayerWatch
 from trainmark.backends.torch.strategy import TorchStrategy
 from trainmark.backends.torch.trainer import TorchTrainer
 from trainmark.models.own import Native
-from trainmark.models.weights import Weights
+from trainmark.models.weights import LazyWeights, Weights
 
 
 class TorchNativeTrainer(TorchTrainer):
@@ -41,8 +41,8 @@ class TorchNativeTrainer(TorchTrainer):
             return torch.as_tensor(self._own_step(batch)).detach()
 
     def weights(self) -> Weights:
-        named = self._module.named_parameters()
-        return {name: each.detach().float().cpu().numpy().copy() for name, each in named}
+        named = dict(self._module.named_parameters())
+        return LazyWeights(named, lambda name: named[name].detach().float().cpu().numpy().copy())
 
     def observe(self) -> Observed:
         seen: set[str] = set()

@@ -12,7 +12,7 @@ from trainmark.backends.torch import modules
 from trainmark.errors import unhandled
 from trainmark.models import layers
 from trainmark.models.layers import ROOT, Layer
-from trainmark.models.weights import Weights, tensors
+from trainmark.models.weights import LazyWeights, Weights, tensors
 
 _ATTRIBUTES = {
     "kernel": "weight",
@@ -54,7 +54,7 @@ class Network(nn.Module):
             self._common_view(name).copy_(torch.from_numpy(weights[name]))
 
     def export(self) -> Weights:
-        return {name: self._common_view(name).cpu().numpy().copy() for name in self._names}
+        return LazyWeights(self._names, lambda name: self._common_view(name).cpu().numpy().copy())
 
     def _common_view(self, name: str) -> Any:
         path, _, role = name.rpartition("/")

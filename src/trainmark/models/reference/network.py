@@ -9,7 +9,7 @@ from trainmark.errors import unhandled
 from trainmark.models import layers
 from trainmark.models.layers import ROOT, Layer
 from trainmark.models.reference.autodiff import Value, join, stack
-from trainmark.models.weights import Array, Weights
+from trainmark.models.weights import Array
 from trainmark.schema.case import PADDING
 
 _EXCLUDED = -1e30
@@ -18,7 +18,7 @@ _EXCLUDED = -1e30
 class ForwardPass:
     """Updates the running means in `weights` as it goes."""
 
-    def __init__(self, parameters: dict[str, Value], weights: Weights) -> None:
+    def __init__(self, parameters: dict[str, Value], weights: dict[str, Array]) -> None:
         self._parameters, self._weights = parameters, weights
 
     def apply(self, layer: Layer, inputs: Value, path: str = ROOT) -> Value:

@@ -20,9 +20,9 @@ class ReferenceTrainer:
         self._loss_weight = loss_weight
         self._network, self._optimizer = network, optimizer
         self._updates = 0
-        self.gradients: Weights = {}
-        self._first: Weights = {}
-        self._second: Weights = {}
+        self.gradients: dict[str, Array] = {}
+        self._first: dict[str, Array] = {}
+        self._second: dict[str, Array] = {}
         self.weights = {name: values.astype(np.float64) for name, values in weights.items()}
 
     def step(self, batches: Sequence[Batch], own: int = 0) -> list[float]:
