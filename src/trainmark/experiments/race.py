@@ -21,6 +21,7 @@ from trainmark.planning.plan import plan_notices, plan_suite
 from trainmark.planning.planned import Planned
 from trainmark.planning.suite import Suite
 from trainmark.results.differences import describe_side, differences
+from trainmark.results.identity import training_key
 from trainmark.results.push import push_records
 from trainmark.results.statistics import rate
 from trainmark.results.verdicts import Comparison, look, observations_needed, verdict
@@ -29,8 +30,6 @@ from trainmark.schema.traits import strategy_traits
 
 _TURN_SECONDS, _PAIR_SECONDS, _FEWEST_ROUNDS = 0.05, 3.0, 2
 _FEWEST_PAIRS = 2
-# What must be equal for two cases to have the same losses, up to rounding.
-_SAME_TRAINING = ("model", "global_batch_size", "data", "optimizer", "lr", "seed", "shuffle_buffer")
 
 
 @dataclass(frozen=True)
@@ -243,8 +242,7 @@ class _Race:
 
     def _loss_difference(self) -> float | None:
         a, b = (side.planned for side in self._sides)
-        alike = all(getattr(a.case, name) == getattr(b.case, name) for name in _SAME_TRAINING)
-        if not alike or a.dataset != b.dataset:
+        if training_key(a.case) != training_key(b.case) or a.dataset != b.dataset:
             return None
         pairs = zip(*self._early_losses, strict=False)
         return max((abs(second / first - 1) for first, second in pairs if first), default=None)

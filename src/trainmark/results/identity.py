@@ -89,6 +89,12 @@ def rivals_key(result: "Result") -> Hashable:
     return result.run_id, result.case.model, result.case.input_only
 
 
+def training_key(case: Case) -> Hashable:
+    """Cases that have the same losses, up to rounding, on the same data set."""
+    batches = case.data, case.global_batch_size, case.seed, case.shuffle_buffer
+    return case.model, batches, case.optimizer, case.lr
+
+
 def in_plain_fp32(case: Case, always_compiles: bool) -> Case:
     """The case against which a precision's or a compiler's gain is measured."""
     return replace(
