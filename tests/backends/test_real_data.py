@@ -86,7 +86,6 @@ def test_a_pack_and_a_resized_set_train_as_their_source_does():
     assert (resized.workload.input_shape, resized.accuracy) == ((20, 20, 1), 1.0)
 
 
-@pytest.mark.slow
 def test_tensorflows_shards_train_alike_in_all_four():
     write_with_tensorflow("shards")
     options = {"data": "shards", "epochs": 3, "batch_size": 8, "warmup": 0, "repeats": 1}

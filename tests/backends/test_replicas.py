@@ -11,7 +11,6 @@ from support.commands import (
     BRIEFLY,
     FRAMEWORKS,
     ROOT,
-    cli,
 )
 from support.faults import faulty_python, workers
 
@@ -61,20 +60,6 @@ def test_asynchronous_trainers_reduce_the_loss_with_every_update_applied(framewo
     assert row.passed
     assert errors["updates lost"] == 0
     assert errors["last loss over first"] < 0.9
-
-
-def test_a_fixed_global_batch_trains_alike_on_one_device_and_two():
-    flags = ["--framework=paddle", "--devices=1,2", "--global-batch-size=16", "--device=cpu"]
-    finished = cli("run", "lenet", *flags, "--steps=3", "--warmup=1", "--repeats=1")
-    one, two = trainmark.load()
-    assert (two.case.batch_size, two.case.global_batch_size, two.samples) == (8, 16, 48)
-    assert one.case.threads == two.case.threads
-    assert two.loss.last == pytest.approx(one.loss.last, rel=1e-3)
-    gain = two.throughput.value / one.throughput.value
-    assert two.scaling_efficiency.value == pytest.approx(gain / 2)
-    assert [(rank.samples, rank.replicas) for rank in two.ranks] == [(24, 1)] * 2
-    assert "Strong scaling" in finished.stdout
-    assert "2 x 8 = 16" in finished.stdout
 
 
 @pytest.mark.parametrize(

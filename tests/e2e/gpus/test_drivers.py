@@ -201,14 +201,13 @@ def test_the_sampler_process_reads_the_cards_in_use():
     ]
 
 
-@pytest.mark.slow
-def test_a_run_records_the_card_that_its_worker_identifies(monkeypatch):
+def test_a_run_records_the_card_that_its_worker_identifies(numpy_backend, monkeypatch):
     card = Gpu(watts=300, average_watts=80)
     for name, value in build_nvidia(".", Gpu(), card).items():
         monkeypatch.setenv(name, value)
-    python = {"paddle": faulty_python(cards.claim_the_drivers, 1)}
+    python = {"numpy": faulty_python(cards.claim_the_drivers, 1)}
     (result,) = trainmark.run(
-        "lenet", framework="paddle", python=python, **BRIEFLY | {"steps": None}
+        "lenet", framework="numpy", python=python, **BRIEFLY | {"steps": None}
     )
     (host,) = result.sensors
     (gpu,) = host.gpus

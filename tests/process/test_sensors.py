@@ -13,10 +13,12 @@ import trainmark
 from support.commands import BRIEFLY, ROOT
 from support.faults import cards, faulty_python
 
+pytestmark = pytest.mark.usefixtures("numpy_backend")
+
 
 def test_the_search_for_kernels_is_kept_apart_from_trainings_peak():
-    python = {"paddle": faulty_python(cards.claim_peaks, 9_000, 1_400)}
-    trainmark.run("lenet", framework="paddle", python=python, **BRIEFLY)
+    python = {"numpy": faulty_python(cards.claim_peaks, 9_000, 1_400)}
+    trainmark.run("lenet", framework="numpy", python=python, **BRIEFLY)
     (stored,) = trainmark.load()
     assert (stored.peak_device_bytes, stored.to_dict()["startup_device_bytes"]) == (1_400, 9_000)
 
@@ -31,17 +33,17 @@ def test_a_real_run_is_sampled_with_its_gpu_and_warns_of_other_work(monkeypatch)
         "from support.sensors import Card, FakeNvml\nreal_nvml.nvmlInit = lambda: None\n"
         "sys.modules['pynvml'] = FakeNvml(time.perf_counter, Card('GPU-a'))"
     )
-    monkeypatch.setenv("PYTHONPATH", str(Path("fakes").absolute()))
+    monkeypatch.setenv("PYTHONPATH", str(Path("fakes").absolute()), prepend=os.pathsep)
     options = BRIEFLY | {
         "steps": None,
         "threads": 1,
-        "python": {"paddle": faulty_python(cards.claim_nvidia, "a")},
+        "python": {"numpy": faulty_python(cards.claim_nvidia, "a")},
     }
     hogs = [
         subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(os.cpu_count())
     ]
     try:
-        (result,) = trainmark.run("lenet", framework="paddle", **options)
+        (result,) = trainmark.run("lenet", framework="numpy", **options)
     finally:
         for hog in hogs:
             hog.kill()

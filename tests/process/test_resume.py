@@ -1,11 +1,15 @@
 """Going on with a run that is partly stored."""
 
+import pytest
+
 import trainmark
 from support.commands import BRIEFLY
 
+pytestmark = pytest.mark.usefixtures("numpy_backend")
+
 
 def test_resume_runs_only_what_is_missing(monkeypatch):
-    options = {**BRIEFLY, "framework": "paddle", "resume": True}
+    options = {**BRIEFLY, "framework": "numpy", "resume": True}
     (first,) = trainmark.run("lenet", **options)
     (second,) = trainmark.run("lenet", **options | {"repeats": 2})
     assert [record.id for record in second.records[:-1]] == [first.records[0].id]
