@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 import trainmark
-from support.commands import BRIEFLY, FRAMEWORKS, sabotaged_python
+from support.commands import BRIEFLY, FRAMEWORKS
+from support.faults import faulty_python, workers
 
 KERNEL_BYTES, KERNELS = 4 * 512 * 512, 24
 MODEL = f"""
@@ -15,31 +16,12 @@ from trainmark.layers import Dense, Flatten, Sequential
 def deep(input_shape=(16, 32, 1)):
     return Sequential(Flatten(), *(Dense(512, 512) for _ in range({KERNELS})), Dense(512, 10))
 """
-TRACED = """
-import json, pathlib, tracemalloc
-from trainmark.worker.tree_job import TreeJob
-peaks = {}
-def trace(name):
-    method = getattr(TreeJob, name)
-    def traced(job, *arguments):
-        # Once beforehand, so that what a framework imports on first use does not count.
-        method(job, *arguments)
-        tracemalloc.start()
-        result = method(job, *arguments)
-        peaks[name] = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        pathlib.Path("peaks.json").write_text(json.dumps(peaks))
-        return result
-    setattr(TreeJob, name, traced)
-trace("_start")
-trace("finish")
-"""
 
 
 @pytest.mark.parametrize("framework", FRAMEWORKS)
 def test_seeding_and_checking_hold_a_few_tensors_at_most(framework):
     Path("model.py").write_text(MODEL)
-    python = {framework: sabotaged_python(TRACED)}
+    python = {framework: faulty_python(workers.trace_weight_memory, "peaks.json")}
     options = {"framework": framework, "optimizer": "adam", "python": python}
     (result,) = trainmark.run("model.py:deep", **options, **BRIEFLY)
     assert result.status == "ok", result.reason

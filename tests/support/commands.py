@@ -6,7 +6,6 @@ import os
 import socket
 import subprocess
 import sys
-import textwrap
 import time
 from pathlib import Path
 
@@ -44,15 +43,6 @@ def cli(*arguments, prefix=(), **variables):
 def cli_json(*arguments, **options):
     finished = cli(*arguments, "--json", **options)
     return finished.returncode, json.loads(finished.stdout)["results"]
-
-
-def sabotaged_python(code):
-    """An interpreter whose workers run `code` first: the real framework with one fault in it."""
-    path = Path(f"python-{len(list(Path().glob('python-*')))}").absolute()
-    boot = "import runpy, sys\nsys.argv = sys.argv[2:]\nrunpy.run_path(sys.argv[0], {}, '__main__')"
-    path.write_text(f"#!{sys.executable}\n{textwrap.dedent(code)}\n{boot}\n")
-    path.chmod(0o755)
-    return str(path)
 
 
 def free_port():

@@ -1,10 +1,12 @@
 """Faults in a worker's process and surroundings, whatever its framework."""
 
+import json
 import os
 import signal
 import socket
 import sys
 import time
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +18,7 @@ from trainmark.backends.shard import Shard
 from trainmark.data.formats.image_files import ImageFiles
 from trainmark.worker import main, peak
 from trainmark.worker.job import Job
+from trainmark.worker.tree_job import TreeJob
 
 _HELD = []
 
@@ -156,3 +159,21 @@ def claim_numpy_version_on(host, version):
 def keep_only_numpy_on(host):
     if socket.gethostname() == host:
         sys.path[:] = [entry for entry in sys.path if "site-packages" not in entry]
+
+
+def trace_weight_memory(file):
+    """The most that NumPy holds while the weights are seeded, and while they are checked."""
+    peaks = {}
+
+    def traced(method, *arguments):
+        # Once beforehand, so that what a framework imports on first use does not count.
+        method(*arguments)
+        tracemalloc.start()
+        result = method(*arguments)
+        peaks[method.__name__] = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        Path(file).write_text(json.dumps(peaks))
+        return result
+
+    instead_of(TreeJob._start)(traced)
+    instead_of(TreeJob.finish)(traced)
