@@ -70,7 +70,9 @@ def test_a_new_field_and_its_declaration_are_enough_for_a_column(monkeypatch, ro
 def test_a_new_figure_is_in_json_and_ends_the_csv_but_is_not_tracked(monkeypatch):
     results = priced(monkeypatch, COST)
     assert results[0].to_dict()["cost"] == 1.5
-    assert [row.popitem() for row in csv_rows(results)] == [("cost", "1.5"), ("cost", "")]
+    rows = csv_rows(results)
+    assert [row["cost"] for row in rows] == ["1.5", ""]
+    assert list(rows[0]).index("cost") >= len(metrics.CSV_ORDER.split())
     assert "cost" not in trackers.as_bencher(results)
 
 
