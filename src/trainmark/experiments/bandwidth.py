@@ -62,5 +62,5 @@ def _route(planned: Planned, log: str) -> str:
     first, *others = planned.topology.placements
     if planned.case.device == "gpu":
         return ", ".join(sorted(set(_NCCL_ROUTE.findall(log)))) or "a route that was not logged"
-    interface = first.link.survey.interfaces.get(first.address, first.address)
+    interface = first.link.host_info.interfaces.get(first.address, first.address)
     return f"TCP on {interface}" if others else "the memory of one process"

@@ -164,7 +164,7 @@ class _HealthCheck:
             )
             series = self._new_series(planned), self._new_series(planned)
             devices.append(
-                _Device(place.link.name, place.device_ids[0], place.link.survey.kernel, *series)
+                _Device(place.link.name, place.device_ids[0], place.link.host_info.kernel, *series)
             )
         return devices
 

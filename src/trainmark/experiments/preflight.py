@@ -20,11 +20,11 @@ def preflight(
 ) -> list[Planned]:
     """The plan, with a `fault` on each case that its hosts cannot run."""
     notices = [
-        f"the name of {place.link.name} resolves to {place.link.survey.name_address}, which other "
-        f"hosts cannot reach, so they will use {place.address}. --interface changes that."
+        f"the name of {place.link.name} resolves to {place.link.host_info.name_address}, which "
+        f"other hosts cannot reach, so they will use {place.address}. --interface changes that."
         for planned in plan
         for place in planned.topology.placements
-        if is_loopback(place.link.survey.name_address)
+        if is_loopback(place.link.host_info.name_address)
         and not (is_loopback(place.address) or planned.topology.interface)
     ]
     findings: dict[tuple[str, Link], _Finding] = {}
@@ -42,7 +42,7 @@ def _fault(
     planned: Planned, findings: dict[tuple[str, Link], _Finding], timeout: float | None
 ) -> str | None:
     framework = planned.case.framework
-    links = list({link.survey.system: link for link in planned.topology.links}.values())
+    links = list({link.host_info.system: link for link in planned.topology.links}.values())
     if len(links) == 1:
         return None
 

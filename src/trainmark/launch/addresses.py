@@ -16,12 +16,12 @@ def is_loopback(address: str | None) -> bool:
 
 
 def share_files(links: Sequence[Link]) -> bool:
-    return len({(link.survey.system, link.survey.mount_namespace) for link in links}) == 1
+    return len({(link.host_info.system, link.host_info.mount_namespace) for link in links}) == 1
 
 
 def share_loopback(links: Sequence[Link]) -> bool:
     """Containers such as Apptainer's have files of their own, on the host's network."""
-    return share_files(links) or len({link.survey.network for link in links}) == 1
+    return share_files(links) or len({link.host_info.network for link in links}) == 1
 
 
 def choose_addresses(links: Sequence[Link], interface: str | None) -> list[str]:
@@ -29,13 +29,13 @@ def choose_addresses(links: Sequence[Link], interface: str | None) -> list[str]:
         return [LOOPBACK] * len(links)
     peers = [link.address for link in links if link.address and not is_loopback(link.address)]
     # Tasks that share a host reach each other by loopback, so any of them may know its address.
-    known = {link.survey.network: link.address for link in links if link.address in peers}
-    return [_address(link, interface, known.get(link.survey.network), peers) for link in links]
+    known = {link.host_info.network: link.address for link in links if link.address in peers}
+    return [_address(link, interface, known.get(link.host_info.network), peers) for link in links]
 
 
 def _address(link: Link, interface: str | None, reached_at: str | None, peers: list[str]) -> str:
-    survey = link.survey
-    outward = {a: name for a, name in survey.interfaces.items() if not is_loopback(a)}
+    host_info = link.host_info
+    outward = {a: name for a, name in host_info.interfaces.items() if not is_loopback(a)}
     choices = ", ".join(f"{name} ({address})" for address, name in outward.items()) or "none"
     if interface:
         wanted = [address for address, name in outward.items() if name == interface]
@@ -44,11 +44,11 @@ def _address(link: Link, interface: str | None, reached_at: str | None, peers: l
         return wanted[0]
     route = _route_to(peers[0]) if isinstance(link, LocalLink) and peers else None
     sole = next(iter(outward)) if len(outward) == 1 else None
-    for address in (reached_at, route, survey.name_address, sole):
+    for address in (reached_at, route, host_info.name_address, sole):
         if address in outward:
             return address
     raise InputError(
-        f"the name of {link.name} resolves to {survey.name_address or 'nothing'}, which other "
+        f"the name of {link.name} resolves to {host_info.name_address or 'nothing'}, which other "
         f"hosts cannot reach. Choose a network with --interface. It has: {choices}."
     )
 

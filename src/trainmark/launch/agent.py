@@ -15,9 +15,9 @@ from pathlib import Path
 
 from trainmark.errors import unhandled
 from trainmark.launch import messages
+from trainmark.launch.host_info import describe_host
 from trainmark.launch.messages import LEASE_SECONDS, Answer, Order
 from trainmark.launch.process import WorkerProcess
-from trainmark.launch.survey import take_survey
 from trainmark.schema import wire
 
 _CANNOT_EXECUTE = 126
@@ -75,8 +75,8 @@ class Agent:
     def _obey(self, line: bytes) -> None:
         order: Order = wire.unpack(wire.from_line(line), Order)
         match order:
-            case messages.Introduce():
-                self._tell(take_survey(order.resolve_name))
+            case messages.DescribeHost():
+                self._tell(describe_host(order.resolve_name))
             case messages.Ping():
                 signal.alarm(LEASE_SECONDS)
                 self._tell(order)
@@ -95,7 +95,7 @@ class Agent:
     def _handle(
         self,
         process: WorkerProcess,
-        order: messages.Deliver | messages.Suspend | messages.Examine | messages.Stop,
+        order: messages.Deliver | messages.Suspend | messages.DumpStacks | messages.Stop,
     ) -> None:
         # A worker that has just died refuses; its exit is reported in a moment.
         with contextlib.suppress(OSError):
@@ -104,8 +104,8 @@ class Agent:
                     process.channel.sendall(wire.to_line(order.payload))
                 case messages.Suspend():
                     process.signal(signal.SIGSTOP if order.suspended else signal.SIGCONT)
-                case messages.Examine():
-                    self._tell(messages.Examined(order.worker, process.examine()))
+                case messages.DumpStacks():
+                    self._tell(messages.StacksDumped(order.worker, process.examine()))
                 case messages.Stop():
                     process.signal(signal.SIGKILL if order.kill else signal.SIGCONT)
                     process.channel.shutdown(socket.SHUT_WR)
@@ -146,7 +146,7 @@ class Agent:
     def _relay_message(self, worker: int, line: bytes) -> None:
         # No answer counts that took more memory than was allowed.
         if not (worker in self._workers and self._workers[worker].enforce_cap()):
-            self._tell(messages.Said(worker, wire.from_line(line)))
+            self._tell(messages.Replied(worker, wire.from_line(line)))
 
     def _relay_output(self, worker: int, line: bytes) -> None:
         self._tell(messages.Printed(worker, line.decode(errors="replace")))

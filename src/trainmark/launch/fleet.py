@@ -36,7 +36,7 @@ class Node:
 
     def devices(self, visible: int) -> int:
         """All of them, if each agent sees this many. Each task has one at least."""
-        return max(len(self.links), visible * len({link.survey.gpu_view for link in self.links}))
+        return max(len(self.links), visible * len({link.host_info.gpu_view for link in self.links}))
 
 
 @dataclass(frozen=True)
@@ -57,13 +57,13 @@ def local_fleet() -> Fleet:
     return Fleet((Node((LocalLink(),)),))
 
 
-def imagined_fleet(hosts: Sequence[HostEntry], servers: Sequence[HostEntry]) -> Fleet:
+def dry_run_fleet(hosts: Sequence[HostEntry], servers: Sequence[HostEntry]) -> Fleet:
     """For planning alone: each host is taken to be like this one."""
 
     def node(entry: HostEntry) -> Node:
         link = LocalLink(entry.name)
         if not _is_local(entry.name):
-            link.survey = replace(link.survey, kernel=entry.name, cgroup=entry.name)
+            link.host_info = replace(link.host_info, kernel=entry.name, cgroup=entry.name)
         return Node((link,), entry.slots)
 
     return Fleet(tuple(map(node, hosts)), tuple(map(node, servers)))
@@ -116,7 +116,7 @@ def launched_fleet(launch: Launch, links: Sequence[Link]) -> Fleet:
         return Fleet(tuple(nodes), servers, launch.strategy, launch.devices)
     by_host: dict[tuple[str, str], list[Link]] = {}
     for link in trainers:
-        by_host.setdefault((link.survey.kernel, link.survey.name), []).append(link)
+        by_host.setdefault((link.host_info.kernel, link.host_info.name), []).append(link)
     return Fleet(tuple(Node(tuple(each)) for each in by_host.values()), servers, launch.strategy)
 
 

@@ -251,17 +251,19 @@ def _standing_link(task: int, connection: socket.socket) -> Iterator[Link]:
     _without_delay(connection).settimeout(None)
     host = Host(f"rank {task}", connection.makefile("rb"), connection.makefile("wb"))
     try:
-        survey = host.survey()
-        if survey is None:
+        host_info = host.describe()
+        if host_info is None:
             raise CaseError("failed", f"rank {task} joined, and then fell silent")
-        if survey.version != VERSION:
-            raise InputError(f"{survey.name} has trainmark {survey.version}, and rank 0 {VERSION}.")
-        host.name = survey.name
+        if host_info.version != VERSION:
+            raise InputError(
+                f"{host_info.name} has trainmark {host_info.version}, and rank 0 {VERSION}."
+            )
+        host.name = host_info.name
         address = None
         if connection.family == socket.AF_INET:
             address = connection.getpeername()[0]
             host.keep_in_touch(hang_up)
-        yield StandingLink(host, survey, address)
+        yield StandingLink(host, host_info, address)
     finally:
         host.send(messages.Dismiss())
         host.lost.wait(_DISMISSAL_SECONDS)

@@ -120,7 +120,7 @@ class WorkerGroup:
             self._note(rank, event)
             if isinstance(event, messages.Exited):
                 raise self._death(phase)
-            if isinstance(event, messages.Said):
+            if isinstance(event, messages.Replied):
                 silence = 0.0
                 yield rank.number, event.payload
 
@@ -144,7 +144,7 @@ class WorkerGroup:
     def _stall(self, awaited: set[int], patience: float, phase: str) -> CaseError:
         for rank in self._ranks:
             rank.last_lines.clear()
-            rank.host.send(messages.Examine(rank.worker))
+            rank.host.send(messages.DumpStacks(rank.worker))
         self._hear_out(lambda: False, _AFTERMATH_SECONDS)
         suspects = [rank for rank in self._ranks if rank.frozen]
         suspects = suspects or [self._ranks[number] for number in sorted(awaited)]
@@ -166,7 +166,7 @@ class WorkerGroup:
                 self._note(*self._inbox.get(timeout=max(0.0, deadline - time.monotonic())))
 
     def _note(self, rank: _Rank, event: Event) -> None:
-        if isinstance(event, messages.Examined):
+        if isinstance(event, messages.StacksDumped):
             rank.frozen = event.frozen
         elif isinstance(event, messages.Exited):
             rank.exit = event

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from typing import IO
 
 from trainmark.launch import messages
+from trainmark.launch.host_info import HostInfo
 from trainmark.launch.messages import BOOT_SCRIPT, LEASE_SECONDS, Answer, Event, Order, Program
-from trainmark.launch.survey import Survey
 from trainmark.schema import wire
 
 # Stands in for an exit code when the agent is gone and cannot give one.
@@ -19,7 +19,7 @@ AGENT_LOST = 1000
 AGENT_COMMAND = (sys.executable, "-I", "-S", str(BOOT_SCRIPT), "agent")
 
 _AGENT_EXIT_SECONDS = 5
-_SURVEY_SECONDS = 60
+_DESCRIPTION_SECONDS = 60
 
 
 class Host:
@@ -31,16 +31,16 @@ class Host:
         self._outgoing = outgoing
         self._ids = itertools.count()
         self._listeners: dict[int, Callable[[Event], None]] = {}
-        self._surveys: queue.SimpleQueue[Survey | None] = queue.SimpleQueue()
+        self._descriptions: queue.SimpleQueue[HostInfo | None] = queue.SimpleQueue()
         self._unanswered_pings = 0
         self._lock, self._sending = threading.Lock(), threading.Lock()
         threading.Thread(target=self._dispatch, args=(incoming,), daemon=True).start()
 
-    def survey(self) -> Survey | None:
+    def describe(self) -> HostInfo | None:
         """None if the agent does not answer."""
-        self.send(messages.Introduce(resolve_name=True))
+        self.send(messages.DescribeHost(resolve_name=True))
         with contextlib.suppress(queue.Empty):
-            return self._surveys.get(timeout=_SURVEY_SECONDS)
+            return self._descriptions.get(timeout=_DESCRIPTION_SECONDS)
         return None
 
     def keep_in_touch(self, hang_up: Callable[[], None]) -> None:
@@ -85,13 +85,13 @@ class Host:
         finally:
             with self._lock:
                 self.lost.set()
-                self._surveys.put(None)
+                self._descriptions.put(None)
                 for worker, listener in self._listeners.items():
                     listener(messages.Exited(worker, AGENT_LOST))
 
     def _take(self, answer: Answer) -> None:
-        if isinstance(answer, Survey):
-            self._surveys.put(answer)
+        if isinstance(answer, HostInfo):
+            self._descriptions.put(answer)
         elif not isinstance(answer, messages.Ping):
             self._listeners[answer.worker](answer)
             if isinstance(answer, messages.Exited):

@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 
 from trainmark.launch.host import Host, local_host
+from trainmark.launch.host_info import HostInfo, describe_host
 from trainmark.launch.messages import Show
-from trainmark.launch.survey import Survey, take_survey
 
 
 class Link(ABC):
     name: str
-    survey: Survey
+    host_info: HostInfo
     # The host's own address, on the route by which it was reached.
     address: str | None = None
     # Whether its agent lacks the variables that the user set for the command.
@@ -26,12 +26,12 @@ class Link(ABC):
 
     def interpreter(self, python: str) -> str:
         """One that the user named is the same path everywhere. The default is the agent's own."""
-        return self.survey.python if python == sys.executable else python
+        return self.host_info.python if python == sys.executable else python
 
 
 class LocalLink(Link):
     def __init__(self, name: str = "localhost", resolve_name: bool = False) -> None:
-        self.name, self.survey = name, take_survey(resolve_name)
+        self.name, self.host_info = name, describe_host(resolve_name)
         self._recorder: contextlib.ExitStack | None = None
         self._host: Host | None = None
         self._opening = threading.Lock()
@@ -57,8 +57,8 @@ class LocalLink(Link):
 class StandingLink(Link):
     """To an agent that came by itself, and cannot be started again."""
 
-    def __init__(self, host: Host, survey: Survey, address: str | None) -> None:
-        self._host, self.name, self.survey, self.address = host, host.name, survey, address
+    def __init__(self, host: Host, host_info: HostInfo, address: str | None) -> None:
+        self._host, self.name, self.host_info, self.address = host, host.name, host_info, address
 
     def open(self) -> AbstractContextManager[Host]:
         return contextlib.nullcontext(self._host)

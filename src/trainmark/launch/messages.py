@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from trainmark.launch.survey import Survey
+from trainmark.launch.host_info import HostInfo
 from trainmark.schema.wire import Payload
 
 BOOT_SCRIPT = Path(__file__).parent.parent / "boot.py"
@@ -28,8 +28,8 @@ class Program:
 
 
 @dataclass(frozen=True)
-class Introduce:
-    """Answered by a `Survey`."""
+class DescribeHost:
+    """Answered by a `HostInfo`."""
 
     resolve_name: bool
 
@@ -72,8 +72,8 @@ class Suspend:
 
 
 @dataclass(frozen=True)
-class Examine:
-    """Answered by `Examined`. A worker that can still run also prints its stacks."""
+class DumpStacks:
+    """Answered by `StacksDumped`. A worker that can still run also prints its stacks."""
 
     worker: int
 
@@ -85,7 +85,7 @@ class Stop:
 
 
 @dataclass(frozen=True)
-class Said:
+class Replied:
     worker: int
     payload: Payload
 
@@ -97,7 +97,7 @@ class Printed:
 
 
 @dataclass(frozen=True)
-class Examined:
+class StacksDumped:
     worker: int
     frozen: bool
 
@@ -111,6 +111,6 @@ class Exited:
     killed_for_memory: bool = False
 
 
-Order = Introduce | Ping | Dismiss | Show | Start | Deliver | Suspend | Examine | Stop
-Event = Said | Printed | Examined | Exited
-Answer = Event | Survey | Ping
+Order = DescribeHost | Ping | Dismiss | Show | Start | Deliver | Suspend | DumpStacks | Stop
+Event = Replied | Printed | StacksDumped | Exited
+Answer = Event | HostInfo | Ping

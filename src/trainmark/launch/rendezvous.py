@@ -13,8 +13,8 @@ from trainmark.errors import InputError
 from trainmark.launch import pmi, pmix
 from trainmark.launch.addresses import is_loopback
 from trainmark.launch.ancestors import lineage, read_proc
+from trainmark.launch.host_info import describe_host
 from trainmark.launch.launchers import DERIVED_PORTS, UNKNOWN_LEADER, Launch, derived_port
-from trainmark.launch.survey import take_survey
 
 # PMI's values hold 1,024 characters.
 _MOST_ADDRESSES = 32
@@ -73,9 +73,9 @@ def _ask_store(launch: Launch, seconds: float) -> str:
 
 
 def _announcement(job: str) -> str:
-    survey = take_survey(resolve_name=False)
-    names = re.findall(r"^(?!localhost\b)[\w.-]+$", survey.name, re.ASCII)
-    addresses = [address for address in survey.interfaces if not is_loopback(address)]
+    host_info = describe_host(resolve_name=False)
+    names = re.findall(r"^(?!localhost\b)[\w.-]+$", host_info.name, re.ASCII)
+    addresses = [address for address in host_info.interfaces if not is_loopback(address)]
     hosts = [*names, *addresses[:_MOST_ADDRESSES]] or ["localhost"]
     return ",".join([secrets.token_hex(24), str(_free_port(derived_port(job))), *hosts])
 

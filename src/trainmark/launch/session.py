@@ -35,7 +35,7 @@ class Session:
         self.phase = "start-up"
         # Called each second of waiting, but never during a warm-up or timed window.
         self.on_tick: Callable[[], None] = lambda: None
-        self.on_piece: Callable[[int, protocol.Piece], None] = lambda rank, piece: None
+        self.on_trace_chunk: Callable[[int, protocol.TraceChunk], None] = lambda rank, chunk: None
         # One for each host, once the framework is loaded.
         self.environments: list[Environment] = []
         self.hosts = group.hosts
@@ -95,8 +95,8 @@ class Session:
             reply = wire.unpack(payload, protocol.Reply)
             if isinstance(reply, protocol.Failure):
                 raise self._group.failure(rank, CaseError(reply.status, reply.reason), self.phase)
-            if isinstance(reply, protocol.Piece):
-                self.on_piece(rank, reply)
+            if isinstance(reply, protocol.TraceChunk):
+                self.on_trace_chunk(rank, reply)
             elif isinstance(reply, kind):
                 replies[rank] = reply
                 awaited.remove(rank)

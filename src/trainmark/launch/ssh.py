@@ -85,18 +85,18 @@ class SshLink(Link):
         with contextlib.suppress(OSError):
             process.stdin.write(_first_line())
             process.stdin.flush()
-        survey = None
+        host_info = None
         if any(line.strip() == _READY.encode() for line in process.stdout):
             self._host = Host(self.name, process.stdout, process.stdin)
-            survey = self._host.survey()
+            host_info = self._host.describe()
         deadline.cancel()
-        if survey is None:
+        if host_info is None:
             self.close()
             listener.join(1)
             said = " ".join(b" ".join(list(complaints)).decode(errors="replace").split())
             raise self._unreachable(said or f"no answer within {_START_SECONDS} s")
         assert self._host
-        self.survey, self.address = survey, survey.ssh_address
+        self.host_info, self.address = host_info, host_info.ssh_address
         self._host.keep_in_touch(process.kill)
 
     def close(self) -> None:

@@ -22,12 +22,12 @@ def describe_ranks(case: Case, topology: Topology) -> tuple[Rank, ...]:
         Rank(
             rank=rank,
             role="trainer" if place.device_ids else "server",
-            host=place.link.survey.name,
+            host=place.link.host_info.name,
             address=place.address if topology.placements[1:] else None,
             replicas=len(place.device_ids),
             device_ids=place.device_ids if case.device == "gpu" and place.device_ids else None,
-            cores=core_list(place.link.survey.cores),
-            numa_nodes=place.link.survey.numa_nodes,
+            cores=core_list(place.link.host_info.cores),
+            numa_nodes=place.link.host_info.numa_nodes,
         )
         for rank, place in enumerate(topology.placements)
     )

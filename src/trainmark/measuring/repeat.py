@@ -169,15 +169,15 @@ class Repeat:
         """Trace a few more steps. The measurement stands, whatever becomes of them."""
         folder = Path("profiles", self.record.id)
 
-        def save(rank: int, piece: protocol.Piece) -> None:
-            parts = [part for part in piece.file.split("/") if part != ".."]
+        def save(rank: int, chunk: protocol.TraceChunk) -> None:
+            parts = [part for part in chunk.file.split("/") if part != ".."]
             file = Path(results, folder, f"rank{rank}", *parts)
             file.parent.mkdir(parents=True, exist_ok=True)
             with file.open("ab") as trace:
-                trace.write(base64.b64decode(piece.base64))
+                trace.write(base64.b64decode(chunk.base64))
 
         self._enter("profiling")
-        self._session.on_piece = save
+        self._session.on_trace_chunk = save
         try:
             self._session.ask(protocol.Profile(_PROFILED_STEPS), protocol.Done)
         except (CaseError, OSError) as error:

@@ -43,10 +43,10 @@ class Sampling:
         self._session, self._placements = session, topology.placements
         by_system: dict[str, list[int]] = {}
         for rank, link in enumerate(topology.links):
-            by_system.setdefault(link.survey.system, []).append(rank)
+            by_system.setdefault(link.host_info.system, []).append(rank)
         self._samplers = []
         for ranks in by_system.values():
-            program = Program(topology.links[ranks[0]].survey.python, role="sampler")
+            program = Program(topology.links[ranks[0]].host_info.python, role="sampler")
             group = WorkerGroup([WorkerSpec(session.hosts[ranks[0]], program)])
             stack.callback(group.kill)
             self._samplers.append(_Sampler(group, ranks))
@@ -56,7 +56,9 @@ class Sampling:
             sampler.spans = []
             found = [self._session.identities[rank] for rank in sampler.ranks]
             cores = {
-                core for rank in sampler.ranks for core in self._placements[rank].link.survey.cores
+                core
+                for rank in sampler.ranks
+                for core in self._placements[rank].link.host_info.cores
             }
             gpus = dict.fromkeys(gpu for identity in found for gpu in identity.gpus)
             sampler.send(Watch(tuple(each.pid for each in found), tuple(cores), tuple(gpus)))
@@ -76,14 +78,14 @@ class Sampling:
         kernels: set[str] = set()
         readings = []
         for sampler in self._samplers:
-            survey = self._placements[sampler.ranks[0]].link.survey
+            host_info = self._placements[sampler.ranks[0]].link.host_info
             reading = sampler.answer() or HostReading(
-                host=survey.name,
+                host=host_info.name,
                 seconds=sum(end - start for start, end in sampler.spans),
                 missing=dict.fromkeys(("cpu_joules", "gpus"), str(sampler.fault)),
             )
-            readings.append(replace(reading, shares_cpu=survey.kernel in kernels))
-            kernels.add(survey.kernel)
+            readings.append(replace(reading, shares_cpu=host_info.kernel in kernels))
+            kernels.add(host_info.kernel)
         return tuple(readings)
 
 

@@ -96,7 +96,7 @@ def _program(planned: Planned, place: RankPlacement) -> Program:
     defaults = default_variables(case.framework, planned.low_memory) | dict(planned.variables)
     if not planned.low_memory:
         defaults = allocator_variables(case) | defaults
-    interface = place.link.survey.interfaces.get(place.address)
+    interface = place.link.host_info.interfaces.get(place.address)
     if interface and topology.placements[1:]:
         # Left alone, gloo listens wherever the host's name resolves. NCCL's own choice is sound.
         engines = ["GLOO", "TP"] + ["NCCL"] * bool(topology.interface or is_loopback(place.address))

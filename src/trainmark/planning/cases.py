@@ -26,7 +26,7 @@ MOST_EPOCHS = 30
 
 
 @dataclass(frozen=True)
-class Target:
+class FrameworkDevice:
     """A framework, and the device that it will use."""
 
     framework: str
@@ -37,16 +37,16 @@ class Target:
     has_tf32: bool = False
 
 
-def find_target(framework: str, options: Options, fleet: Fleet) -> Target:
+def find_target(framework: str, options: Options, fleet: Fleet) -> FrameworkDevice:
     """The first host speaks for all."""
     link = fleet.nodes[0].links[0]
     python = options.python.get(framework, sys.executable)
-    target = functools.partial(Target, framework, python)
+    target = functools.partial(FrameworkDevice, framework, python)
     asks_more = "all" in (*options.devices, fleet.devices) or options.rules.prefers_tf32
     if options.device_ids and (options.dry_run or not options.rules.prefers_tf32):
         return target("gpu", len(options.device_ids))
     if options.device == "cpu" or (
-        options.device == "auto" and not options.device_ids and not link.survey.gpu_driver
+        options.device == "auto" and not options.device_ids and not link.host_info.gpu_driver
     ):
         return target("cpu", 1)
     if options.dry_run or (options.device == "gpu" and not asks_more):
@@ -61,7 +61,9 @@ def find_target(framework: str, options: Options, fleet: Fleet) -> Target:
     return target("cpu", 1, (warning,))
 
 
-def sweep_cases(subject: Subject, target: Target, options: Options, fleet: Fleet) -> Iterator[Case]:
+def sweep_cases(
+    subject: Subject, target: FrameworkDevice, options: Options, fleet: Fleet
+) -> Iterator[Case]:
     """An option goes to the case's field of its name. Only those that need more are named here."""
     counts = device_counts(options, fleet, target.visible_devices)
     host_counts, servers = node_counts(options, fleet), _servers(options, fleet)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from trainmark.data.files import settings_lines
 from trainmark.errors import InputError
-from trainmark.launch.fleet import Fleet, imagined_fleet, launched_fleet, listed_fleet
+from trainmark.launch.fleet import Fleet, dry_run_fleet, launched_fleet, listed_fleet
 from trainmark.launch.gathering import Gathering
 from trainmark.launch.hostfile import HostEntry, parse_hostfile
 from trainmark.launch.launchers import Launch
@@ -26,7 +26,7 @@ def open_fleet(
     if launch is None:
         hosts = hosts or (HostEntry("localhost"),)
         if options.dry_run:
-            yield imagined_fleet(hosts, options.server_hosts)
+            yield dry_run_fleet(hosts, options.server_hosts)
             return
         ssh, pythons = shlex.split(options.ssh), list(options.python.values())
         with listed_fleet(hosts, options.server_hosts, ssh, pythons) as fleet:
@@ -52,7 +52,7 @@ def open_fleet(
 def isolated_gpus_notice(options: Options, fleet: Fleet) -> str | None:
     """NCCL reaches a neighbour's memory through its card, which a task must be able to open."""
     for node in fleet.nodes:
-        views = {link.survey.gpu_view for link in node.links if link.survey.gpu_driver}
+        views = {link.host_info.gpu_view for link in node.links if link.host_info.gpu_driver}
         if len(views) > 1 and options.device != "cpu":
             return (
                 f"the tasks on {node.name} see different GPUs, as under --gpus-per-task or "

@@ -16,7 +16,7 @@ from trainmark.launch.hostfile import HostEntry
 from trainmark.launch.links import LocalLink
 from trainmark.options.declarations import OPTIONS, Options
 from trainmark.options.printing import flags_beyond_case
-from trainmark.planning.cases import Target, find_target, sweep_cases
+from trainmark.planning.cases import FrameworkDevice, find_target, sweep_cases
 from trainmark.planning.datasets import check_epoch, check_target
 from trainmark.planning.planned import Planned
 from trainmark.planning.subjects import Subject, check_sizes_apply, find_subject
@@ -97,7 +97,7 @@ class _Planner:
         are_listed = suite.options.hosts or suite.options.hostfile
         self._hosts = tuple(HostEntry(node.name) for node in fleet.nodes if are_listed)
         self._dataset_at = functools.cache(check_dataset)
-        self._targets: dict[object, Target] = {}
+        self._targets: dict[object, FrameworkDevice] = {}
         self._workloads: dict[object, Workload | None] = {}
 
     def plan(self, sweep: Options | PluginCase) -> Iterator[Planned]:
@@ -138,7 +138,7 @@ class _Planner:
                     if not self._excludes(case):
                         yield self._plan_case(case, options, subject, dataset, target)
 
-    def _target(self, framework: str, options: Options) -> Target:
+    def _target(self, framework: str, options: Options) -> FrameworkDevice:
         key = (framework, options.device, options.device_ids, "all" in options.devices)
         if key not in self._targets:
             self._targets[key] = find_target(framework, options, self._fleet)
@@ -150,7 +150,7 @@ class _Planner:
         options: Options,
         subject: Subject,
         dataset: Dataset | None,
-        target: Target,
+        target: FrameworkDevice,
     ) -> Planned:
         workload, warnings, rules = None, target.warnings, options.rules
         if dataset:

@@ -71,11 +71,11 @@ def threads_per_replica(nodes: Sequence[Node], devices: int) -> int:
 
 def cores_per_replica(nodes: Sequence[Node], devices: int) -> float:
     """The least that any replica has, since all get the same number of threads."""
-    surveys = [link.survey for link in _replica_links(nodes, devices)]
-    on_cores = Counter((survey.kernel, survey.cores) for survey in surveys)
-    in_group = Counter(survey.cgroup for survey in surveys)
-    shares = [len(survey.cores) / on_cores[survey.kernel, survey.cores] for survey in surveys]
-    shares += [survey.quota / in_group[survey.cgroup] for survey in surveys if survey.quota]
+    hosts = [link.host_info for link in _replica_links(nodes, devices)]
+    on_cores = Counter((host.kernel, host.cores) for host in hosts)
+    in_group = Counter(host.cgroup for host in hosts)
+    shares = [len(host.cores) / on_cores[host.kernel, host.cores] for host in hosts]
+    shares += [host.quota / in_group[host.cgroup] for host in hosts if host.quota]
     return min(shares)
 
 
@@ -92,7 +92,7 @@ def _device_numbers(case: Case, links: Sequence[Link]) -> list[int]:
     taken: Counter[tuple[str, str]] = Counter()
     numbers = []
     for link in links:
-        view = (link.survey.kernel, link.survey.gpu_view)
+        view = (link.host_info.kernel, link.host_info.gpu_view)
         numbers.append(taken[view])
         taken[view] += 1
     if case.device_ids and max(numbers) >= len(case.device_ids):

@@ -116,8 +116,8 @@ class Worker:
                 reduce = self._runtime.all_reducer(command.size_bytes // 4)
                 return protocol.Reduced(median_seconds(reduce, command.times))
             case protocol.Profile():
-                for piece in profile(self._runtime, lambda: job.train(command.steps)):
-                    self._send(piece)
+                for chunk in profile(self._runtime, lambda: job.train(command.steps)):
+                    self._send(chunk)
                 return protocol.Done()
             case protocol.Evaluate():
                 assert isinstance(job, TreeJob)

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from trainmark.backends.base import Runtime
 from trainmark.worker.network import scratch_folder
-from trainmark.worker.protocol import Piece
+from trainmark.worker.protocol import TraceChunk
 
 _PIECE_BYTES = 96 * 1024
 
 
-def profile(runtime: Runtime, work: Callable[[], object]) -> Iterator[Piece]:
+def profile(runtime: Runtime, work: Callable[[], object]) -> Iterator[TraceChunk]:
     folder = Path(tempfile.mkdtemp(dir=scratch_folder()))
     with runtime.profile(folder):
         work()
@@ -25,5 +25,5 @@ def profile(runtime: Runtime, work: Callable[[], object]) -> Iterator[Piece]:
         file.unlink()
     for file in filter(Path.is_file, folder.rglob("*")):
         with file.open("rb") as content:
-            while piece := content.read(_PIECE_BYTES):
-                yield Piece(str(file.relative_to(folder)), base64.b64encode(piece).decode())
+            while chunk := content.read(_PIECE_BYTES):
+                yield TraceChunk(str(file.relative_to(folder)), base64.b64encode(chunk).decode())

@@ -196,13 +196,13 @@ class Reduced:
 
 @dataclass(frozen=True)
 class Profile:
-    """Answered by the `Piece`s of the framework's trace, and then `Done`."""
+    """Answered by the `TraceChunk`s of the framework's trace, and then `Done`."""
 
     steps: int
 
 
 @dataclass(frozen=True)
-class Piece:
+class TraceChunk:
     file: str
     base64: str
 
@@ -282,7 +282,7 @@ Reply = (
     | Finished
     | Peak
     | Reduced
-    | Piece
+    | TraceChunk
     | Evaluation
     | ModelInfo
     | Verified

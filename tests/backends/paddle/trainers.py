@@ -6,28 +6,14 @@ from unittest import mock
 
 import numpy as np
 
+from support.setups import PLAIN
 from trainmark import layers
 from trainmark.backends.catalog import load_runtime
-from trainmark.backends.setup import Setup, Tree
+from trainmark.backends.setup import Tree
 from trainmark.data.feeds import Batch, Resident
-from trainmark.models.optimizers import SGD
 from trainmark.models.weights import initial_weights
-from trainmark.schema.rank_context import RankContext
 
-ON_A_CPU = Setup(
-    batch_size=2,
-    optimizer=SGD(0.1),
-    device="cpu",
-    context=RankContext(),
-    threads=1,
-    precision="fp32",
-    loss_scale=None,
-    compiled=False,
-    mode="loop",
-    tuning=True,
-    channels_last=False,
-    seed=0,
-)
+ON_A_CPU = replace(PLAIN, channels_last=False)
 
 
 def runtime():

@@ -7,29 +7,16 @@ from dataclasses import replace
 import numpy as np
 
 from support import small_models
+from support.setups import PLAIN
 from trainmark import layers
-from trainmark.backends.setup import Setup, Tree
+from trainmark.backends.setup import Tree
 from trainmark.data.feeds import Batch
-from trainmark.models.optimizers import SGD
 from trainmark.models.weights import initial_weights
 from trainmark.schema.rank_context import RankContext
 from trainmark.worker.timing import Stopwatch
 
 PAIR = RankContext(device_ids=(0, 1))
-SETUP = Setup(
-    batch_size=2,
-    optimizer=SGD(0.1),
-    device="cpu",
-    context=RankContext(),
-    threads=2,
-    precision="fp32",
-    loss_scale=None,
-    compiled=False,
-    mode="loop",
-    tuning=True,
-    channels_last=True,
-    seed=0,
-)
+SETUP = replace(PLAIN, threads=2)
 RANDOM = np.random.default_rng(0)
 WORDS = Batch(*RANDOM.integers(40, size=(2, 2, 6)))
 ROWS = Batch(RANDOM.random((2, 4), np.float32), np.arange(2))

@@ -1,30 +1,18 @@
 """Trainers and batches, in the tests' own process."""
 
+from dataclasses import replace
+
 import torch
 
-from trainmark.backends.setup import Setup, Tree
+from support.setups import PLAIN
+from trainmark.backends.setup import Tree
 from trainmark.backends.torch import runtime
 from trainmark.data.feeds import Batch, Resident
 from trainmark.layers import LSTM, Dense, Embedding, Sequential
-from trainmark.models.optimizers import SGD
 from trainmark.models.weights import initial_weights
-from trainmark.schema.rank_context import RankContext
 from trainmark.worker.timing import Stopwatch
 
-BF16 = Setup(
-    batch_size=2,
-    optimizer=SGD(0.1),
-    device="cpu",
-    context=RankContext(),
-    threads=1,
-    precision="bf16",
-    loss_scale=None,
-    compiled=False,
-    mode="loop",
-    tuning=True,
-    channels_last=True,
-    seed=0,
-)
+BF16 = replace(PLAIN, precision="bf16")
 WORDS = Batch(torch.arange(12).view(2, 6), torch.arange(1, 13).view(2, 6))
 RECURRENT = Sequential(Embedding(40, 16), LSTM(16, 16), Dense(16, 40))
 

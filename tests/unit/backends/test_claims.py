@@ -4,14 +4,12 @@ from dataclasses import replace
 
 import pytest
 
+from support.setups import PLAIN
 from trainmark.backends.base import Observed
 from trainmark.backends.catalog import FRAMEWORKS, refusal
 from trainmark.backends.framework import Framework
-from trainmark.backends.setup import Setup
 from trainmark.errors import CaseError
-from trainmark.models.optimizers import SGD
 from trainmark.schema.case import Case
-from trainmark.schema.rank_context import RankContext
 from trainmark.worker.readback import check_observed
 
 NAMES = ("torch", "tensorflow", "jax", "paddle")
@@ -24,20 +22,6 @@ CASE = Case(
     threads=1,
     optimizer="sgd",
     lr=0.1,
-)
-SETUP = Setup(
-    batch_size=2,
-    optimizer=SGD(0.1),
-    device="cpu",
-    context=RankContext(),
-    threads=1,
-    precision="fp32",
-    loss_scale=None,
-    compiled=False,
-    mode="loop",
-    tuning=True,
-    channels_last=True,
-    seed=0,
 )
 IN_FLOAT32 = Observed(
     devices=frozenset(["cpu"]), compute_dtype="float32", compiler=None, threads=1, parameters=1
@@ -55,18 +39,18 @@ IN_FLOAT32 = Observed(
     ],
 )
 def test_each_precision_has_its_types(precision, products, weights):
-    setup = replace(SETUP, precision=precision)
+    setup = replace(PLAIN, precision=precision)
     assert (setup.compute_dtype, setup.weight_dtype) == (products, weights)
     assert setup.traits.true_float32 == (precision == "fp32")
     assert setup.traits.double == (precision == "fp64")
 
 
 def test_float32_is_not_read_back_as_another_precision():
-    check_observed(SETUP, IN_FLOAT32)
+    check_observed(PLAIN, IN_FLOAT32)
     with pytest.raises(CaseError, match="asked for bf16, but the framework computed in float32"):
-        check_observed(replace(SETUP, precision="bf16"), IN_FLOAT32)
+        check_observed(replace(PLAIN, precision="bf16"), IN_FLOAT32)
     with pytest.raises(KeyError, match="fp4"):
-        check_observed(replace(SETUP, precision="fp4"), IN_FLOAT32)
+        check_observed(replace(PLAIN, precision="fp4"), IN_FLOAT32)
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -11,9 +11,9 @@ import trainmark
 from trainmark.errors import InputError
 from trainmark.launch.addresses import choose_addresses
 from trainmark.launch.fleet import Fleet, Node
+from trainmark.launch.host_info import describe_host
 from trainmark.launch.hostfile import HostEntry, parse_hostfile
 from trainmark.launch.links import Link
-from trainmark.launch.survey import take_survey
 from trainmark.options.parsing import parse_options
 from trainmark.planning import hosts
 from trainmark.planning.plan import make_plan
@@ -25,7 +25,7 @@ class Described(Link):
         facts = {"cores": tuple(range(16)), "quota": None, "name_address": "10.0.0.9"} | facts
         facts.setdefault("interfaces", {"127.0.0.1": "lo", "10.0.0.9": "eth0"})
         self.name, self.address = name, address
-        self.survey = replace(take_survey(False), **own | facts)
+        self.host_info = replace(describe_host(False), **own | facts)
 
     def open(self):
         raise AssertionError("planning starts nothing")

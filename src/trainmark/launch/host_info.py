@@ -22,7 +22,7 @@ _MOST_ADDRESSES = 4096
 
 
 @dataclass(frozen=True, kw_only=True)
-class Survey:
+class HostInfo:
     version: str
     name: str
     python: str
@@ -48,7 +48,7 @@ class Survey:
         return self.kernel, self.network_namespace
 
 
-def take_survey(resolve_name: bool) -> Survey:
+def describe_host(resolve_name: bool) -> HostInfo:
     """Resolving the host's own name can be slow, and only a run over many hosts needs it."""
     name = socket.gethostname()
     kernel = _read("/proc/sys/kernel/random/boot_id") or name
@@ -59,7 +59,7 @@ def take_survey(resolve_name: bool) -> Survey:
         with contextlib.suppress(OSError, UnicodeError):
             name_address = socket.gethostbyname(name)
     connection = os.environ.get("SSH_CONNECTION", "").split()
-    return Survey(
+    return HostInfo(
         version=VERSION,
         name=name,
         python=sys.executable,
