@@ -46,3 +46,13 @@ def test_a_side_that_fails_fails_the_gate_with_its_reason():
     status, (result,) = cli_json("ab", "lenet", *QUICK, "--b", f"--python numpy={python}")
     assert (status, result["verdict"], result["ratio"]) == (1, "missing", None)
     assert result["reason"].startswith("B is failed: ZeroDivisionError")
+
+
+def test_each_side_times_its_own_steps():
+    _, (result,) = cli_json("ab", "lenet", *QUICK, "--b=--steps 10", "--budget=1")
+    assert "the sides differ in --steps" in result["notes"][0]
+    timed = [
+        {sum(window.steps for window in record.windows) for record in side.records}
+        for side in trainmark.load()
+    ]
+    assert timed == [{4}, {10}]

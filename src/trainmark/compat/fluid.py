@@ -100,6 +100,9 @@ class Fluid(FrontEnd):
             **self._model(given, is_real),
             **self._devices(given),
         }
+        if "epoch_size" in self._own:
+            self._notify("--epoch-size sets the length of a pass, in place of its number of steps.")
+            steps = None
         rules = EntryRules(epoch_steps=steps, tests="never" if flags.no_test else "each")
         options = self._options(said, rules)
         self._note_synthetic(options)

@@ -98,13 +98,16 @@ class FrontEnd(Observer, ABC):
         if "steps" in self._own and values.get("warmup", 0) > self._own["steps"]:
             values["warmup"] = self._own["steps"]
             self._notify(f"the warm-up is cut to {values['warmup']} steps, because of --steps.")
-        options = checked_options(overridden(values, self._own, self._notify))
+        options = checked_options(overridden(values, self._own, self._notify_of_old_setting))
         self._wanted_gpu = options.device == "auto"
         return replace(options, rules=rules or EntryRules())
 
     def _notify(self, notice: str) -> None:
         if notice not in self.notices:
             self.notices.append(notice)
+
+    def _notify_of_old_setting(self, notice: str) -> None:
+        self._notify(f"of the old tool's settings, {notice}")
 
     def _one_case(self, options: Options, **settings: Any) -> Suite:
         if count_cases(options) > 1:

@@ -20,7 +20,7 @@ from trainmark.planning.hosts import open_fleet
 from trainmark.planning.plan import plan_notices, plan_suite
 from trainmark.planning.planned import Planned
 from trainmark.planning.suite import Suite
-from trainmark.results.differences import describe_side, differences
+from trainmark.results.differences import changes, describe_side, differences
 from trainmark.results.identity import training_key
 from trainmark.results.push import push_records
 from trainmark.results.statistics import rate
@@ -77,6 +77,7 @@ def plan_races(a: Suite, b: Suite, observer: Observer) -> list[Comparison]:
                 else None,
                 a=describe_side(first.case, ()),
                 b=describe_side(second.case, ()),
+                differences=_planned_differences(first, second),
             )
             for first, second in _plan_pairs(a, b, observer, stack)
         ]
@@ -99,6 +100,13 @@ def _plan_pairs(
         raise InputError(f"nothing to race: {plans[0][0].refusal}.")
     if any(planned.plugin for pair in pairs for planned in pair):
         raise InputError("a dlbench plug-in cannot take turns. Use `run`, and then `compare`.")
+    notices += [
+        f"A and B are the same case of {first.case.model} in {first.case.framework}, "
+        "although their options differ."
+        for first, second in pairs
+        if a.entries[first.entry] != b.entries[second.entry]
+        and not _planned_differences(first, second)
+    ]
     for notice in dict.fromkeys(notices):
         observer.on_notice(notice)
     return pairs
@@ -109,11 +117,13 @@ def _unraced_keys(suite: Suite) -> list[str]:
     taken = shared_options("ab")
     return [
         f"the suite's '{name}' is not used by ab."
-        for name, option in OPTIONS.items()
-        if name not in taken
-        for entry in suite.entries
-        if entry.origin and getattr(entry.sweep, name, option.default_value) != option.default_value
+        for name in OPTIONS
+        if name in suite.keys and name not in taken
     ]
+
+
+def _planned_differences(a: Planned, b: Planned) -> tuple[str, ...]:
+    return changes(vars(a.case) | _of_a_race(a), vars(b.case) | _of_a_race(b))
 
 
 class _SideError(Exception):
@@ -148,7 +158,7 @@ class _Race:
         self._sides, self._recorder, self._suite = sides, recorder, suite
         self._early_losses: list[list[float]] = [[], []]
         # Why whole processes alternate, where they do.
-        self._apart = next(filter(None, (_cannot_pause(side.planned) for side in sides)), None)
+        self._apart = _cannot_take_turns(sides[0].planned, sides[1].planned)
 
     def run(self, limits: RaceLimits, cases: int) -> Comparison:
         started, longest, ratios = time.monotonic(), 0.0, []
@@ -259,10 +269,10 @@ def _of_a_race(planned: Planned) -> dict[str, str]:
     return {name: text for name, text in planned.flags.items() if name in shared_options("ab")}
 
 
-def _cannot_pause(planned: Planned) -> str | None:
-    case = planned.case
-    if planned.has_queue:
-        return "a loader's queue would refill between short turns"
-    if not strategy_traits(case.strategy).synchronous or case.epochs:
-        return "epochs and asynchronous training need unbroken windows"
-    return None
+def _cannot_take_turns(a: Planned, b: Planned) -> str | None:
+    for side in (a, b):
+        if side.has_queue:
+            return "a loader's queue would refill between short turns"
+        if not strategy_traits(side.case.strategy).synchronous or side.case.epochs:
+            return "epochs and asynchronous training need unbroken windows"
+    return "the sides differ in --steps" if a.case.steps != b.case.steps else None

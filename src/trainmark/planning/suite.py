@@ -38,6 +38,8 @@ class Suite:
     entries: tuple[Entry, ...]
     # Each drops the cases in which every named option has one of its values.
     exclusions: tuple[Mapping[str, Collection[object]], ...] = ()
+    # The options that its file sets.
+    keys: frozenset[str] = frozenset()
     launch: Launch | None = field(default_factory=lambda: find_launch(os.environ))
     timed_seconds: float = TIMED_SECONDS
     notices: tuple[str, ...] = ()

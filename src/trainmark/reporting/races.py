@@ -21,4 +21,6 @@ def print_planned_races(console: Console, races: Sequence[Comparison]) -> None:
         for (a, b), race in zip(pairs, races, strict=True)
         if race.reason
     ]
+    changes = dict.fromkeys(f"  {change}" for race in races for change in race.differences)
+    notes += ["From A to B:", *changes] if changes else []
     print_lines(console, [printable(note) for note in notes])

@@ -1,7 +1,7 @@
 """How the two sides of a comparison differ, beyond their rates."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from trainmark.results.statistics import rate
 from trainmark.results.verdicts import Side
@@ -29,7 +29,11 @@ def describe_side(case: Case, records: Sequence[Record]) -> Side:
 
 
 def differences(a: Record, b: Record) -> tuple[str, ...]:
-    first, second = _facts(a), _facts(b)
+    return changes(_facts(a), _facts(b))
+
+
+def changes(a: Mapping[str, object], b: Mapping[str, object]) -> tuple[str, ...]:
+    first, second = ({k: v for k, v in each.items() if v is not None} for each in (a, b))
     names = dict.fromkeys([*first, *second])
     return tuple(
         f"{name}: {first.get(name, 'none')} -> {second.get(name, 'none')}"
@@ -39,7 +43,7 @@ def differences(a: Record, b: Record) -> tuple[str, ...]:
 
 
 def _facts(record: Record) -> dict[str, object]:
-    facts = {name: value for name, value in vars(record.case).items() if value is not None}
+    facts = dict(vars(record.case))
     for number, host in enumerate(filter(None, (record.environment, *record.other_environments))):
         prefix = f"host {number + 1}, " if number else ""
         facts |= {prefix + name: value for name, value in _host_facts(host).items()}

@@ -25,3 +25,24 @@ def test_an_option_of_the_whole_race_cannot_go_in_a_side(flag):
     printed = invoke("ab", "lenet", f"--a={flag}")
     assert printed.status == 2
     assert f"{flag.partition('=')[0]} holds for both sides" in printed.stderr
+
+
+@pytest.mark.parametrize("form", [[], ["--markdown"]])
+def test_a_dry_run_shows_what_differs_beyond_the_case(form):
+    side = "--b=--python torch=/opt/new/python"
+    printed = invoke("ab", "lenet", "--framework=torch", side, "--dry-run", *form)
+    assert "python: none -" in printed.stdout
+    assert "torch=/opt/new/python" in printed.stdout
+    assert printed.stderr == ""
+
+
+def test_sides_whose_options_make_no_difference_are_named():
+    sides = ["--a=--compile off", "--b=--compile on"]
+    said = invoke("ab", "lenet", "--framework=torch,jax", *sides, "--dry-run").stderr
+    assert said.splitlines() == [
+        "warning: A and B are the same case of lenet in jax, although their options differ."
+    ]
+
+
+def test_a_race_of_a_case_against_itself_needs_no_warning():
+    assert invoke("ab", "lenet", "--framework=jax", "--dry-run").stderr == ""

@@ -29,7 +29,7 @@ def test_a_suite_keeps_its_loss_scale_under_the_same_precision():
 def test_a_side_keeps_the_gpus_that_were_chosen():
     (race,), said = dry_run("ab", "lenet", "--framework=torch", "--device-ids=1", "--a=--devices 1")
     assert [race[side]["case"]["device_ids"] for side in "ab"] == [[1], [1]]
-    assert said == ""
+    assert "--device-ids" not in said
 
 
 def test_a_side_with_fewer_devices_takes_the_first_of_the_chosen_gpus():
@@ -81,7 +81,7 @@ def test_an_option_that_applies_to_some_cases_is_not():
 
 def test_an_old_tools_flag_that_gives_way_is_named():
     printed = invoke("compat", "--dry-run", "--steps=5", "tensorflow-benchmark", "--epochs", "7")
-    assert "--epochs 7 is not used, because of --steps 5." in printed.stderr
+    assert "old tool's settings, --epochs 7 is not used, because of --steps 5." in printed.stderr
 
 
 @pytest.mark.parametrize(
@@ -120,3 +120,52 @@ def test_ab_names_the_keys_of_a_suite_that_it_does_not_use():
         f"warning: the suite's '{key}' is not used by ab."
         for key in ("repeats", "error", "profile")
     ]
+
+
+def test_ab_names_no_key_that_a_dlbench_config_lacks():
+    Path("d.config").write_text(
+        "flag: x\ntools: torch\nexperiments:\n{\nfc; fcn5; -1; 1; 64; 1; 640; 0.05\n}\n"
+    )
+    assert "not used by ab" not in dry_run("ab", "d.config")[1]
+
+
+def test_a_default_that_another_table_uses_needs_no_warning():
+    cases, said = of_suite("steps = 5\n[[cases]]\nepochs = 1\n[[cases]]\nseed = 1")
+    assert ([(case["steps"], case["epochs"]) for case in cases], said) == (
+        [(None, 1), (5, None)],
+        "",
+    )
+
+
+def test_a_flag_replaces_a_list_that_would_be_refused():
+    assert of_suite("repeats = [3, 5]", "--repeats=2") == of_suite("repeats = 2")
+
+
+@pytest.mark.parametrize("line", ['devices = "all"', 'device = "auto"'])
+def test_an_exclusion_that_no_case_can_match_is_named(line):
+    said = of_suite(f"[[exclude]]\n{line}")[1]
+    assert "s.toml, line 3: no case has " + line.replace('"', "'") in said
+
+
+def test_excluding_a_dynamic_loss_scale_keeps_the_precisions_that_scale_no_loss():
+    cases, _ = of_suite(
+        'precision = ["fp32", "fp16"]\nloss_scale = ["dynamic", 8]\n'
+        '[[exclude]]\nloss_scale = "dynamic"'
+    )
+    assert [(case["precision"], case["loss_scale"]) for case in cases] == [
+        ("fp32", None),
+        ("fp16", 8),
+    ]
+
+
+def test_several_lists_of_gpus_are_not_run_together_as_one():
+    Path("s.toml").write_text('model = "lenet"\ndevice_ids = [[0], [1]]')
+    printed = invoke("run", "s.toml", "--dry-run")
+    assert printed.status == 2
+    assert "s.toml, line 2: 'device_ids' takes one list" in printed.stderr
+
+
+def test_an_epoch_size_sets_the_length_of_fluids_pass():
+    printed = invoke("compat", "--dry-run", "--json", "--epoch-size=640", "fluid")
+    assert json.loads(printed.stdout)["results"][0]["case"]["epoch_size"] == 640
+    assert "--epoch-size sets the length of a pass" in printed.stderr

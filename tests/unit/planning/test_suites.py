@@ -49,7 +49,8 @@ def test_a_suite_is_its_matrix_and_cases_less_its_exclusions():
 
 
 def test_flags_replace_the_suites_options():
-    cases = plan(SUITE, framework="jax", global_batch_size=4)
+    with pytest.warns(UserWarning, match="--batch-size 16 is not used"):
+        cases = plan(SUITE, framework="jax", global_batch_size=4)
     assert (len(cases), {(c.framework, c.batch_size) for c in cases}) == (6, {("jax", 4)})
 
 
