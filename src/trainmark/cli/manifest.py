@@ -6,16 +6,23 @@ from typing import Any
 from trainmark.cli.ab import side_options
 from trainmark.cli.app import command_in, read_flags
 from trainmark.cli.compat import front_end_of
+from trainmark.cli.job_size import job_size
 from trainmark.cli.output import tell, write_text
 from trainmark.errors import InputError, unknown_name
+from trainmark.experiments.tune import AXES
 from trainmark.launch.manifests.job import Job, parse_time
 from trainmark.launch.manifests.kubernetes import kubernetes_manifest, volume_notice
 from trainmark.launch.manifests.slurm import sbatch_script
 from trainmark.options.commands import ManifestOptions, shared_options, split_given
-from trainmark.options.declarations import Options
-from trainmark.options.parsing import parse_options, parse_values
+from trainmark.options.overriding import overridden
+from trainmark.options.parsing import (
+    check_single_values,
+    consistent_options,
+    parse_options,
+    parse_values,
+)
+from trainmark.planning.suite import Suite, single_sweep
 from trainmark.planning.suites.catalog import find_suite, suite_path
-from trainmark.schema.traits import strategy_traits
 
 _WRITERS = {"slurm": sbatch_script, "kubernetes": kubernetes_manifest}
 
@@ -23,13 +30,14 @@ _WRITERS = {"slurm": sbatch_script, "kubernetes": kubernetes_manifest}
 def main(own: ManifestOptions, given: dict[str, Any]) -> int:
     if own.scheduler not in _WRITERS:
         raise unknown_name("scheduler", own.scheduler, _WRITERS)
-    command, sweeps = _read_command(own)
+    command, suites = _read_command(own)
+    size = job_size(suites, own.gpus)
     job = Job(
         command=command,
         name=own.name,
-        nodes=max(max(each.nodes, default=1) for each in sweeps),
-        servers=max(map(_servers, sweeps)),
-        gpus=max(map(_gpus, sweeps)) if own.gpus is None else own.gpus,
+        nodes=size.nodes,
+        servers=size.servers,
+        gpus=size.gpus,
         cpus=own.cpus,
         mebibytes=math.ceil(own.memory / 2**20) if own.memory else None,
         seconds=None if own.time is None else parse_time(own.time),
@@ -39,13 +47,14 @@ def main(own: ManifestOptions, given: dict[str, Any]) -> int:
         volume=own.volume,
         setup=own.setup,
     )
+    _check_tasks(job, own.scheduler)
     write_text(_WRITERS[own.scheduler](job), own.output)
     if notice := volume_notice(job):
         tell(f"note: {notice}")
     return 0
 
 
-def _read_command(own: ManifestOptions) -> tuple[tuple[str, ...], list[Options]]:
+def _read_command(own: ManifestOptions) -> tuple[tuple[str, ...], list[Suite]]:
     """Checked now, since a queue may take hours to show a mistake."""
     words = list(own.command[1:] if own.command[:1] == ("trainmark",) else own.command)
     words = words if command_in(words) else ["run", *words]
@@ -57,54 +66,57 @@ def _read_command(own: ManifestOptions) -> tuple[tuple[str, ...], list[Options]]
     sizes = {name: value for name, value in asked.items() if value is not None}
     if "nodes" in sizes and "nodes" in said:
         raise InputError("give --nodes once.")
-    sweeps = _sweeps(command, its_own, sizes | said)
-    if any(each.hosts or each.hostfile or each.server_hosts for each in sweeps):
+    for name in ("devices", "servers"):
+        if name in said and (lost := getattr(own, name)):
+            tell(f"note: manifest's --{name} {lost} is not used, since the command has its own.")
+    suites = _suites(command, its_own, sizes | said)
+    if any(s.options.hosts or s.options.hostfile or s.options.server_hosts for s in suites):
         raise InputError("the scheduler chooses the hosts, so the command cannot name any.")
     taken = shared_options(command).keys() - said.keys()
     added = [f"--{name}={value}" for name, value in sizes.items() if name in taken]
-    # After the old tool's name, a flag would be that tool's.
-    placed = [*added, *arguments] if command == "compat" else [*arguments, *added]
-    return (*command.split(), *placed), sweeps
+    # After the old tool's name, a flag would be that tool's, and after `--` no flag at all.
+    goes_first = command == "compat" or "--" in arguments
+    placed = [*added, *arguments] if goes_first else [*arguments, *added]
+    return (*command.split(), *placed), suites
 
 
-def _sweeps(command: str, own: Any, given: dict[str, Any]) -> list[Options]:
+def _suites(command: str, own: Any, given: dict[str, Any]) -> list[Suite]:
     """As that command will read them."""
     match command:
         case "run":
-            return _of_suite(given, {})
+            return [_suite(given, {})]
         case "ab":
-            return [sweep for side in side_options(own) for sweep in _of_suite(given, side)]
+            return [_suite(given, side) for side in side_options(own)]
         case "tune":
-            return [parse_options({"models": own.model, **given})]
+            options = parse_options({"models": own.model, **given})
+            check_single_values("tune", options, but=(*AXES, "framework"))
+            return [single_sweep(options)]
         case "compat":
             # The old tool's flags may supply what these need, and may name the cluster's files.
             front_end_of(own.tool)
-            return [Options(**parse_values(given))]
+            tell(f"note: {own.tool}'s flags do not size the job. Give manifest --nodes and --gpus.")
+            return [single_sweep(consistent_options(parse_values(given)))]
         case _:
-            return [parse_options(given)]
+            return [single_sweep(parse_options(given))]
 
 
-def _of_suite(given: dict[str, Any], side: dict[str, Any]) -> list[Options]:
-    path, flags = suite_path((given | side).get("models")), given | side | {"models": None}
+def _suite(given: dict[str, Any], side: dict[str, Any]) -> Suite:
+    path = suite_path((given | side).get("models"))
     if path and not path.exists():
         tell(f"note: {path} is not here, so the job's size comes from the flags alone.")
-        return [Options(**parse_values(flags))]
+        weaker, stronger = (parse_values(each | {"models": None}) for each in (given, side))
+        return single_sweep(consistent_options(overridden(weaker, stronger, lambda _: None)))
     # A dry run, since a config's host file may exist only on the cluster.
-    suite = find_suite(given | {"dry_run": True}, side)
-    sweeps = [entry.sweep for entry in suite.entries if isinstance(entry.sweep, Options)]
-    return [suite.options, *sweeps]
+    return find_suite(given | {"dry_run": True}, side)
 
 
-def _servers(options: Options) -> int:
-    serves = any(strategy_traits(each).has_servers for each in options.strategy)
-    if options.servers and not serves:
-        raise InputError("parameter servers need --strategy ps or ps-async.")
-    return options.servers or int(serves)
-
-
-def _gpus(options: Options) -> int:
-    if options.device == "cpu":
-        return 0
-    if "all" in options.devices:
-        raise InputError("with --devices all, say how many GPUs each host gets: --gpus N.")
-    return max(map(int, options.devices), default=len(options.device_ids or (0,)))
+def _check_tasks(job: Job, scheduler: str) -> None:
+    """`tune` and `ab` refuse a launcher, and a lone task does not count as one."""
+    # Slurm's servers start inside the trainers' tasks.
+    tasks = job.nodes + (job.servers if scheduler == "kubernetes" else 0)
+    may_hide_launcher = any("TRAINMARK_LAUNCHER" in line for line in job.setup)
+    if job.command[0] in ("tune", "ab") and tasks > 1 and not may_hide_launcher:
+        raise InputError(
+            f"{job.command[0]} runs only as a single task, and this job has {tasks}. "
+            "Ask for one host, and on kubernetes for no servers."
+        )

@@ -1,6 +1,6 @@
 """Options from any front end, as text or as values, checked and given their types."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from trainmark.errors import InputError, unknown_name
@@ -23,19 +23,27 @@ def parse_values(given: Mapping[str, Any]) -> dict[str, Any]:
     return {name: OPTIONS[name].parse(value) for name, value in given.items() if value is not None}
 
 
-def checked_options(values: Values) -> Options:
-    """Refuses those that cannot go together."""
+def consistent_options(values: Values) -> Options:
+    """Refuses those that cannot go together, whatever else a file may add."""
     options = Options(**values)
     if options.batch_size and options.global_batch_size:
         raise InputError("give --batch-size or --global-batch-size, not both.")
     if options.hosts and options.hostfile:
         raise InputError("give --hosts or --hostfile, not both.")
-    if options.budget and not options.error:
-        raise InputError("--budget limits the repeats of --error, so it needs that.")
     if options.steps and options.epochs:
         raise InputError("give --steps or --epochs, not both. --epoch-size shortens an epoch.")
     if options.target_accuracy and (options.steps or options.input_only):
         raise InputError("--target-accuracy trains by epochs, so not with --steps or --input-only.")
+    if options.device_ids and options.device == "cpu":
+        raise InputError("--device-ids chooses GPUs, so it cannot go with --device cpu.")
+    return options
+
+
+def checked_options(values: Values) -> Options:
+    """Also refuses one that lacks another that it needs."""
+    options = consistent_options(values)
+    if options.budget and not options.error:
+        raise InputError("--budget limits the repeats of --error, so it needs that.")
     if options.target_accuracy and options.data == SYNTHETIC:
         raise InputError("--target-accuracy needs --data: synthetic labels cannot be learnt.")
     if options.epoch_size and not (options.epochs or options.target_accuracy):
@@ -44,6 +52,11 @@ def checked_options(values: Values) -> Options:
         raise InputError("--shuffle-buffer needs --data: synthetic data is one repeated batch.")
     if options.loss_scale and not any(precision_traits(p).scales_loss for p in options.precision):
         raise InputError("--loss-scale needs --precision fp16.")
-    if options.device_ids and options.device == "cpu":
-        raise InputError("--device-ids chooses GPUs, so it cannot go with --device cpu.")
     return options
+
+
+def check_single_values(command: str, options: Options, but: Collection[str]) -> None:
+    for name, option in OPTIONS.items():
+        if option.sweeps and name not in but and getattr(options, name)[1:]:
+            what = "model" if option.positional else f"value of {option.flag}"
+            raise InputError(f"{command} takes one {what}.")
