@@ -17,7 +17,7 @@ from trainmark.measuring.progress import Observer, Progress
 from trainmark.measuring.recorder import Recorder
 from trainmark.measuring.repeat import Repeat
 from trainmark.measuring.series import Series, new_id
-from trainmark.options.declarations import Options
+from trainmark.options.declarations import LABELS, OPTIONS, Options
 from trainmark.planning.cases import find_target
 from trainmark.planning.hosts import open_fleet
 from trainmark.planning.plan import chosen_frameworks, make_plan, plan_notices
@@ -35,6 +35,7 @@ from trainmark.results.health import (
 )
 from trainmark.results.result import Result
 from trainmark.results.statistics import rate
+from trainmark.schema.case import Case
 
 T = TypeVar("T")
 
@@ -61,7 +62,7 @@ def check_health(
         whole = _plan(options, fleet)
         for notice in plan_notices(single_sweep(options), [whole]):
             observer.on_notice(notice)
-        baseline = _baseline(limits, whole)
+        baseline = _baseline(limits, whole.case)
         if baseline and baseline.devices > whole.case.devices and not options.devices:
             whole = _plan(replace(options, devices=(baseline.devices,)), fleet)
         check = _HealthCheck(whole, fleet, options, observer)
@@ -92,15 +93,23 @@ def _plan(options: Options, fleet: Fleet) -> Planned:
     return plan[0]
 
 
-def _baseline(limits: HealthLimits, whole: Planned) -> Baseline | None:
+def describe_work(case: Case) -> str:
+    """What each device does, by the options that `health` takes."""
+    words = [
+        label.text(case)
+        for name, label in LABELS.items()
+        if "health" in OPTIONS[name].commands.split() and name not in ("devices", "device_ids")
+    ]
+    return " ".join([case.model, case.framework, *filter(None, words)])
+
+
+def _baseline(limits: HealthLimits, case: Case) -> Baseline | None:
     if limits.baseline is None:
         return None
-    if baseline := find_baseline(limits.baseline, whole.case):
+    if baseline := find_baseline(limits.baseline, case):
         return baseline
-    case = whole.case
     raise InputError(
-        f"the baseline has no result of {case.model} in {case.framework} on one {case.device} "
-        f"device at batch {case.batch_size}, {case.precision} and --threads {case.threads}. "
+        f"the baseline has no result of {describe_work(case)} on one device. "
         "Make it with `trainmark health` and the same options."
     )
 

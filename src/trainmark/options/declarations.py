@@ -38,7 +38,7 @@ _PRECISION_ALIASES = {"amp": "fp16", "float16": "fp16", "bfloat16": "bf16", "flo
 
 
 def _says(
-    name: str, text: str | Callable[[Any], str], unless: object = None, **shown: bool
+    name: str, text: str | Callable[[Any], str], unless: object = None, **shown: Any
 ) -> Label:
     """The case's field in that template. No words where it is None, or `unless`."""
     words = text.format if isinstance(text, str) else text
@@ -61,7 +61,12 @@ def _compile_label(case: Case) -> str:
 
 
 def _epochs_label(case: Case) -> str:
-    return _counted("epoch")(case.epochs) if case.epochs and not case.target_accuracy else ""
+    limit = "at most " if case.target_accuracy else ""
+    return limit + _counted("epoch")(case.epochs) if case.epochs else ""
+
+
+def _ids_label(case: Case, noun: str) -> str:
+    return f"{noun} {','.join(map(str, case.device_ids))}" if case.device_ids else ""
 
 
 _UNLABELLED = Label(lambda case: "")
@@ -193,7 +198,11 @@ class Options:
     device_ids: tuple[int, ...] | None = option(
         list_of(count(0)), "LIST", "Which GPUs, counted within the visible ones.",
         topic="place", otherwise="from 0", repeatable=True,
-        label=_says("device_ids", lambda ids: f"GPU {','.join(map(str, ids))}", unless=()),
+        label=Label(
+            # `health` numbers a CPU's replicas too.
+            lambda case: _ids_label(case, "GPU" if case.device == "gpu" else "replica"),
+            history_text=lambda case: _ids_label(case, "GPU"),
+        ),
         printed=lambda case: case.device == "gpu" and bool(case.device_ids),
     )
     steps: int | None = option(
@@ -213,7 +222,11 @@ class Options:
     )
     epochs: int | None = option(
         count(1), "N", "Time whole epochs in place of --steps, and then test on real data.",
-        topic="timing", commands="ab", label=Label(_epochs_label),
+        topic="timing", commands="ab",
+        label=Label(
+            _epochs_label, in_heading=lambda case: not case.target_accuracy,
+            history_text=lambda case: "" if case.target_accuracy else _epochs_label(case),
+        ),
     )
     epoch_size: int | None = option(
         count(1), "N", "Samples in an epoch.",
@@ -292,7 +305,8 @@ class Options:
         topic="place", otherwise="the trainers'", unset=tuple, repeatable=True,
         commands="ab verify", in_suite="top", to_text=parsers.host_names,
     )
-    # A file may neither name a command nor choose where things go, and no record holds a login.
+    # A file may neither name a command nor choose where things go.
+    # Records keep user@host, but never this command.
     ssh: str = option(
         parsers.command, "COMMAND", "The command that reaches a host, such as 'ssh -p 2222'.",
         topic="place", default="ssh", commands="ab health verify", in_suite="never", printed=False,
@@ -336,3 +350,6 @@ class Options:
 
 
 OPTIONS = declared(Options)
+LABELS = {
+    name: each.label or Label(each.plain_label) for name, each in OPTIONS.items() if each.in_case
+}

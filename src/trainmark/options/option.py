@@ -20,9 +20,14 @@ class Label:
 
     text: Callable[[Case], str]
     # Whether a table's heading has it when all cases agree.
-    in_heading: bool = True
+    in_heading: Callable[[Case], bool] | bool = True
     # Whether it is always part of the name under which a tracker keeps the case's history.
     in_history: bool = True
+    # Its words in that name, which can never change, where people read others.
+    history_text: Callable[[Case], str] | None = None
+
+    def is_minor(self, case: Case) -> bool:
+        return not (self.in_heading(case) if callable(self.in_heading) else self.in_heading)
 
 
 def _as_typed(value: Any) -> str:
@@ -98,6 +103,10 @@ class Option:
         if self.name in CASE_FIELDS:
             return value is None or value == CASE_FIELDS[self.name].default
         return bool(value == self.default_value)
+
+    def plain_label(self, case: Case) -> str:
+        value = "" if self.is_switch else f" {self.to_text(self.value_in(case))}"
+        return "" if self.is_default_in(case) else self.name.replace("_", " ") + value
 
 
 def option(parser: Parser[Any], metavar: str, help: str, **traits: Any) -> Any:

@@ -137,15 +137,23 @@ def parse_seconds(flag: str, value: Any) -> float:
 
 def parse_size(flag: str, value: Any) -> int:
     """In bytes, from such as 512M or 1.5GiB."""
-    if not (match := _SIZE.fullmatch(str(value).strip())) or not float(match[1]):
+    if not (size := _bytes(str(value).strip())):
         raise InputError(f"{flag} takes a size such as 512M or 8G, not {value!r}.")
-    return math.ceil(float(match[1]) * (1 << _SIZE_BITS[match[2].upper()]))
+    return size
+
+
+def _bytes(text: str) -> int | None:
+    match = _SIZE.fullmatch(text)
+    return math.ceil(float(match[1]) * (1 << _SIZE_BITS[match[2].upper()])) if match else None
 
 
 def size_text(size: int) -> str:
-    """What `parse_size` reads as exactly so many bytes."""
-    for unit, bits in _SIZE_BITS.items():
-        if not size % (1 << bits):
-            return f"{size >> bits}{unit}"
-    whole, billionths = divmod(size * 10**9 >> _SIZE_BITS["M"], 10**9)
-    return f"{whole}.{billionths:09}".rstrip("0") + "M"
+    """The shortest text that `parse_size` reads as exactly so many bytes."""
+    # It rounds up, so aim at the middle of the last byte, and at its end where floats are coarse.
+    texts = [
+        f"{aim / (1 << bits):.{decimals}f}{unit}"
+        for decimals in range(10)
+        for aim in (size - 0.5, size)
+        for unit, bits in _SIZE_BITS.items()
+    ]
+    return min((text for text in texts if _bytes(text) == size), key=len)

@@ -24,12 +24,14 @@ class Column:
     cells: list[str | None]
 
 
-def columns(results: Sequence[Result], metrics: Iterable[Metric]) -> list[Column]:
-    """Those that any result has. The rate's is always there, with the status where it has none."""
+def columns(
+    results: Sequence[Result], metrics: Iterable[Metric], always: Sequence[Metric] = ()
+) -> list[Column]:
+    """Those that any result has, `always`, and the rate's, with the status where it has none."""
     found = []
     for metric in metrics:
         values = list(map(metric.read, results))
-        if metric is not THROUGHPUT and values.count(None) == len(values):
+        if metric not in (THROUGHPUT, *always) and values.count(None) == len(values):
             continue
         if metric.over_best:
             values = _over_best(results, values)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.text import Text
 
-from trainmark.reporting import labels
+from trainmark.experiments.health import describe_work
 from trainmark.reporting.columns import written
 from trainmark.reporting.console import print_grid
 from trainmark.reporting.text import printable
@@ -15,8 +15,7 @@ from trainmark.results.metrics import BUS_BANDWIDTH, THROUGHPUT
 
 
 def print_health(console: Console, health: Health, has_baseline: bool) -> None:
-    shown = ("device", "threads", "batch_size", "precision", "compile")
-    console.print(f"{health.case.model} {labels.case_name(health.case, shown)}", style="bold")
+    console.print(printable(describe_work(health.case)), style="bold", soft_wrap=True)
     sick = {(problem.host, problem.device): problem.kind for problem in health.problems}
     rows: list[list[str | Text]] = [
         [

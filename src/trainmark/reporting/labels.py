@@ -3,28 +3,28 @@
 import functools
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from trainmark.options.declarations import OPTIONS
-from trainmark.options.option import Label, Option
+from trainmark.options.declarations import LABELS
+from trainmark.results.identity import PHASE_SETTING, host_of
+from trainmark.results.result import Result
 from trainmark.schema.case import Case
 
-
-def _plain_label(option: Option) -> Label:
-    def text(case: Case) -> str:
-        value = "" if option.is_switch else f" {option.to_text(option.value_in(case))}"
-        return "" if option.is_default_in(case) else option.name.replace("_", " ") + value
-
-    return Label(text)
-
-
-_LABELS = {name: each.label or _plain_label(each) for name, each in OPTIONS.items() if each.in_case}
-# Named only where they tell cases apart.
-MINOR_FACETS = tuple(name for name, label in _LABELS.items() if not label.in_heading)
+_PHASES = {
+    "alone": "alone on {host}",
+    "together": "together on {host}",
+    "within": "all-reduce within {host}",
+    "between": "all-reduce between hosts",
+}
 
 
 @functools.lru_cache(4096)
 def facets(case: Case) -> dict[str, str]:
     """A few words for each way in which the cases of a sweep can differ, by its option."""
-    return {name: label.text(case) for name, label in _LABELS.items()}
+    return {name: label.text(case) for name, label in LABELS.items()}
+
+
+def minor_facets(case: Case) -> set[str]:
+    """Named only where they tell cases apart."""
+    return {name for name, label in LABELS.items() if label.is_minor(case)}
 
 
 def varying_facets(cases: Sequence[Case]) -> list[str]:
@@ -54,16 +54,22 @@ def full_names(cases: Sequence[Case]) -> list[str]:
     return [f"{case.model} {case_name(case, varying[case.model])}" for case in cases]
 
 
+def with_phase(name: str, result: Result, separator: str = " ") -> str:
+    """`health` stores one case several times: for each phase of its check, on each host."""
+    phase = _PHASES.get(str(result.settings.get(PHASE_SETTING)))
+    return name + separator + phase.format(host=host_of(result)) if phase else name
+
+
 def lasting_name(case: Case) -> str:
     """The same whatever stands beside it, for tools that keep a history by name."""
-    shown = [name for name, label in _LABELS.items() if label.in_history]
-    return f"{case.model} {case_name(case, shown)}"
+    shown = [words for name, words in _history_facets(case).items() if LABELS[name].in_history]
+    return " ".join([case.model, case.framework, *filter(None, shown)])
 
 
 def history_names(cases: Iterable[Case]) -> dict[Case, str]:
     """Lasting names. Cases that would share one get more words, in stages, until none does."""
     names = {case: lasting_name(case) for case in cases}
-    for describe in (_threads_and_steps, facets, _exact_values):
+    for describe in (_threads_and_steps, _history_facets, _exact_values):
         sharing: dict[str, list[Case]] = {}
         for case, name in names.items():
             sharing.setdefault(name, []).append(case)
@@ -77,8 +83,12 @@ def history_names(cases: Iterable[Case]) -> dict[Case, str]:
     return names
 
 
+def _history_facets(case: Case) -> dict[str, str]:
+    return {name: (label.history_text or label.text)(case) for name, label in LABELS.items()}
+
+
 def _threads_and_steps(case: Case) -> dict[str, str]:
-    return {name: facets(case)[name] for name in ("threads", "steps")}
+    return {name: _history_facets(case)[name] for name in ("threads", "steps")}
 
 
 def _exact_values(case: Case) -> dict[str, str]:

@@ -48,7 +48,7 @@ def print_failures(console: Console, results: Sequence[Result]) -> None:
 
 def _print_group(console: Console, results: list[Result], metrics: list[Metric]) -> None:
     varying = labels.varying_facets([result.case for result in results])
-    names = [labels.case_name(result.case, varying) for result in results]
+    names = [labels.with_phase(labels.case_name(each.case, varying), each) for each in results]
     title, *subtitles = map(printable, _heading(results, varying))
     print_lines(
         console,
@@ -85,7 +85,7 @@ def _heading(results: list[Result], varying: list[str]) -> list[str]:
         words
         for name, words in labels.facets(first.case).items()
         if words
-        and name not in (*varying, *labels.MINOR_FACETS)
+        and name not in (*varying, *labels.minor_facets(first.case))
         and words not in ("1 device", "1 host")
     ]
     shared += {

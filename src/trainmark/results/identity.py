@@ -81,12 +81,15 @@ def history_keys(results: Sequence["Result"]) -> list[Hashable]:
 
 def workload_key(result: "Result") -> Hashable:
     """Cases that the report ranks. Other work under one name is never ranked together."""
-    return result.case.model, result.workload, result.case.input_only
+    case, work = result.case, result.workload
+    # A native model's workload does not know the size of its samples.
+    sizes = None if work and work.input_shape else (case.image_size, case.seq_len)
+    return case.model, work, sizes, case.input_only
 
 
 def rivals_key(result: "Result") -> Hashable:
-    """Cases of a run that "vs best" ranks. Reading the input alone is no rival to training."""
-    return result.run_id, result.case.model, result.case.input_only
+    """Cases of a run that "vs best" ranks."""
+    return result.run_id, workload_key(result)
 
 
 def training_key(case: Case) -> Hashable:

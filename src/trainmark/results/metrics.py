@@ -38,6 +38,16 @@ THROUGHPUT_INTERVAL = Metric(
     shown=~Shown.CSV,
     headline=_always,
 )
+STEP = Metric(
+    name="step_seconds",
+    heading="Step",
+    unit="s",
+    better="lower",
+    format=Format.DURATION,
+    read=lambda result: result.step_seconds,
+    headline=_always,
+    tracker="step-seconds",
+)
 VS_BEST = Metric(
     name="vs_best",
     heading="vs best",
@@ -92,16 +102,7 @@ FIRST_LOSS = Metric(
 METRICS: tuple[Metric, ...] = (
     THROUGHPUT,
     THROUGHPUT_INTERVAL,
-    Metric(
-        name="step_seconds",
-        heading="Step",
-        unit="s",
-        better="lower",
-        format=Format.DURATION,
-        read=lambda result: result.step_seconds,
-        headline=_always,
-        tracker="step-seconds",
-    ),
+    STEP,
     VS_BEST,
     # From the start of the process, unlike `FIRST_STEP_ALONE`.
     Metric(
@@ -172,7 +173,7 @@ METRICS: tuple[Metric, ...] = (
     ),
     Metric(
         name="peak_device_used_bytes",
-        heading="Device memory",
+        heading="Used on whole GPU (driver)",
         unit="bytes",
         better="lower",
         format=Format.SIZE,

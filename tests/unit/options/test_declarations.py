@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import trainmark
@@ -192,3 +192,16 @@ def test_a_record_cannot_put_other_options_in_its_command():
 @given(st.integers(1, 2**43))
 def test_a_size_is_printed_exactly(size):
     assert parse_size("--memory-cap", size_text(size)) == size
+
+
+@pytest.mark.parametrize("typed", ["1.3G", "0.3G", "1.5G", "8G", "512M", "1000M", "0.5M", "2.7T"])
+def test_a_size_is_printed_as_it_was_typed(typed):
+    assert size_text(parse_size("--memory-cap", typed)) == typed
+
+
+@example("1000000.200120437G")
+@given(st.from_regex(r"[1-9][0-9]{0,6}(\.[0-9]{1,9})?[MGT]", fullmatch=True))
+def test_any_size_that_can_be_typed_is_printed_exactly_and_no_longer(typed):
+    size = parse_size("--memory-cap", typed)
+    assert parse_size("--memory-cap", size_text(size)) == size
+    assert len(size_text(size)) <= len(typed)

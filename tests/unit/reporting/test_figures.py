@@ -15,12 +15,13 @@ from support.outputs import (
     result,
     terminal_rows,
 )
-from support.records import CASE, record
+from support.records import CASE, WORK, record
 from trainmark.experiments.trials import Trial
 from trainmark.experiments.tune import Tuning
 from trainmark.reporting.comparisons import print_race
 from trainmark.reporting.exports import logs, trackers
 from trainmark.reporting.health import print_health
+from trainmark.reporting.html.page import report_page
 from trainmark.reporting.tuning import print_tuning
 from trainmark.results import metrics
 from trainmark.results.differences import describe_side
@@ -107,6 +108,44 @@ def test_vs_best_never_ranks_training_against_reading_the_input():
     assert under(terminal_rows(results), "vs best") == ["1.00x", "0.50x", "0.25x", "1.00x"]
 
 
+NATIVE = replace(WORK, flops_per_sample=None, input_shape=None, classes=None, data_format="own")
+
+
+@pytest.mark.parametrize(
+    ("size", "first", "second"),
+    [
+        ("image_size", WORK, replace(WORK, input_shape=(64, 64, 1))),
+        ("seq_len", replace(WORK, input_shape=(28,)), replace(WORK, input_shape=(64,))),
+        ("image_size", NATIVE, NATIVE),
+        ("seq_len", NATIVE, NATIVE),
+    ],
+)
+def test_vs_best_never_ranks_samples_of_different_sizes(size, first, second):
+    results = [result(100, {size: 28}, workload=first), result(25, {size: 64}, workload=second)]
+    assert under(terminal_rows(results), "vs best") == ["1.00x", "1.00x"]
+
+
+def test_the_report_names_the_sizes_of_a_native_model():
+    page = report_page([result(100, {"seq_len": n}, workload=NATIVE) for n in (28, 64)], False)
+    assert all(f"lenet, length {n}, own data" in page for n in (28, 64))
+
+
+@pytest.mark.parametrize("work", [WORK, NATIVE])
+@pytest.mark.parametrize(
+    "swept",
+    [
+        {"framework": "jax"},
+        {"batch_size": 20, "global_batch_size": 20},
+        {"precision": "bf16"},
+        {"device": "gpu"},
+        {"devices": 2, "global_batch_size": 20},
+    ],
+)
+def test_vs_best_ranks_the_same_work_however_it_is_run(swept, work):
+    results = [result(100, workload=work), result(25, swept, workload=work)]
+    assert under(terminal_rows(results), "vs best") == ["1.00x", "0.25x"]
+
+
 LEARNT = {
     "tokens_per_second": 3200.0,
     "accuracy": 0.9125,
@@ -153,6 +192,12 @@ def test_a_case_without_a_rate_has_its_status_there(rows_of):
     assert under(rows_of(both), "Samples/s") == ["oom", "100"]
 
 
+def test_markdown_keeps_its_columns_when_no_case_has_a_rate():
+    (row,) = markdown_rows(assemble([record(status="oom", reason="full")]))
+    assert ",".join(row) == "Case,Samples/s,95% interval,Step,Host memory,Label,Notes"
+    assert (row["95% interval"], row["Step"]) == ("-", "-")
+
+
 def test_scaling_is_shown_under_its_kind_with_its_interval():
     two = {"devices": 2, "global_batch_size": 20}
     (row,) = terminal_rows([result(case=two, scaling_efficiency=Efficiency(0.9, 0.85, 0.95, 1))])
@@ -173,6 +218,11 @@ def test_the_hosts_memory_never_stands_under_the_gpus_heading(rows_of):
     rows = rows_of(with_memories())
     assert under(rows, "GPU memory") == ["64 MiB", "-", "-"]
     assert under(rows, "Host memory") == ["700 MiB", "800 MiB", "900 MiB"]
+
+
+def test_the_drivers_reading_of_a_gpu_is_told_from_the_allocators():
+    (row,) = terminal_rows([result(peak_device_bytes=64 * MIB, peak_device_used_bytes=600 * MIB)])
+    assert (row["GPU memory"], row["Used on whole GPU (driver)"]) == ("64 MiB", "600 MiB")
 
 
 def test_each_memory_has_its_own_chart():

@@ -9,8 +9,11 @@ from trainmark.reporting.columns import columns
 from trainmark.reporting.formatting import MISSING
 from trainmark.reporting.text import markdown_table, spreadsheet_cell
 from trainmark.results.figure import Metric, Shown, as_estimate, point
-from trainmark.results.metrics import CSV_ORDER, shown_in
+from trainmark.results.metrics import CSV_ORDER, HOST_MEMORY, STEP, THROUGHPUT_INTERVAL, shown_in
 from trainmark.results.result import Result
+
+# Readers expect these columns even when every case has failed.
+_ALWAYS_IN_MARKDOWN = (THROUGHPUT_INTERVAL, STEP, HOST_MEMORY)
 
 
 def as_csv(results: Sequence[Result]) -> str:
@@ -64,11 +67,11 @@ def _case(result: Result) -> dict[str, object]:
 
 
 def as_markdown(results: Sequence[Result]) -> str:
-    figures = columns(results, shown_in(Shown.MARKDOWN))
+    figures = columns(results, shown_in(Shown.MARKDOWN), _ALWAYS_IN_MARKDOWN)
     names = labels.full_names([result.case for result in results])
     rows = [
         [
-            names[index],
+            labels.with_phase(names[index], result),
             *(column.cells[index] or MISSING for column in figures),
             result.label or "",
             result.reason or "; ".join(result.warnings),

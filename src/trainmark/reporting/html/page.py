@@ -75,8 +75,9 @@ def _titles(workloads: list[list[Result]]) -> list[str]:
     for model, (first, *_) in zip(models, workloads, strict=True):
         work, details = first.workload, ["input only"] * first.case.input_only
         if work and models.count(model) > 1:
-            details += ["x".join(map(str, work.input_shape or ())), f"{work.data_format} data"]
-            details.append(f"{work.parameters:,} parameters")
+            shape, words = "x".join(map(str, work.input_shape or ())), labels.facets(first.case)
+            details += [shape] if shape else [words["image_size"], words["seq_len"]]
+            details += [f"{work.data_format} data", f"{work.parameters:,} parameters"]
         titles.append(", ".join(filter(None, [model, *details])))
     return titles
 

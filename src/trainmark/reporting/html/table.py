@@ -46,10 +46,11 @@ def results_table(results: Sequence[Result]) -> Table:
     cases = [result.case for result in results]
     varying = labels.varying_by_model(set(cases))
     options = {case: _options(case, varying[case.model]) for case in set(cases)}
+    described = [labels.with_phase(options[result.case], result, ", ") for result in results]
     every = [
         TableColumn("Model", [case.model for case in cases]),
         TableColumn("Framework", [case.framework for case in cases], "swatch"),
-        TableColumn("Options, notes and command", [options[case] for case in cases], "details"),
+        TableColumn("Options, notes and command", described, "details"),
         *map(_figures, columns(results, shown_in(Shown.HTML))),
         TableColumn("Host", list(map(host_of, results))),
         TableColumn("Label", [result.label for result in results]),
@@ -64,7 +65,7 @@ def _figures(column: Column) -> TableColumn:
 
 
 def _options(case: Case, varying: Sequence[str]) -> str:
-    hidden = set(labels.MINOR_FACETS) - set(varying) | {"nodes", "devices"}
+    hidden = labels.minor_facets(case) - set(varying) | {"nodes", "devices"}
     shown = [words for name, words in labels.facets(case).items() if words and name not in hidden]
     return ", ".join([f"{case.replicas} replicas"] * (case.replicas > 1) + shown)
 
