@@ -10,7 +10,7 @@ import trainmark
 from support.commands import ROOT, cli, free_port
 from trainmark.cli.app import read_flags
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 SHORTER = {
     "run": ["--repeats=2", "--warmup=0", "--steps=2"],
     "ab": ["--budget=1", "--warmup=0", "--steps=2"],
