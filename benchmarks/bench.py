@@ -1,6 +1,6 @@
 """Measures trainmark against its own targets. Keep the machine otherwise idle.
 
-The exit status is 1 if a target is missed or a row fails.
+The exit status is 1 if a target is missed or a row fails, and 3 if a target is left in doubt.
 """
 
 import argparse
@@ -17,7 +17,7 @@ import input_pipelines
 import large_store
 import sampling_cost
 import scaling
-from runner.origin import ROOT
+from runner.origin import ROOT, current_origin
 from runner.outcomes import Outcome, OutcomeFolder
 from runner.rows import Aggregate, Form, Row, select
 from runner.running import Runner
@@ -81,7 +81,10 @@ def saved_rows(rows: list[Row | Aggregate], folder: OutcomeFolder) -> list[Outco
         raise InputError(f"{folder.path} holds none of these rows. Run them first.")
     if absent := [name for name, outcome in saved.items() if not outcome]:
         print(f"Not run yet: {', '.join(absent)}.\n")
-    return [outcome for outcome in saved.values() if outcome]
+    outcomes, here = [outcome for outcome in saved.values() if outcome], current_origin()
+    if stale := [each.row for each in outcomes if each.origin != here]:
+        print(f"Measured with other code, or on another machine: {', '.join(stale)}.\n")
+    return outcomes
 
 
 def bench(arguments: argparse.Namespace) -> int:
@@ -98,7 +101,7 @@ def bench(arguments: argparse.Namespace) -> int:
         print(f"Each row is saved in {folder.path} as it ends.", file=sys.stderr)
         outcomes = run_rows(rows, Runner(folder, arguments.resume))
     print(summary(form, outcomes))
-    return exit_status(outcomes)
+    return exit_status(form, outcomes)
 
 
 def main() -> int:

@@ -1,12 +1,14 @@
 """Outcomes as text: a few lines as each row ends, and Markdown for docs/performance.md."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 from targets import WIDEST_INTERVAL, Figure
 
 from runner.outcomes import Outcome
 from runner.rows import Form
+from trainmark.cli.exit_status import FAILED, INCONCLUSIVE
 
 _LONGEST_REASON = 300
 
@@ -42,8 +44,15 @@ def summary(form: Form, outcomes: Sequence[Outcome]) -> str:
     )
 
 
-def exit_status(outcomes: Iterable[Outcome]) -> int:
-    return int(any(each.verdict in ("missed", "failed") for each in outcomes))
+def exit_status(form: Form, outcomes: Sequence[Outcome]) -> int:
+    verdicts = {each.verdict for each in outcomes}
+    if verdicts & {"missed", "failed"}:
+        return FAILED
+    # The short form's intervals are often too wide to prove a target that its figures reach.
+    figures = (figure for each in outcomes for figure in each.figures)
+    falls_short = any(replace(figure, interval=None).verdict == "missed" for figure in figures)
+    unproven = "inconclusive" in verdicts if form.long else falls_short
+    return INCONCLUSIVE if unproven or "skipped" in verdicts else 0
 
 
 def _verdict(outcome: Outcome) -> str:

@@ -55,6 +55,13 @@ def test_a_row_that_crashes_is_recorded_and_the_others_go_on():
     assert bench("--summary").stdout == f"Not run yet: waits.\n\n{finished.stdout}"
 
 
+def test_a_summary_names_the_rows_that_other_code_measured():
+    bench("passes")
+    (saved,) = Path("saved").rglob("*.json")
+    saved.write_text(saved.read_text().replace('"code": "', '"code": "older'))
+    assert "other code, or on another machine: passes." in bench("passes", "--summary").stdout
+
+
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_run_cleans_up_and_resumes(ending):
     with subprocess.Popen([*BENCH, "passes", "waits"], stdout=subprocess.PIPE, text=True) as first:

@@ -160,17 +160,22 @@ def test_an_aggregate_is_never_judged_from_some_of_its_rows(first, origin):
     [
         (row("a", 2), "met", 0),
         (row("a", 1), "inconclusive", 0),
+        (row("a", 0.99), "inconclusive", 3),
         (row("a", 0.5), "missed", 1),
         (row("a", RowError("no")), "failed", 1),
-        (row("a", RowError("it ran"), obstacle="no timm"), "skipped", 0),
+        (row("a", RowError("it ran"), obstacle="no timm"), "skipped", 3),
         (Row("a", "", lambda: [Figure("size", "MB", 6)]), "measured", 0),
         (Row("a", "", lambda: [*row("", 2).measure(), *row("", 0.5).measure()]), "missed", 1),
     ],
 )
-def test_only_a_miss_or_a_failure_fails_the_run_and_neither_stops_it(first, verdict, status):
+def test_the_exit_status_follows_the_worst_row_and_no_row_stops_the_run(first, verdict, status):
     outcomes, _ = run(first, row("b"))
     assert [each.verdict for each in outcomes] == [verdict, "met"]
-    assert exit_status(outcomes) == status
+    assert exit_status(Form(), outcomes) == status
+
+
+def test_the_long_form_must_prove_every_target():
+    assert [exit_status(Form(long=True), run(row("a", each))[0]) for each in (1, 2)] == [3, 0]
 
 
 def test_the_summary_is_markdown_with_the_summed_time():

@@ -80,7 +80,7 @@ class CoordinatedTrainer(TreeTrainer):
         self._inputs.put([np.asarray(leaf) for leaf in tf.nest.flatten(batch)])
 
     def train(self, steps: int) -> None:
-        duties = [self._threads.submit(self._feeds, steps)]
+        duties = [self._threads.submit(self._supply_steps, steps)]
         if self._inner:
             duties.append(self._threads.submit(self._coordinate, steps))
         for duty in wait(duties, return_when=FIRST_EXCEPTION).done:
@@ -113,7 +113,7 @@ class CoordinatedTrainer(TreeTrainer):
     def skipped_updates(self) -> int:
         return 0
 
-    def _feeds(self, steps: int) -> None:
+    def _supply_steps(self, steps: int) -> None:
         super().train(steps)
         self._losses[-steps:] = [self._reports.get() for _ in range(steps)]
 
