@@ -31,7 +31,7 @@ def print_models(console: Console, models: Sequence[ListedModel]) -> None:
             model.summary,
             "x".join(map(str, model.input_shape))
             if model.task == "images"
-            else f"{model.input_shape[-1]} words",
+            else f"{model.input_shape[-1]} tokens",
             f"{model.parameters:,}",
             f"{model.cpu_batch_size}/{model.gpu_batch_size}",
         )

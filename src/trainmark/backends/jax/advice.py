@@ -24,7 +24,7 @@ def script_lines(case: Case, settings: Mapping[str, Setting]) -> list[str]:
         "# Scale the loss, and skip an update whose gradients overflow.": traits.scales_loss,
         '# Call jax.nn.dot_product_attention with implementation="cudnn".': fused,
         "# Find a variance in one pass, in float32: mean(x * x) - mean(x) ** 2.": one_pass,
-        f"# Pad the output layer to {words} words, and cut the extra logits off.": words,
+        f"# Pad the output layer to {words} tokens, and cut the extra logits off.": words,
         f"train_step = jax.jit(train_step{arguments})": True,
     }
     return [line for line, applies in lines.items() if applies]
