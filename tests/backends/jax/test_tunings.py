@@ -68,6 +68,6 @@ def test_the_advice_names_each_tuning_that_a_card_was_measured_with(child):
     script_lines = functools.partial(
         FRAMEWORKS["jax"].script_lines, SimpleNamespace(precision="bf16")
     )
-    for advice in (f"{FRACTION}=0.95", 'implementation="cudnn"', "to 64 words", "mean(x * x)"):
+    for advice in (f"{FRACTION}=0.95", 'implementation="cudnn"', "to 64 tokens", "mean(x * x)"):
         assert advice in "\n".join(script_lines(settings))
         assert advice not in "\n".join(script_lines({}))
