@@ -30,6 +30,12 @@ def in_empty_folder(tmp_path, monkeypatch):
     faults.check_planted(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def without_pytorchs_cache(monkeypatch):
+    """Importing PyTorch's compiler sets this, and later tests' workers would inherit it."""
+    monkeypatch.delenv("TORCHINDUCTOR_CACHE_DIR", raising=False)
+
+
 @pytest.fixture
 def numpy_backend(monkeypatch):
     """Makes `numpy` a framework, here and in every process that the test starts."""
