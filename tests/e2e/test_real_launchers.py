@@ -59,6 +59,13 @@ def test_mpiexec_on_a_login_host_trains_on_two_others(name, cluster, record_prop
     check_epoch(finished.stdout, ["node2", "node1"], record_property)
 
 
+def test_open_mpi_5_forwards_the_json_whole(cluster):
+    # Several times, since it takes a message on stderr at just the wrong moment.
+    for _ in range(5):
+        finished = finish([*mpiexec("openmpi5", cluster), *shlex.split(BRIEF_RUN)])
+        assert json.loads(finished.stdout)["results"][0]["status"] == "ok"
+
+
 @pytest.mark.parametrize("name", MPIEXEC)
 def test_a_task_may_run_a_second_command(name, cluster):
     twice = f"export TRAINMARK_TOKEN=shared; {BRIEF_RUN} --dry-run && {BRIEF_RUN} --dry-run"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from trainmark.cli.display import plain_display
-from trainmark.cli.output import print_json, tell
+from trainmark.cli.output import apart_from_stderr, print_json, tell
 from trainmark.cli.run import exit_status
 from trainmark.compat.dlbench import Dlbench
 from trainmark.compat.fluid import Fluid
@@ -86,10 +86,11 @@ def main(own: CompatOptions, given: dict[str, Any]) -> int:
     outcome = run_suite(front_end.suite, _Both(front_end))
     if outcome is None:
         return 0
-    if own.json:
-        print_json(results=[result.to_dict() for result in outcome.results])
-    elif front_end.suite.options.dry_run:
-        print_results(make_console(sys.stdout), outcome.results)
+    with apart_from_stderr():
+        if own.json:
+            print_json(results=[result.to_dict() for result in outcome.results])
+        elif front_end.suite.options.dry_run:
+            print_results(make_console(sys.stdout), outcome.results)
     if outcome.interrupted:
         tell("Interrupted.")
     return exit_status(outcome) or int(front_end.failed)

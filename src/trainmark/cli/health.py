@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from trainmark.cli.display import progress_display
-from trainmark.cli.output import print_json
+from trainmark.cli.output import apart_from_stderr, print_json
 from trainmark.cli.stored import read_results
 from trainmark.experiments.health import HealthLimits, check_health
 from trainmark.launch.launchers import find_launch
@@ -21,8 +21,9 @@ def main(own: HealthOptions, given: dict[str, Any]) -> int:
         found = check_health(options, find_launch(os.environ), limits, display)
     if found is None:
         return 0
-    if own.json:
-        print_json(**found.to_dict())
-    else:
-        print_health(stdout_console(), found, limits.baseline is not None)
+    with apart_from_stderr():
+        if own.json:
+            print_json(**found.to_dict())
+        else:
+            print_health(stdout_console(), found, limits.baseline is not None)
     return int(bool(found.problems))

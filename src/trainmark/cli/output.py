@@ -1,8 +1,11 @@
 """Where a command's product goes: stdout or a file. Messages go to stderr."""
 
+import contextlib
 import json
 import os
 import sys
+import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +15,7 @@ from trainmark.errors import InputError
 # Of the printed documents, which only ever gain fields. Stored records have a version of their own.
 _JSON_FORMAT = 1
 _MOST_INDENTED = 100
+_FORWARDING_SECONDS = 0.25
 
 
 def json_text(**content: Any) -> str:
@@ -26,6 +30,16 @@ def print_json(**content: Any) -> None:
 
 def tell(message: str) -> None:
     print(message, file=sys.stderr)
+
+
+@contextlib.contextmanager
+def apart_from_stderr() -> Iterator[None]:
+    """Open MPI 5 moves half a line of stdout to stderr, if it forwards both at the same moment."""
+    pause = _FORWARDING_SECONDS if "OMPI_COMM_WORLD_RANK" in os.environ else 0
+    time.sleep(pause)
+    yield
+    sys.stdout.flush()
+    time.sleep(pause)
 
 
 def write_text(text: str, file: str | None) -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 from trainmark.cli.display import progress_display
 from trainmark.cli.exit_status import INTERRUPTED
-from trainmark.cli.output import print_json, tell
+from trainmark.cli.output import apart_from_stderr, print_json, tell
 from trainmark.experiments.sweep import Outcome, run_suite
 from trainmark.options.commands import Printing
 from trainmark.planning.suites.catalog import find_suite
@@ -19,13 +19,14 @@ def main(own: Printing, given: dict[str, Any]) -> int:
         outcome = run_suite(suite, display)
     if outcome is None:
         return 0
-    if own.json:
-        print_json(results=[result.to_dict() for result in outcome.results])
-    else:
-        if not options.dry_run:
-            tell("")
-        print_results(stdout_console(), outcome.results)
-        print_failures(stdout_console(), outcome.results)
+    if not (own.json or options.dry_run):
+        tell("")
+    with apart_from_stderr():
+        if own.json:
+            print_json(results=[result.to_dict() for result in outcome.results])
+        else:
+            print_results(stdout_console(), outcome.results)
+            print_failures(stdout_console(), outcome.results)
     if outcome.interrupted:
         tell(f"Interrupted. Finished repeats are in {options.results}; --resume runs the rest.")
     elif not options.dry_run and outcome.all_saved:

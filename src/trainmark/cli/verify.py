@@ -4,7 +4,7 @@ from typing import Any
 
 from trainmark.cli.display import progress_display
 from trainmark.cli.exit_status import FAILED
-from trainmark.cli.output import print_json
+from trainmark.cli.output import apart_from_stderr, print_json
 from trainmark.experiments.verify import verify_models
 from trainmark.options.commands import Printing
 from trainmark.options.parsing import parse_options
@@ -18,8 +18,9 @@ def main(own: Printing, given: dict[str, Any]) -> int:
         verifications = verify_models(options, display)
     if verifications is None:
         return 0
-    if own.json:
-        print_json(results=[verification.to_dict() for verification in verifications])
-    else:
-        print_verifications(stdout_console(), verifications)
+    with apart_from_stderr():
+        if own.json:
+            print_json(results=[verification.to_dict() for verification in verifications])
+        else:
+            print_verifications(stdout_console(), verifications)
     return 0 if all(verification.passed for verification in verifications) else FAILED
