@@ -8,19 +8,14 @@ from trainmark.cli.app import command_in, read_flags
 from trainmark.cli.compat import front_end_of
 from trainmark.cli.job_size import job_size
 from trainmark.cli.output import tell, write_text
+from trainmark.cli.tune import tune_options
 from trainmark.errors import InputError, unknown_name
-from trainmark.experiments.tune import AXES
 from trainmark.launch.manifests.job import Job, parse_time
 from trainmark.launch.manifests.kubernetes import kubernetes_manifest, volume_notice
 from trainmark.launch.manifests.slurm import sbatch_script
 from trainmark.options.commands import ManifestOptions, shared_options, split_given
 from trainmark.options.overriding import overridden
-from trainmark.options.parsing import (
-    check_single_values,
-    consistent_options,
-    parse_options,
-    parse_values,
-)
+from trainmark.options.parsing import consistent_options, parse_options, parse_values
 from trainmark.planning.suite import Suite, single_sweep
 from trainmark.planning.suites.catalog import find_suite, suite_path
 
@@ -88,9 +83,7 @@ def _suites(command: str, own: Any, given: dict[str, Any]) -> list[Suite]:
         case "ab":
             return [_suite(given, side) for side in side_options(own)]
         case "tune":
-            options = parse_options({"models": own.model, **given})
-            check_single_values("tune", options, but=(*AXES, "framework"))
-            return [single_sweep(options)]
+            return [single_sweep(tune_options(own, given))]
         case "compat":
             # The old tool's flags may supply what these need, and may name the cluster's files.
             front_end_of(own.tool)

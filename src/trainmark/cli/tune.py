@@ -11,16 +11,15 @@ from trainmark.experiments.race import RaceLimits
 from trainmark.experiments.tune import AXES, Tuning, tune_model
 from trainmark.launch.launchers import find_launch
 from trainmark.options.commands import TuneOptions
-from trainmark.options.declarations import Options
-from trainmark.options.parsing import check_single_values, parse_options
+from trainmark.options.declarations import OPTIONS, Options
+from trainmark.options.parsing import parse_options
 from trainmark.options.printing import command_for, flags_beyond_case
 from trainmark.reporting.console import stdout_console
 from trainmark.reporting.tuning import print_tuning
 
 
 def main(own: TuneOptions, given: dict[str, Any]) -> int:
-    options = parse_options({"models": own.model, **given})
-    check_single_values("tune", options, but=(*AXES, "framework"))
+    options = tune_options(own, given)
     if launch := find_launch(os.environ):
         raise InputError(f"tune cannot run under {launch.launcher}: it tunes one host.")
     chosen = {axis: getattr(options, axis) for axis in AXES if axis in given}
@@ -35,6 +34,15 @@ def main(own: TuneOptions, given: dict[str, Any]) -> int:
         raise
     _print(tunings, options, own)
     return int({tuning.status for tuning in tunings} - {"unsupported"} != {"ok"})
+
+
+def tune_options(own: TuneOptions, given: dict[str, Any]) -> Options:
+    options = parse_options({"models": own.model, **given})
+    for name, option in OPTIONS.items():
+        if option.sweeps and name not in (*AXES, "framework") and getattr(options, name)[1:]:
+            what = "model" if option.positional else f"value of {option.flag}"
+            raise InputError(f"tune takes one {what}.")
+    return options
 
 
 def _print(tunings: Sequence[Tuning], options: Options, own: TuneOptions) -> None:

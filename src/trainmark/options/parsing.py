@@ -1,6 +1,6 @@
 """Options from any front end, as text or as values, checked and given their types."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from trainmark.errors import InputError, unknown_name
@@ -53,10 +53,3 @@ def checked_options(values: Values) -> Options:
     if options.loss_scale and not any(precision_traits(p).scales_loss for p in options.precision):
         raise InputError("--loss-scale needs --precision fp16.")
     return options
-
-
-def check_single_values(command: str, options: Options, but: Collection[str]) -> None:
-    for name, option in OPTIONS.items():
-        if option.sweeps and name not in but and getattr(options, name)[1:]:
-            what = "model" if option.positional else f"value of {option.flag}"
-            raise InputError(f"{command} takes one {what}.")

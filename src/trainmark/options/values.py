@@ -1,5 +1,6 @@
 """Parsers of single values, given as text or as Python's own."""
 
+import functools
 import math
 import os
 import re
@@ -147,6 +148,7 @@ def _bytes(text: str) -> int | None:
     return math.ceil(float(match[1]) * (1 << _SIZE_BITS[match[2].upper()])) if match else None
 
 
+@functools.cache  # Every case of a plan asks for it.
 def size_text(size: int) -> str:
     """The shortest text that `parse_size` reads as exactly so many bytes."""
     # It rounds up, so aim at the middle of the last byte, and at its end where floats are coarse.

@@ -74,9 +74,10 @@ class TableReader:
         if isinstance(value, dict) != is_table:
             raise InputError(f"'{key}' must {'' if is_table else 'not '}be a table.")
         takes_list = option.sweeps or option.repeatable
-        if option.repeatable and isinstance(value, list) and sum(map(_is_list, value)) > 1:
+        items = value if isinstance(value, list) else [value]
+        if option.repeatable and sum(isinstance(each, list) for each in items) > 1:
             raise InputError(f"'{key}' takes one list. Write a table for each of these.")
-        alternatives = value if isinstance(value, list) and not takes_list else [value]
+        alternatives = [value] if takes_list else items
         parsed = [option.parse(self._placed(option, each), key) for each in alternatives]
         takes_one = not option.in_case and option.name not in self._overridden_keys
         if takes_one and any(each != parsed[0] for each in parsed):
@@ -118,10 +119,6 @@ def _check_key(key: str, name: str, section: str) -> None:
         raise InputError(f"'{key}' holds for the whole run, so it belongs at the top of the file.")
     if section == "exclude" and (not option.in_case or option.repeatable):
         raise InputError(f"cases cannot be excluded by '{key}'.")
-
-
-def _is_list(value: object) -> bool:
-    return isinstance(value, list)
 
 
 def _header(line: str) -> str | None:
