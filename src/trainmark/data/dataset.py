@@ -46,6 +46,14 @@ class Dataset:
     stored_shape: tuple[int, ...] | None = None
     # For a format whose index only the controller can read.
     listing: tuple[Listed, ...] = ()
+    # From `fingerprint`, over all that is read. None for synthetic data.
+    fingerprint: str | None = None
+    # By label, where the data names its classes.
+    class_names: tuple[str, ...] = ()
+    # What lies beside the data and is not read, each with the reason.
+    left_out: tuple[str, ...] = ()
+    # What had to be guessed, each with the way to state it. Records keep these.
+    warnings: tuple[str, ...] = ()
 
     def count(self, split: Split) -> int:
         return sum(part.count for part in self.parts if part.split == split)

@@ -156,6 +156,7 @@ class Repeat:
         self._note(ranks=ranks.with_memory(self.record.ranks, finished))
         self._note(memory=ranks.fullest_memory(self.record.ranks))
         self._note(settings=self.record.settings | finished[0].settings)
+        self._note(code=finished[0].code, batch_shapes=finished[0].batch_shapes)
         self._warn(*finished[0].warnings, *quality_warnings(self.record))
         if self._peaks is not None and self.record.windows[0].flops:
             key = (self._planned.launch_key, self._planned.python, self._case.precision)

@@ -1,5 +1,6 @@
 """A user's own model: calling their function, and making sense of what it returns."""
 
+import functools
 import importlib
 import importlib.util
 import inspect
@@ -17,8 +18,9 @@ from trainmark.models import layers
 from trainmark.models.layers import Layer, Shape
 from trainmark.models.model import Recipe
 from trainmark.models.optimizers import OPTIMIZERS
+from trainmark.models.own_arguments import typed_arguments
 from trainmark.models.shapes import ShapeError, output_shape
-from trainmark.schema.case import Task
+from trainmark.schema.case import Assignments, Task
 
 # What the function is given, if it has a parameter of that name.
 OFFERED = ("batch_size", "input_shape", "classes", "image_size", "seq_len", "data", "rank", "ranks")
@@ -80,7 +82,7 @@ def located(name: str, source: str | None, scratch: Callable[[], Path]) -> str:
 
 
 class OwnFunction:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, given: Assignments = ()) -> None:
         self.name = name
         location, _, function = name.rpartition(":")
         module = _import(location)
@@ -89,7 +91,8 @@ class OwnFunction:
             if not defined:
                 raise InputError(f"{location} defines no function.")
             raise unknown_name(f"function in {location}:", function, defined)
-        self._function = getattr(module, function)
+        found = getattr(module, function)
+        self._function = functools.partial(found, **typed_arguments(name, found, given))
         self.file = Path(module.__file__ or location)
         self.parameters = inspect.signature(self._function).parameters
 

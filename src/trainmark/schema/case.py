@@ -12,6 +12,8 @@ ImageLayout = Literal["channels-last", "channels-first"]
 Mode = Literal["loop", "fit"]
 # What a model learns, and so which data it can take.
 Task = Literal["images", "next-word", "sentiment", "translation"]
+# Names and values, as typed and in the order of the names.
+Assignments = tuple[tuple[str, str], ...]
 
 SYNTHETIC = "synthetic"
 # Marks the unused end of a sequence of words, and a label that counts for nothing.

@@ -14,6 +14,8 @@ _ID = re.compile(r"\w[\w.-]{0,199}", re.ASCII)
 _YEARS = (1970, 9000)
 
 Setting = bool | int | float | str | None
+# Of each array in a native model's batch. None is a length that varies from step to step.
+BatchShapes = tuple[tuple[int | None, ...], ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,6 +120,18 @@ class Workload:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Code:
+    """The user's own modules that a worker imported."""
+
+    # Both None outside a git repository.
+    commit: str | None = None
+    dirty: bool | None = None
+    fingerprint: str
+    # The digest of each file, by its path from the folder of the model's file.
+    files: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Environment:
     host: str
     system: str
@@ -130,6 +144,8 @@ class Environment:
     python: str
     versions: dict[str, str]
     variables: dict[str, str]
+    # Set too, but not known to bear on speed. Their values may be secret.
+    other_variables: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -170,6 +186,11 @@ class Record:
     # What was asked of how and where it is measured, by option and as it would be typed.
     flags: dict[str, str] = field(default_factory=dict)
     workload: Workload | None
+    # None for a built-in model.
+    code: Code | None = None
+    # None for synthetic data, and for data that a native model finds by itself.
+    data_fingerprint: str | None = None
+    batch_shapes: BatchShapes | None = None
     status: Status
     reason: str | None = None
     # The first warm-up window is the very first step, alone.

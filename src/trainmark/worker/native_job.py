@@ -21,7 +21,7 @@ from trainmark.worker.setup import offered_arguments
 
 def describe(order: Describe, at_hand: str) -> ModelInfo:
     """Call a user's function once, to learn what kind of model it makes."""
-    function = OwnFunction(at_hand)
+    function = OwnFunction(at_hand, order.set)
     function.name = order.model
     batch_size = order.batch_size or function.default("batch_size") or DEFAULT_BATCH_SIZE
     found = function.call({**vars(order), "batch_size": batch_size, "rank": 0, "ranks": 1})

@@ -5,9 +5,19 @@ from dataclasses import dataclass, field
 from trainmark.data.dataset import Dataset
 from trainmark.errors import Status
 from trainmark.models.model import Recipe
-from trainmark.schema.case import Case, Device
+from trainmark.schema.case import Assignments, Case, Device
 from trainmark.schema.rank_context import RankContext
-from trainmark.schema.record import Environment, Evaluation, Memory, Peak, Setting, Window, Workload
+from trainmark.schema.record import (
+    BatchShapes,
+    Code,
+    Environment,
+    Evaluation,
+    Memory,
+    Peak,
+    Setting,
+    Window,
+    Workload,
+)
 from trainmark.sensors.meter import GpuIdentity
 
 
@@ -79,11 +89,13 @@ class Describe:
     seq_len: int | None
     data: str | None
     source: str | None = None
+    set: Assignments = ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelInfo:
     recipe: Recipe
+    code: Code | None = None
     # The arguments that its function has parameters for.
     takes: tuple[str, ...]
     # Set for a native model, which runs in this framework alone.
@@ -173,6 +185,8 @@ class Finished:
     # What could only be read back after more than one step.
     settings: dict[str, Setting] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    batch_shapes: BatchShapes | None = None
+    code: Code | None = None
 
 
 @dataclass(frozen=True)
