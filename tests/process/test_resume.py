@@ -17,5 +17,6 @@ def test_resume_runs_only_what_is_missing(monkeypatch):
     assert trainmark.run("lenet", **options | {"repeats": 2}) == [second]
 
     monkeypatch.setenv("MALLOC_TOP_PAD_", "4096")
-    (elsewhere,) = trainmark.run("lenet", **options)
+    with pytest.warns(UserWarning, match="new series, since the environment .* -> 4096"):
+        (elsewhere,) = trainmark.run("lenet", **options)
     assert elsewhere.records[0].series != first.records[0].series

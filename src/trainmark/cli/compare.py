@@ -11,12 +11,14 @@ from trainmark.reporting.comparisons import comparisons_as_markdown, print_compa
 from trainmark.reporting.console import stdout_console
 from trainmark.results.compare import compare, last_runs
 from trainmark.results.result import Result
+from trainmark.results.store import Store
 
 
 def main(own: CompareOptions, given: dict[str, Any]) -> int:
-    base = _side(own.base, own.label if own.base_label is None else own.base_label, own.last)
-    new = _side(own.new, own.label if own.new_label is None else own.new_label, own.last)
-    comparisons, added = compare(base, new, own.threshold, own.any_hardware)
+    folder = Store(own.new)
+    base = _side(Store(own.base), own.label if own.base_label is None else own.base_label, own.last)
+    new = _side(folder, own.label if own.new_label is None else own.new_label, own.last)
+    comparisons, added = compare(base, new, own.threshold, own.any_hardware, folder.unreadable)
     if own.json:
         print_verdicts_json(comparisons, own.threshold)
     elif own.markdown:
@@ -26,7 +28,7 @@ def main(own: CompareOptions, given: dict[str, Any]) -> int:
     return exit_status(comparisons)
 
 
-def _side(folder: str, label: str | None, runs: int) -> list[Result]:
-    if not (results := read_results(folder, label)):
-        raise InputError(f"{folder} has no results{f' labelled {label!r}' * bool(label)}.")
+def _side(store: Store, label: str | None, runs: int) -> list[Result]:
+    if not (results := read_results(store, label)):
+        raise InputError(f"{store.folder} has no results{f' labelled {label!r}' * bool(label)}.")
     return last_runs(results, runs)

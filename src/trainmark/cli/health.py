@@ -12,10 +12,11 @@ from trainmark.options.commands import HealthOptions
 from trainmark.options.parsing import parse_options
 from trainmark.reporting.console import stdout_console
 from trainmark.reporting.health import print_health
+from trainmark.results.store import Store
 
 
 def main(own: HealthOptions, given: dict[str, Any]) -> int:
-    baseline = None if own.baseline is None else read_results(own.baseline)
+    baseline = None if own.baseline is None else read_results(Store(own.baseline))
     limits, options = HealthLimits(own.threshold, own.duration, baseline), parse_options(given)
     with progress_display() as display:
         found = check_health(options, find_launch(os.environ), limits, display)

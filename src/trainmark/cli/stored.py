@@ -24,11 +24,11 @@ def results_folder(own: InFolder, given: Mapping[str, Any]) -> str:
     return str(own.folder or given.get("results") or DEFAULT_FOLDER)
 
 
-def read_results(folder: str, label: str | None = None) -> list[Result]:
+def read_results(store: Store, label: str | None = None) -> list[Result]:
     # Records hold no cycles, and looking for some would double the time.
     gc.disable()
     try:
-        records = Store(folder).read(lambda message: tell(f"warning: {message}"))
+        records = store.read(lambda message: tell(f"warning: {message}"))
         return [result for result in assemble(records) if label in (None, result.label)]
     finally:
         gc.freeze()
@@ -36,7 +36,7 @@ def read_results(folder: str, label: str | None = None) -> list[Result]:
 
 
 def chosen_results(own: Choosing, folder: str) -> list[Result]:
-    results = read_results(folder, own.label)
+    results = read_results(Store(folder), own.label)
     wanted = {ALIASES.get(name.lower(), name.lower()) for name in list_items(own.framework)}
     known = dict.fromkeys([*FRAMEWORKS, *(result.case.framework for result in results)])
     for name in wanted - known.keys():

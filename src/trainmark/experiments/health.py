@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from trainmark.errors import CaseError, InputError
 from trainmark.experiments.bandwidth import examine_link, plan_link
+from trainmark.experiments.resume import changes_since
 from trainmark.launch.fleet import Fleet
 from trainmark.launch.launchers import Launch
 from trainmark.launch.threads import impatient_pool
@@ -33,8 +34,10 @@ from trainmark.results.health import (
     find_problems,
     in_phase,
 )
+from trainmark.results.identity import baseline_key
 from trainmark.results.result import Result
 from trainmark.results.statistics import rate
+from trainmark.results.work import work_changes
 from trainmark.schema.case import Case
 
 T = TypeVar("T")
@@ -62,7 +65,7 @@ def check_health(
         whole = _plan(options, fleet)
         for notice in plan_notices(single_sweep(options), [whole]):
             observer.on_notice(notice)
-        baseline = _baseline(limits, whole.case)
+        baseline = _baseline(limits, whole, observer)
         if baseline and baseline.devices > whole.case.devices and not options.devices:
             whole = _plan(replace(options, devices=(baseline.devices,)), fleet)
         check = _HealthCheck(whole, fleet, options, observer)
@@ -103,13 +106,20 @@ def describe_work(case: Case) -> str:
     return " ".join([case.model, case.framework, *filter(None, words)])
 
 
-def _baseline(limits: HealthLimits, case: Case) -> Baseline | None:
+def _baseline(limits: HealthLimits, planned: Planned, observer: Observer) -> Baseline | None:
     if limits.baseline is None:
         return None
-    if baseline := find_baseline(limits.baseline, case):
+    case, blank = planned.case, Series(planned=planned).blank_record(0)
+    alike = [each for each in limits.baseline if baseline_key(each.case) == baseline_key(case)]
+    changes = [work_changes(each.records[-1], blank) for each in alike]
+    same = [each for each, changed in zip(alike, changes, strict=True) if not changed]
+    if baseline := find_baseline(same, case):
+        for edit in changes_since(same[-1].records[-1], blank, planned.recipe.version):
+            observer.on_notice(f"since the baseline was measured, {edit}.")
         return baseline
+    since = f", since {'; '.join(changes[-1])}" if changes and changes[-1] else ""
     raise InputError(
-        f"the baseline has no result of {describe_work(case)} on one device. "
+        f"the baseline has no result of {describe_work(case)} on one device{since}. "
         "Make it with `trainmark health` and the same options."
     )
 

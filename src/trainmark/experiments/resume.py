@@ -1,17 +1,23 @@
-"""Takes up stored repeats of the same cases, where the environment is still the same."""
+"""Takes up stored repeats of the same cases, where the work and the environment are the same."""
 
 import contextlib
+import os
 from collections import defaultdict
+from pathlib import Path
 
 from trainmark.errors import CaseError
 from trainmark.measuring.series import Series
 from trainmark.measuring.startup import start_case
+from trainmark.models.own import file_digest
 from trainmark.planning.planned import Planned
+from trainmark.results.differences import changes
+from trainmark.results.work import changed_files, code_changed_in, work_changes
 from trainmark.schema.case import Case
-from trainmark.schema.record import Environment, Record
+from trainmark.schema.record import Code, Environment, Record
 
 
-def adopt_stored(sweep: list[Series], stored: list[Record], timeout: float | None) -> None:
+def adopt_stored(sweep: list[Series], stored: list[Record], timeout: float | None) -> list[str]:
+    """Gives notices that say why a stored case starts afresh."""
     by_series: dict[str, list[Record]] = defaultdict(list)
     measured: dict[tuple[Case, str | None], list[Record]] = defaultdict(list)
     for record in sorted(stored, key=lambda record: record.created):
@@ -19,49 +25,98 @@ def adopt_stored(sweep: list[Series], stored: list[Record], timeout: float | Non
         if record.status in ("ok", "unsupported"):
             measured[record.case, record.label].append(record)
 
-    present: dict[object, object] = {}
-
-    def present_identity(planned: Planned) -> object:
-        """Cases that are launched alike share one look at their environment."""
-        if planned.launch_key not in present:
-            present[planned.launch_key] = None
-            with contextlib.suppress(CaseError), start_case(planned, None, timeout) as session:
-                present[planned.launch_key] = list(map(_identity, session.environments))
-        return present[planned.launch_key]
-
-    adopted = []
+    present, adopted, notices = _Environments(timeout), [], []
     for series in sweep:
-        planned = series.planned
-        for record in reversed(measured[planned.case, series.label]):
+        planned, blank, reasons = series.planned, series.blank_record(0), []
+        for record in reversed(measured[blank.case, blank.label]):
             if record.status == "unsupported" or planned.plugin:
-                is_same = record.reason == planned.refusal
-            else:
-                is_same = bool(
-                    record.workload
-                    and record.workload.version == planned.recipe.version
-                    and planned.workload in (None, record.workload)
-                    and record.environment
-                    and list(map(_identity, (record.environment, *record.other_environments)))
-                    == present_identity(planned)
-                )
-            if is_same:
-                series.ended = record.status == "unsupported"
-                series.id, series.records = record.series, by_series[record.series]
-                adopted.append(record)
-                break
+                if record.reason != planned.refusal:
+                    continue
+            elif changed := (
+                changes_since(record, blank, planned.recipe.version)
+                or present.changes(record, planned)
+            ):
+                reasons.append(changed)
+                continue
+            series.ended = record.status == "unsupported"
+            series.id, series.records = record.series, by_series[record.series]
+            adopted.append(record)
+            notices += _unchecked(record, blank)
+            break
+        else:
+            notices += [
+                f"{blank.case.model} starts a new series, since {'; '.join(latest)}."
+                for latest in reasons[:1]
+            ]
     if adopted:
         run_id = max(adopted, key=lambda record: record.created).run_id
         for series in sweep:
             series.run_id = run_id
+    return list(dict.fromkeys(notices))
 
 
-def _identity(found: Environment) -> object:
-    return (
-        found.host,
-        found.cpu,
-        found.cpus,
-        found.gpus,
-        found.python,
-        found.versions,
-        found.variables,
-    )
+def changes_since(stored: Record, blank: Record, version: int) -> list[str]:
+    """In the code and the work of a repeat that has not started."""
+    found = work_changes(stored, blank)
+    if stored.code and blank.code:
+        files = [
+            name
+            for name in changed_files(stored.code, blank.code)
+            # What only a step imports has not been imported yet.
+            if name in blank.code.files or _digest(blank.code, name) != stored.code.files[name]
+        ]
+        return [code_changed_in(files), *found] if files else found
+    if blank.code and stored.workload and stored.workload.version != version:
+        return ["the code changed in the model's file", *found]
+    return found
+
+
+def _digest(code: Code, name: str) -> str | None:
+    try:
+        return file_digest(Path(os.path.normpath(Path(code.folder, name))))
+    except OSError:
+        return None
+
+
+def _unchecked(stored: Record, blank: Record) -> list[str]:
+    lacking = {
+        "imported files": not stored.code and blank.code and len(blank.code.files) > 1,
+        "data": not stored.data_fingerprint and blank.data_fingerprint,
+    }
+    return [
+        f"the stored repeats of {blank.case.model} have no fingerprint of its {what}. "
+        "If that has changed, run it without --resume."
+        for what, is_lacking in lacking.items()
+        if is_lacking
+    ]
+
+
+class _Environments:
+    """Cases that are launched alike share one look at their environment."""
+
+    def __init__(self, timeout: float | None) -> None:
+        self._timeout = timeout
+        self._found: dict[object, list[Environment]] = {}
+
+    def changes(self, stored: Record, planned: Planned) -> list[str]:
+        if (key := planned.launch_key) not in self._found:
+            self._found[key] = []
+            with (
+                contextlib.suppress(CaseError),
+                start_case(planned, None, self._timeout) as session,
+            ):
+                self._found[key] = session.environments
+        then = list(filter(None, (stored.environment, *stored.other_environments)))
+        if not then or len(then) != len(self._found[key]):
+            return ["its hosts cannot be matched with the stored ones"]
+        found = [
+            change
+            for old, new in zip(then, self._found[key], strict=True)
+            for change in changes(_identity(old), _identity(new))
+        ]
+        return [f"the environment changed ({', '.join(dict.fromkeys(found))})"] if found else []
+
+
+def _identity(found: Environment) -> dict[str, object]:
+    machine = {"host": found.host, "cpu": found.cpu, "cores": found.cpus, "gpus": found.gpus}
+    return {**machine, "interpreter": found.python, **found.versions, **found.variables}

@@ -58,7 +58,9 @@ def _run_on(fleet: Fleet, suite: Suite, observer: Observer) -> Outcome:
         for position, planned in enumerate(preflight(plan, options.timeout, observer.on_notice))
     ]
     if options.resume:
-        adopt_stored(sweep, recorder.store.read(observer.on_notice), options.timeout)
+        stored = recorder.store.read(observer.on_notice)
+        for message in adopt_stored(sweep, stored, options.timeout):
+            observer.on_notice(message)
     notices = (
         _thread_notices(planned.case, fleet) for planned in plan if planned.topology.placements
     )

@@ -64,6 +64,7 @@ def tune_model(
     options: Options, chosen: Mapping[str, Sequence[Any]], limits: RaceLimits, observer: Observer
 ) -> Iterator[Tuning]:
     """`chosen` has the values to try, for those of the `AXES` that the user has narrowed."""
+    options.set.refuse_lists("tune")
     firsts: dict[str, Any] = {axis: tuple(values[:1]) for axis, values in chosen.items()}
     options = replace(options, **firsts)
     with open_fleet(options, None) as fleet:

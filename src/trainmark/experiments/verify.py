@@ -58,6 +58,7 @@ def verify_models(options: Options, observer: Observer) -> list[Verification] | 
 
 
 def _verify_on(fleet: Fleet, options: Options, observer: Observer) -> list[Verification]:
+    options.set.refuse_lists("verify")
     models, batches = options.models or tuple(MODELS), options.batch_size or (_BATCH_SIZE,)
     everything = [
         planned

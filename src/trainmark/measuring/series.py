@@ -10,7 +10,8 @@ from trainmark.backends.catalog import spends_memory_on_speed
 from trainmark.options.declarations import MOST_REPEATS
 from trainmark.planning.planned import Planned
 from trainmark.results.statistics import rate, repeats_needed
-from trainmark.schema.record import Record
+from trainmark.results.work import changed_files, code_changed_in, work_changes
+from trainmark.schema.record import Record, format_for
 
 
 def new_id() -> str:
@@ -52,12 +53,29 @@ class Series:
 
     def add(self, record: Record) -> Record:
         """Gives it back with what it has shown about the goal."""
+        if record.status == "ok" and (changes := self._changes(record)):
+            reason = f"between its repeats, {' and '.join(changes)}. Run it again without --resume"
+            record = replace(record, status="failed", reason=reason)
         self.records.append(record)
         self.ended = record.status != "ok"
         if record.goal and not self.ended:
             goal = replace(record.goal, is_last=not self.missing())
             self.records[-1] = replace(record, repeats=self.wanted(), goal=goal)
         return self.records[-1]
+
+    def _changes(self, record: Record) -> list[str]:
+        """What keeps it from being pooled with the repeats before it."""
+        earlier = [each for each in self.records if each.status == "ok"]
+        if not earlier:
+            return []
+        # A loader that shuffles may give each repeat other shapes.
+        changes = work_changes(replace(earlier[-1], batch_shapes=None), record)
+        if (a := earlier[-1].code) and (b := record.code) and (planned := self.planned.code):
+            # A module that only some steps import is no change.
+            watched = planned.files.keys() | (a.files.keys() & b.files.keys())
+            if files := watched.intersection(changed_files(a, b)):
+                changes.insert(0, code_changed_in(files))
+        return changes
 
     def missing(self) -> list[int]:
         measured = {record.repeat for record in self.records if record.status == "ok"}
@@ -85,6 +103,7 @@ class Series:
         # An own model's name is a path, and a record's id is a file's name.
         model = re.sub(r"[^\w-]", "_", case.model.rpartition(":")[2], flags=re.ASCII)[:60]
         return Record(
+            format=format_for(case),
             id=f"{new_id()}-{model}-{case.framework}",
             run_id=self.run_id,
             series=self.id,
@@ -98,6 +117,8 @@ class Series:
             automatic=self.planned.automatic,
             flags=dict(self.planned.flags),
             workload=self.planned.workload,
+            code=self.planned.code,
+            data_fingerprint=self.planned.data_fingerprint,
             status="interrupted",
             reason="interrupted before a repeat finished",
             warnings=self.planned.warnings,

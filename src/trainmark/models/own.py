@@ -1,6 +1,7 @@
 """A user's own model: calling their function, and making sense of what it returns."""
 
 import functools
+import hashlib
 import importlib
 import importlib.util
 import inspect
@@ -26,6 +27,7 @@ from trainmark.schema.case import Assignments, Task
 OFFERED = ("batch_size", "input_shape", "classes", "image_size", "seq_len", "data", "rank", "ranks")
 DEFAULT_BATCH_SIZE = 32
 _DEFAULT_OPTIMIZER = "momentum"
+_imported: dict[str, ModuleType] = {}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,17 +84,17 @@ def located(name: str, source: str | None, scratch: Callable[[], Path]) -> str:
 
 
 class OwnFunction:
-    def __init__(self, name: str, given: Assignments = ()) -> None:
+    def __init__(self, name: str, given: Assignments | None = None) -> None:
         self.name = name
         location, _, function = name.rpartition(":")
-        module = _import(location)
+        module = _imported[location] = _import(location)
         if not callable(getattr(module, function, None)):
             defined = [key for key, value in vars(module).items() if inspect.isfunction(value)]
             if not defined:
                 raise InputError(f"{location} defines no function.")
             raise unknown_name(f"function in {location}:", function, defined)
         found = getattr(module, function)
-        self._function = functools.partial(found, **typed_arguments(name, found, given))
+        self._function = functools.partial(found, **typed_arguments(name, found, given or {}))
         self.file = Path(module.__file__ or location)
         self.parameters = inspect.signature(self._function).parameters
 
@@ -102,6 +104,7 @@ class OwnFunction:
 
     def call(self, offered: Mapping[str, Any]) -> Native | OwnTree:
         arguments = {k: v for k, v in offered.items() if k in self.parameters and v is not None}
+        arguments |= self._function.keywords
         try:
             inspect.signature(self._function).bind(**arguments)
         except TypeError as error:
@@ -185,6 +188,15 @@ class OwnFunction:
                 if not isinstance(layer, Layer):
                     raise InputError(f"{self.name}: {path} is {layer!r}, not a trainmark layer.")
         return found
+
+
+def module_of(name: str) -> ModuleType | None:
+    """None until the model has been imported."""
+    return _imported.get(name.rpartition(":")[0])
+
+
+def file_digest(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()[:16]
 
 
 def _is_file(location: str) -> bool:

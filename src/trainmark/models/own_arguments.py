@@ -19,7 +19,7 @@ def typed_arguments(name: str, function: Callable[..., Any], given: Assignments)
     ]
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
     arguments = {}
-    for key, text in given:
+    for key, text in given.items():
         if key not in named and not takes_any:
             if not named:
                 raise InputError(f"--set cannot reach {name}: give it a parameter '{key}'.")
@@ -37,7 +37,8 @@ def _expected_type(parameter: inspect.Parameter) -> str:
 
 
 def _typed(text: str, expected: str, assignment: str) -> Any:
-    if expected == "str":
+    is_quoted = text[0] == text[-1] and text[0] in "'\""
+    if expected == "str" and not is_quoted:
         return text
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from trainmark.options import parsers
+from trainmark.options.assignments import ParameterLists, assignments_text, parse_assignments
 from trainmark.options.option import Label, declared, on_or_off, option
 from trainmark.options.values import (
     absolute_path,
@@ -261,6 +262,12 @@ class Options:
         count(0), "N", "No sample moves this far from its place. 0 keeps the stored order.",
         topic="data", otherwise="the whole set", commands="ab",
         label=_says("shuffle_buffer", "shuffle buffer {}", **_ONLY_WHERE_IT_DIFFERS),
+    )
+    set: ParameterLists = option(
+        parse_assignments, "NAME=VALUES",
+        "A parameter of your own model's function. Several values make a sweep.",
+        topic="work", unset=ParameterLists, repeatable=True, to_text=assignments_text,
+        label=_says("set", lambda chosen: assignments_text(chosen, " ")),
     )
     repeats: int = option(
         count(1, MOST_REPEATS), "N", "Fresh processes for each case.",

@@ -7,6 +7,8 @@ from trainmark.options.declarations import OPTIONS
 from trainmark.options.parsing import Values
 from trainmark.schema.traits import precision_traits
 
+# Tables, which are overridden name by name.
+BY_NAME = frozenset({"python", "set"})
 # Other ways to say the same thing.
 _REPLACES = {
     "steps": ("epochs", "epoch_size", "target_accuracy"),
@@ -27,8 +29,8 @@ def overridden(weaker: Values, stronger: Values, notify: Callable[[str], None]) 
         outcome = f"is cut to {OPTIONS[name].to_text(kept)}" if kept else "is not used"
         notify(f"{_said(name, merged.pop(name))} {outcome}, because of {_said(by, stronger[by])}.")
         merged |= {name: kept} if kept else {}
-    if "python" in merged:
-        merged["python"] = {**weaker.get("python", {}), **stronger.get("python", {})}
+    for name in weaker.keys() & stronger.keys() & BY_NAME:
+        merged[name] = weaker[name] | stronger[name]
     return merged
 
 

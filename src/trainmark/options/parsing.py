@@ -10,6 +10,7 @@ from trainmark.schema.traits import precision_traits
 
 # Parsed values, by the names of their options. Unlike `Options`, they tell what was given.
 Values = Mapping[str, Any]
+_PASSED_TO_THE_FUNCTION = {"classes", "image_size", "seq_len", "data"}
 
 
 def parse_options(given: Mapping[str, Any]) -> Options:
@@ -34,6 +35,10 @@ def consistent_options(values: Values) -> Options:
         raise InputError("give --steps or --epochs, not both. --epoch-size shortens an epoch.")
     if options.target_accuracy and (options.steps or options.input_only):
         raise InputError("--target-accuracy trains by epochs, so not with --steps or --input-only.")
+    if "batch_size" in options.set.values:
+        raise InputError("give the batch size with --batch-size, which takes a list too.")
+    for name in options.set.values.keys() & values.keys() & _PASSED_TO_THE_FUNCTION:
+        raise InputError(f"give {OPTIONS[name].flag} or --set {name}, not both.")
     if options.device_ids and options.device == "cpu":
         raise InputError("--device-ids chooses GPUs, so it cannot go with --device cpu.")
     return options

@@ -87,6 +87,7 @@ def sweep_cases(
         or threads_per_replica(fleet.nodes[: max(host_counts)], max(counts)),
         "optimizer": "own" if subject.has_optimizer else optimizer,
         "lr": None if subject.has_optimizer else options.lr or default_lr,
+        "set": subject.assignments or None,
         "tuning": not options.no_tuning,
         "epochs": options.epochs or (MOST_EPOCHS if options.target_accuracy else None),
         **{name: None for name in ("image_size", "seq_len", "layout") if not subject.takes(name)},

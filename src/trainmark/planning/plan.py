@@ -10,6 +10,7 @@ from pathlib import Path
 from trainmark.backends.catalog import FRAMEWORKS, is_installed, refusal
 from trainmark.data.check import check_dataset
 from trainmark.data.dataset import Dataset
+from trainmark.data.own_files import fingerprint_path
 from trainmark.errors import InputError
 from trainmark.launch.fleet import Fleet, local_fleet
 from trainmark.launch.hostfile import HostEntry
@@ -19,7 +20,7 @@ from trainmark.options.printing import flags_beyond_case
 from trainmark.planning.cases import FrameworkDevice, find_target, sweep_cases
 from trainmark.planning.datasets import check_epoch, check_target
 from trainmark.planning.planned import Planned
-from trainmark.planning.subjects import Subject, check_sizes_apply, find_subject
+from trainmark.planning.subjects import Subject, check_sizes_apply, find_subjects
 from trainmark.planning.suite import PluginCase, Suite, single_sweep
 from trainmark.planning.topology import Topology, place_ranks
 from trainmark.schema.case import SYNTHETIC, Case
@@ -73,7 +74,7 @@ def count_cases(sweep: Options | PluginCase) -> int:
         return 1
     lists = {name: getattr(sweep, name) for name, option in OPTIONS.items() if option.sweeps}
     lists["framework"] = chosen_frameworks(sweep)
-    return math.prod(len(values) or 1 for values in lists.values())
+    return sweep.set.count() * math.prod(len(values) or 1 for values in lists.values())
 
 
 def check_size(count: int, where: str = "these lists make") -> None:
@@ -97,6 +98,7 @@ class _Planner:
         are_listed = suite.options.hosts or suite.options.hostfile
         self._hosts = tuple(HostEntry(node.name) for node in fleet.nodes if are_listed)
         self._dataset_at = functools.cache(check_dataset)
+        self._files_fingerprint = functools.cache(fingerprint_path)
         self._targets: dict[object, FrameworkDevice] = {}
         self._workloads: dict[object, Workload | None] = {}
 
@@ -116,7 +118,7 @@ class _Planner:
     def _plan_sweep(self, options: Options) -> Iterator[Planned]:
         if all(isinstance(link, LocalLink) for link in self._fleet.links):
             _check_interpreters(options)
-        subjects = [find_subject(name, options, self._fleet.links[0]) for name in options.models]
+        subjects = find_subjects(options, self._fleet.links[0])
         if not options.rules.shares_sizes:
             check_sizes_apply(subjects, options)
         opens_data = options.data != SYNTHETIC and not options.dry_run
@@ -158,6 +160,7 @@ class _Planner:
                 longest = rules.epoch_steps * case.global_batch_size
                 size = longest if dataset.is_synthetic else min(longest, dataset.samples("train"))
                 case = replace(case, epoch_size=size)
+            warnings += dataset.warnings
             check_epoch(case, dataset)
             check_target(case, dataset)
             workload = self._workload(case, subject, dataset)
@@ -171,7 +174,9 @@ class _Planner:
             topology=place_ranks(case, self._fleet, options.interface, options.ports),
             recipe=subject.recipe,
             source=subject.source,
+            code=subject.code,
             dataset=dataset,
+            data_fingerprint=self._data_fingerprint(options, subject, dataset),
             workload=workload,
             refusal=subject.refusal(case, refusal(case)),
             warnings=warnings,
@@ -184,6 +189,13 @@ class _Planner:
             tests=rules.tests,
             flags=flags_beyond_case(options, case),
         )
+
+    def _data_fingerprint(
+        self, options: Options, subject: Subject, dataset: Dataset | None
+    ) -> str | None:
+        if subject.takes_dataset or options.data == SYNTHETIC or options.dry_run:
+            return dataset.fingerprint if dataset else None
+        return self._files_fingerprint(Path(options.data), Path(options.results))
 
     def _workload(self, case: Case, subject: Subject, dataset: Dataset) -> Workload | None:
         key = (case.model, dataset.input_shape, dataset.classes, dataset.format)

@@ -9,7 +9,7 @@ from trainmark.models.model import Recipe
 from trainmark.options.declarations import Tests
 from trainmark.planning.topology import Topology
 from trainmark.schema.case import SYNTHETIC, Case
-from trainmark.schema.record import Goal, Record, Workload
+from trainmark.schema.record import Code, Goal, Record, Workload
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +20,9 @@ class Planned:
     recipe: Recipe
     # An own model's file, for hosts that lack it.
     source: str | None = None
+    # What an own model imported while it was described. Its steps may import more.
+    code: Code | None = None
+    data_fingerprint: str | None = None
     # None for a native model, and in a dry run on real data, which is not opened.
     dataset: Dataset | None = None
     # None also for an own model, which only a worker can build.

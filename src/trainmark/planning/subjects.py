@@ -15,8 +15,8 @@ from trainmark.models.model import Recipe
 from trainmark.models.own import read_source
 from trainmark.options.declarations import OPTIONS, Options
 from trainmark.planning.datasets import fit_dataset
-from trainmark.schema.case import SYNTHETIC, Case
-from trainmark.schema.record import Workload
+from trainmark.schema.case import SYNTHETIC, Assignments, Case
+from trainmark.schema.record import Code, Workload
 from trainmark.worker.protocol import Describe, ModelInfo
 from trainmark.worker.setup import describe_workload, make_tree
 
@@ -28,6 +28,9 @@ class Subject(ABC):
     framework: str | None = None
     has_optimizer = False
     has_loader = False
+    # Of an own model: what `--set` gives its function, and the code that it imports at once.
+    assignments: Assignments | None = None
+    code: Code | None = None
 
     def __init__(self, recipe: Recipe, source: str | None = None) -> None:
         self.recipe = recipe
@@ -127,11 +130,24 @@ class NativeModel(Subject):
         return None
 
 
-def find_subject(name: str, options: Options, link: Link | None = None) -> Subject:
+def find_subjects(options: Options, link: Link | None = None) -> list[Subject]:
+    """An own model is one for each combination of `--set`."""
+    return [
+        find_subject(name, options, link, assignments)
+        for name in options.models
+        for assignments in ([{}] if name in MODELS else options.set.combinations())
+    ]
+
+
+def find_subject(
+    name: str, options: Options, link: Link | None = None, assignments: Assignments | None = None
+) -> Subject:
     if name in MODELS:
         return BuiltInModel(name)
-    info = _describe(name, options, link)
-    return {"layers": OwnLayers, "native": NativeModel}[info.recipe.kind](info, options)
+    info = _describe(name, options, link, assignments)
+    subject: Subject = {"layers": OwnLayers, "native": NativeModel}[info.recipe.kind](info, options)
+    subject.assignments, subject.code = assignments, info.code
+    return subject
 
 
 def check_sizes_apply(subjects: Sequence[Subject], options: Options) -> None:
@@ -139,9 +155,13 @@ def check_sizes_apply(subjects: Sequence[Subject], options: Options) -> None:
     for name, inputs in (("image_size", "images"), ("seq_len", "words")):
         if getattr(options, name) and not any(subject.takes(name) for subject in subjects):
             raise InputError(f"{OPTIONS[name].flag} needs a model that takes {inputs}.")
+    if options.set and not any(subject.assignments for subject in subjects):
+        raise InputError("--set gives parameters to your own function, so it needs FILE:FUNCTION.")
 
 
-def _describe(name: str, options: Options, link: Link | None) -> ModelInfo:
+def _describe(
+    name: str, options: Options, link: Link | None, assignments: Assignments | None
+) -> ModelInfo:
     """Its framework is not known yet, so each interpreter that might have it is tried."""
     order = Describe(
         model=name,
@@ -151,6 +171,7 @@ def _describe(name: str, options: Options, link: Link | None) -> ModelInfo:
         seq_len=options.seq_len,
         data=None if options.data == SYNTHETIC else options.data,
         source=read_source(name),
+        set=assignments,
     )
     defaults = {k: v for each in FRAMEWORKS for k, v in default_variables(each).items()}
     named = [options.python.get(each, sys.executable) for each in options.framework]

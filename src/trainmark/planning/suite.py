@@ -1,7 +1,7 @@
 """All that one run is to measure, from whichever front end."""
 
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 
 from trainmark.launch.launchers import Launch, find_launch
@@ -37,7 +37,7 @@ class Suite:
     options: Options
     entries: tuple[Entry, ...]
     # Each drops the cases in which every named option has one of its values.
-    exclusions: tuple[Mapping[str, Collection[object]], ...] = ()
+    exclusions: tuple[Mapping[str, Container[object]], ...] = ()
     # The options that its file sets.
     keys: frozenset[str] = frozenset()
     launch: Launch | None = field(default_factory=lambda: find_launch(os.environ))

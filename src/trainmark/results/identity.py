@@ -84,7 +84,15 @@ def workload_key(result: "Result") -> Hashable:
     case, work = result.case, result.workload
     # A native model's workload does not know the size of its samples.
     sizes = None if work and work.input_shape else (case.image_size, case.seq_len)
-    return case.model, work, sizes, case.input_only
+    if work and not work.input_shape:
+        # Its FLOPs are counted from a batch, so they depend on the batch's size.
+        work = replace(work, flops_per_sample=None)
+    return case.model, _assignments(case), revision_key(result), work, sizes, case.input_only
+
+
+def revision_key(result: "Result") -> Hashable:
+    """Results of the same code and the same data."""
+    return result.code and result.code.fingerprint, result.data_fingerprint
 
 
 def rivals_key(result: "Result") -> Hashable:
@@ -95,7 +103,11 @@ def rivals_key(result: "Result") -> Hashable:
 def training_key(case: Case) -> Hashable:
     """Cases that have the same losses, up to rounding, on the same data set."""
     batches = case.data, case.global_batch_size, case.seed, case.shuffle_buffer
-    return case.model, batches, case.optimizer, case.lr
+    return case.model, _assignments(case), batches, case.optimizer, case.lr
+
+
+def _assignments(case: Case) -> Hashable:
+    return frozenset((case.set or {}).items())
 
 
 def in_plain_fp32(case: Case, always_compiles: bool) -> Case:

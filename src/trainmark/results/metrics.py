@@ -323,7 +323,8 @@ CSV_ORDER = """
     mean_watts joules_per_sample framework_version warnings
     seconds_to_target seconds_to_target_low seconds_to_target_high evaluation_seconds
     later_compile_seconds startup_device_bytes error_reached peak_reason profile
-    scaling_efficiency_low scaling_efficiency_high
+    scaling_efficiency_low scaling_efficiency_high set code_commit code_dirty code_fingerprint
+    data_fingerprint
 """
 
 

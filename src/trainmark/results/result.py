@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from trainmark.errors import Status
-from trainmark.results.identity import peak_key, scaling_key, series_key
+from trainmark.results.identity import peak_key, revision_key, scaling_key, series_key
 from trainmark.results.power import Power, power
 from trainmark.results.quality import goal_warnings, input_warnings, repeat_warnings
 from trainmark.results.statistics import (
@@ -23,7 +23,7 @@ from trainmark.results.statistics import (
 )
 from trainmark.schema.case import Case
 from trainmark.schema.readings import HostReading
-from trainmark.schema.record import Environment, Goal, Rank, Record, Setting, Window, Workload
+from trainmark.schema.record import Code, Environment, Goal, Rank, Record, Setting, Window, Workload
 
 # Some of a Result's. It is built once from these, since copying it is slow in a large store.
 _Fields = dict[str, Any]
@@ -107,6 +107,8 @@ class Result:
     records: tuple[Record, ...] = field(default=(), repr=False)
     # The allocator's peak until the end of warm-up, which may be the higher and must fit too.
     startup_device_bytes: int | None = None
+    code: Code | None = None
+    data_fingerprint: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """As `--json` prints it: everything but the raw records."""
@@ -168,10 +170,15 @@ def _with_scaling(sweep: Sequence[Result]) -> list[Result]:
     measured = [result for result in sweep if result.throughput]
     if len({result.case.replicas for result in measured}) < 2:
         return list(sweep)
-    baselines: dict[Case, Result] = {}
+
+    def curve(result: Result) -> object:
+        # A resumed run may hold a case from before an edit.
+        return scaling_key(result.case), revision_key(result)
+
+    baselines: dict[object, Result] = {}
     for result in sorted(measured, key=lambda result: result.case.replicas):
-        baselines.setdefault(scaling_key(result.case), result)
-    return [_scaled(result, baselines.get(scaling_key(result.case))) for result in sweep]
+        baselines.setdefault(curve(result), result)
+    return [_scaled(result, baselines.get(curve(result))) for result in sweep]
 
 
 def _scaled(result: Result, baseline: Result | None) -> Result:
@@ -219,6 +226,8 @@ def _result(records: list[Record]) -> Result:
         label=shown.label,
         created=last.created,
         workload=shown.workload,
+        code=shown.code,
+        data_fingerprint=shown.data_fingerprint,
         settings=shown.settings,
         environment=shown.environment,
         other_environments=shown.other_environments,

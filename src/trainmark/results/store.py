@@ -13,7 +13,7 @@ import pydantic
 
 from trainmark.atomic import write_atomically
 from trainmark.errors import InputError
-from trainmark.schema.record import FORMAT, Record
+from trainmark.schema.record import FORMATS, Record
 
 _RECORD = pydantic.TypeAdapter(Record)
 
@@ -21,6 +21,8 @@ _RECORD = pydantic.TypeAdapter(Record)
 class Store:
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder).expanduser()
+        # The files and folders that reading has skipped.
+        self.unreadable: list[Path] = []
 
     def prepare(self) -> None:
         """Prove that results can be saved before any are measured."""
@@ -64,19 +66,24 @@ class Store:
         if not self.folder.is_dir():
             raise InputError(f"no results folder at {self.folder}. `trainmark run` makes one.")
         seen: set[str] = set()
-        for path in self._files():
+
+        def skip(path: str, error: Exception) -> None:
+            self.unreadable.append(Path(path))
+            on_damage(f"skipped {path}: {error}")
+
+        for path in self._files(lambda error: skip(error.filename, error)):
             try:
                 with open(path, "rb", buffering=0) as file:  # noqa: PTH123
                     record = parse_record(content := file.read())
             except (OSError, ValueError) as error:
-                on_damage(f"skipped {path}: {error}")
+                skip(path, error)
                 continue
             if record.id not in seen:
                 seen.add(record.id)
                 yield record, content
 
-    def _files(self) -> Iterator[str]:
-        for folder, subfolders, names in os.walk(self.folder):
+    def _files(self, on_error: Callable[[OSError], None]) -> Iterator[str]:
+        for folder, subfolders, names in os.walk(self.folder, onerror=on_error):
             subfolders[:] = sorted(set(subfolders) - {"logs", "profiles", "packed"})
             records = (name for name in names if name.endswith(".json") and name[0] != ".")
             yield from (f"{folder}/{name}" for name in sorted(records))
@@ -86,7 +93,7 @@ def parse_record(content: bytes) -> Record:
     """Raises `ValueError`, saying what is wrong."""
     with contextlib.suppress(ValueError):
         record = _RECORD.validate_json(content)
-        if record.format == FORMAT and b'"format"' in content:
+        if record.format in FORMATS and b'"format"' in content:
             return record
     # The slow way, which also takes a BOM and the escapes of a file name that is not UTF-8.
     try:
@@ -94,8 +101,9 @@ def parse_record(content: bytes) -> Record:
         version = document.get("format") if isinstance(document, dict) else None
         if not isinstance(version, int) or "id" not in document:
             raise ValueError("it is not a trainmark record")
-        if version != FORMAT:
-            raise ValueError(f"it has format {version}, and this trainmark reads format {FORMAT}")
+        if version not in FORMATS:
+            known = " and ".join(map(str, FORMATS))
+            raise ValueError(f"it has format {version}, and this trainmark reads formats {known}")
         return _RECORD.validate_python(document)
     except (ValueError, RecursionError, OverflowError) as error:
         raise ValueError(_damage(error)) from None

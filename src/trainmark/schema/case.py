@@ -1,6 +1,6 @@
 """The frozen description of one thing to measure."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from trainmark.schema.batching import Batching, Scaling
@@ -12,8 +12,8 @@ ImageLayout = Literal["channels-last", "channels-first"]
 Mode = Literal["loop", "fit"]
 # What a model learns, and so which data it can take.
 Task = Literal["images", "next-word", "sentiment", "translation"]
-# Names and values, as typed and in the order of the names.
-Assignments = tuple[tuple[str, str], ...]
+# The user's own parameters, with their values as typed.
+Assignments = dict[str, str]
 
 SYNTHETIC = "synthetic"
 # Marks the unused end of a sequence of words, and a label that counts for nothing.
@@ -61,6 +61,7 @@ class Case:
     # A fraction, or for a model that predicts words a perplexity.
     target_accuracy: float | None = None
     input_only: bool = False
+    set: Assignments | None = field(default=None, hash=False)
 
     @property
     def batching(self) -> Batching:

@@ -9,13 +9,18 @@ from trainmark.errors import Status
 from trainmark.schema.case import Case
 from trainmark.schema.readings import HostReading
 
-FORMAT = 1
+FORMATS = (1, 2)
 _ID = re.compile(r"\w[\w.-]{0,199}", re.ASCII)
 _YEARS = (1970, 9000)
 
 Setting = bool | int | float | str | None
 # Of each array in a native model's batch. None is a length that varies from step to step.
 BatchShapes = tuple[tuple[int | None, ...], ...]
+
+
+def format_for(case: Case) -> int:
+    """A reader of format 1 drops the fields that it does not know, so it must refuse this case."""
+    return 2 if case.set else 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,7 +132,8 @@ class Code:
     commit: str | None = None
     dirty: bool | None = None
     fingerprint: str
-    # The digest of each file, by its path from the folder of the model's file.
+    # That of the model's file, and the digest of each file by its path from there.
+    folder: str = ""
     files: dict[str, str] = field(default_factory=dict)
 
 
@@ -169,7 +175,7 @@ class Rank:
 
 @dataclass(frozen=True, kw_only=True)
 class Record:
-    format: int = FORMAT
+    format: int = 1
     id: str
     run_id: str
     # The repeats of one case share a series; `position` is the case's place in its sweep.

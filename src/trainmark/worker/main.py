@@ -28,6 +28,7 @@ from trainmark.worker.failures import as_failure
 from trainmark.worker.job import Job
 from trainmark.worker.native_job import NativeJob, describe
 from trainmark.worker.network import bypass_proxies, check_still_free, reserve_port, scratch_folder
+from trainmark.worker.own_code import CodeWatch
 from trainmark.worker.peak import measure_peak
 from trainmark.worker.profiling import profile
 from trainmark.worker.protocol import Command, Reply
@@ -45,6 +46,7 @@ class Worker:
         self._runs_own_code = False
         self._context: RankContext | None = None
         self._job: Job | None = None
+        self._watch: CodeWatch | None = None
         self._holders: list[socket.socket] = []
 
     def obey(self, command: Command) -> None:
@@ -72,7 +74,8 @@ class Worker:
                 return self._reserve(command)
             case protocol.Describe():
                 self._runs_own_code = True
-                return describe(command, located(command.model, command.source, scratch_folder))
+                watch = CodeWatch(model := located(command.model, command.source, scratch_folder))
+                return replace(describe(command, model), code=watch.code())
         assert self._runtime
         match command:
             case protocol.Join():
@@ -86,10 +89,7 @@ class Worker:
                 self._runtime.serve()
                 return None
             case protocol.Build():
-                self._runs_own_code = command.recipe.kind != "built-in"
-                kind = _job_class(command.recipe.kind)
-                self._job = kind(self._runtime, self._at_hand(command), self._context)
-                return self._job.built()
+                return self._build(self._runtime, self._at_hand(command))
             case protocol.Verify():
                 return verify(self._runtime, self._at_hand(command), self._context, self._heartbeat)
         assert self._job
@@ -100,6 +100,8 @@ class Worker:
                     move_to_first_core()
                 return job.train(command.steps)
             case protocol.Inspect():
+                if self._watch:
+                    self._watch.look()  # The first step may import more.
                 return job.inspect()
             case protocol.EndWarmup():
                 job.end_warmup()
@@ -109,7 +111,8 @@ class Worker:
                 job.restart()
                 return protocol.Done()
             case protocol.Finish():
-                return job.finish()
+                finished, is_first = job.finish(), not (self._context and self._context.rank)
+                return replace(finished, code=self._watch.code(is_first) if self._watch else None)
             case protocol.MeasurePeak():
                 return measure_peak(self._runtime, job.setup)
             case protocol.AllReduce():
@@ -124,6 +127,15 @@ class Worker:
                 return job.evaluate(command.epoch, self._heartbeat)
             case _:
                 raise unhandled(command)
+
+    def _build(self, runtime: Runtime, order: protocol.Build) -> protocol.Built:
+        self._runs_own_code = order.recipe.kind != "built-in"
+        self._watch = CodeWatch(order.case.model) if self._runs_own_code else None
+        self._job = _job_class(order.recipe.kind)(runtime, order, self._context)
+        built = self._job.built()
+        if self._watch:
+            self._watch.look()
+        return built
 
     def _reserve(self, order: protocol.Reserve) -> protocol.Reserved:
         self._runtime = _load(order.load)

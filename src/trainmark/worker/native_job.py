@@ -55,7 +55,10 @@ class NativeJob(Job):
     def __init__(self, runtime: Runtime, order: Build, context: RankContext | None) -> None:
         super().__init__(runtime, order, context)
         case = order.case
-        function, (first, *others) = OwnFunction(case.model), self._setup.context.own_replicas
+        function, (first, *others) = (
+            OwnFunction(case.model, case.set),
+            self._setup.context.own_replicas,
+        )
         with runtime.making_models():
             native = _call(function, case, first)
         if native.step and self._setup.traits.scales_loss:

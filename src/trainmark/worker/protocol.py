@@ -89,7 +89,7 @@ class Describe:
     seq_len: int | None
     data: str | None
     source: str | None = None
-    set: Assignments = ()
+    set: Assignments | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -60,7 +60,7 @@ def make_tree(case: Case, recipe: Recipe, dataset: Dataset) -> Tree:
     shape = dataset.input_shape
     try:
         if recipe.kind == "layers":
-            own = OwnFunction(case.model).call(offered_arguments(case, dataset))
+            own = OwnFunction(case.model, case.set).call(offered_arguments(case, dataset))
             assert isinstance(own, OwnTree)
             network = own.model
         else:

@@ -4,6 +4,7 @@ import inspect
 import json
 import shlex
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -17,12 +18,14 @@ from trainmark.measuring.series import Series
 from trainmark.options.commands import OWN_OPTIONS, options_of
 from trainmark.options.declarations import OPTIONS
 from trainmark.options.values import parse_size, size_text
+from trainmark.planning import subjects
 from trainmark.planning.hosts import open_fleet
 from trainmark.planning.plan import plan_suite
 from trainmark.planning.suites.catalog import find_suite
 from trainmark.reporting import labels
 from trainmark.reporting.command import reproducing_command
 from trainmark.results.store import Store
+from trainmark.worker.protocol import ModelInfo
 
 BASE = {"models": "lenet", "framework": "torch", "device": "cpu"}
 # A value other than the default, and the options that it needs.
@@ -58,6 +61,7 @@ SAMPLES = {
     "input_only": (True, {"data": "digits"}),
     "data": ("my $data; 'set'", {}),
     "shuffle_buffer": (0, {"data": "digits"}),
+    "set": ("width=3,name='a, b',sizes=(1, 2)", {"models": "own.py:net"}),
     "repeats": (5, {}),
     "error": ("2.9%", {}),
     "budget": ("10m", {"error": 3}),
@@ -85,6 +89,17 @@ FLAGS_ONLY = {"results", "ssh", "post", "dry_run"}
 @pytest.fixture(autouse=True)
 def host_file(in_empty_folder):
     Path("hosts.txt").write_text("a slots=2\nb slots=2\n")
+
+
+@pytest.fixture(autouse=True)
+def own_model(monkeypatch):
+    """Describing one would start a process."""
+    info = ModelInfo(recipe=replace(subjects.BuiltInModel("lenet").recipe, kind="layers"), takes=())
+    monkeypatch.setattr(
+        subjects,
+        "_describe",
+        lambda name, *_: replace(info, recipe=replace(info.recipe, name=name)),
+    )
 
 
 def sample(name):

@@ -8,6 +8,7 @@ from trainmark.results.power import Power
 from trainmark.results.result import Efficiency, Loss, Result, Throughput
 from trainmark.results.statistics import Estimate
 from trainmark.schema.case import Case
+from trainmark.schema.record import Code
 
 # No two numbers are equal, so that no column can hold the value of another unseen.
 FULL = Result(
@@ -48,9 +49,12 @@ FULL = Result(
         seq_len=16,
         target_accuracy=0.9,
         input_only=True,
+        set={"depth": "2", "width": "64"},
     ),
     throughput=Throughput(100.5, 99.5, 101.5),
     status="ok",
+    code=Code(commit="c0ffee", dirty=True, fingerprint="abc"),
+    data_fingerprint="def",
     reason="a reason",
     repeats=17,
     samples=18,
@@ -156,6 +160,11 @@ COLUMNS = {
     "profile": "profiles/a",
     "scaling_efficiency_low": "0.75",
     "scaling_efficiency_high": "0.85",
+    "set": "depth=2,width=64",
+    "code_commit": "c0ffee",
+    "code_dirty": "True",
+    "code_fingerprint": "abc",
+    "data_fingerprint": "def",
 }
 
 
@@ -166,7 +175,7 @@ def test_every_column_has_its_position_and_its_value():
 
 def test_every_plain_field_of_a_result_has_a_column():
     nested = {"case", "ranks", "loss", "power", "sensors", "workload", "settings", "records"}
-    nested |= {"environment", "other_environments"}
+    nested |= {"environment", "other_environments", "code"}
     assert {field.name for field in fields(Result)} - csv_rows([FULL])[0].keys() == nested
 
 

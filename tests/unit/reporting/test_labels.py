@@ -7,9 +7,13 @@ import pytest
 
 import trainmark
 from support.outputs import html_rows, markdown_rows, printed, result, terminal_rows
-from support.records import CASE, HOST
+from support.records import CASE, HOST, store_case
 from support.released import RECORDS
 from trainmark.experiments import health
+from trainmark.measuring.progress import Observer
+from trainmark.planning.planned import Planned
+from trainmark.planning.subjects import BuiltInModel
+from trainmark.planning.topology import Topology
 from trainmark.reporting.exports.trackers import as_bencher
 from trainmark.reporting.health import print_health
 from trainmark.reporting.results import print_results
@@ -81,4 +85,17 @@ def test_the_title_of_health_names_the_layout_and_the_data():
 def test_a_baseline_of_other_work_is_refused_with_the_work_that_it_lacks():
     limits = health.HealthLimits(0.1, None, [result()])
     with pytest.raises(trainmark.InputError, match=f"no result of {DESCRIBED} on one device"):
-        health._baseline(limits, ON_PHOTOS)
+        health._baseline(limits, planned(ON_PHOTOS), Observer())
+
+
+def test_a_baseline_on_other_data_under_the_same_path_is_refused():
+    store_case("sound", [100], data_fingerprint="before")
+    limits = health.HealthLimits(0.1, None, trainmark.load("sound"))
+    assert health._baseline(limits, planned(CASE, data_fingerprint="before"), Observer())
+    with pytest.raises(trainmark.InputError, match="on one device, since the data changed"):
+        health._baseline(limits, planned(CASE, data_fingerprint="after"), Observer())
+
+
+def planned(case, **fields):
+    recipe = BuiltInModel("lenet").recipe
+    return Planned(case=case, python="", topology=Topology(()), recipe=recipe, **fields)

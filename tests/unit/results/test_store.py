@@ -11,7 +11,7 @@ from support.commands import ROOT
 from support.records import record
 from support.stores import saved
 from trainmark.results.store import Store
-from trainmark.schema.record import FORMAT
+from trainmark.schema.record import FORMATS
 
 FIXTURES = ROOT / "tests/fixtures"
 
@@ -24,7 +24,7 @@ def holds(whole, part):
     return whole == part
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+@pytest.mark.parametrize("version", FORMATS)
 def test_every_format_opens_whole(version):
     folder = FIXTURES / f"format-{version}"
     opened = {each.id: dataclasses.asdict(each) for each in Store(folder).read(pytest.fail)}
@@ -53,7 +53,7 @@ def test_folders_merge_by_copying_and_a_copy_counts_once():
         lambda text: text.replace('"last_loss": 1.0', '"last_loss": NaN'),
         lambda text: text.replace('"last_loss": 1.0', '"last_loss": 1e999'),
         lambda text: text.replace('"status": "ok"', '"status": "fine"'),
-        lambda text: text.replace(f'"format": {FORMAT}', '"format": 99'),
+        lambda text: text.replace('"format": 1', '"format": 99'),
     ],
 )
 def test_a_damaged_record_is_named_and_skipped(damage):

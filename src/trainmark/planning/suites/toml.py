@@ -39,8 +39,12 @@ def read_suite(path: Path, overrides: Mapping[str, Any]) -> Suite:
     sweeps = [table for table in tables if table.section in ("matrix", "cases")]
     sweeps = sweeps or [Table("matrix", str(path), {})]
     varied = [
-        {n: v for n, v in (defaults | t.values).items() if n not in overrides} for t in sweeps
+        {n: v for n, v in (defaults | t.values).items() if n not in overrides or n == "set"}
+        for t in sweeps
     ]
+    for table, choices in zip(sweeps, varied, strict=True):
+        if "set" in defaults and "set" in table.values:
+            choices["set"] = [defaults["set"][0] | table.values["set"][0]]
     check_size(sum(math.prod(map(len, each.values())) for each in varied), f"{path} makes at least")
     combinations = [
         _Combination(table, dict(zip(choices, chosen, strict=True)))
@@ -84,15 +88,15 @@ def _entry(combination: _Combination, overrides: Mapping[str, Any], notices: lis
         options = checked_options(values)
     except InputError as error:
         raise InputError(f"{table.origin}: {error}") from None
-    rules = EntryRules(shares_sizes=not combination.own.keys() & {"image_size", "seq_len"})
+    rules = EntryRules(shares_sizes=not combination.own.keys() & {"image_size", "seq_len", "set"})
     return Entry(replace(options, rules=rules), table.origin)
 
 
-def _exclusion(table: Table, notices: list[str]) -> dict[str, list[Any]]:
+def _exclusion(table: Table, notices: list[str]) -> dict[str, Any]:
     if not table.values:
         raise InputError(f"{table.origin}: an empty exclusion would drop every case.")
     exclusion = {
-        name: list(values[0]) if OPTIONS[name].sweeps else values
+        name: values[0] if OPTIONS[name].sweeps or name == "set" else values
         for name, values in table.values.items()
     }
     notices += [

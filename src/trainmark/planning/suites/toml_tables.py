@@ -69,9 +69,9 @@ class TableReader:
 
     def _parse(self, key: str, option: Option, value: Any) -> list[Any]:
         is_table = option.name == "python"
-        if value == []:
+        if value in ([], {}) and not is_table:
             raise InputError(f"'{key}' is empty.")
-        if isinstance(value, dict) != is_table:
+        if isinstance(value, dict) != is_table and option.name != "set":
             raise InputError(f"'{key}' must {'' if is_table else 'not '}be a table.")
         takes_list = option.sweeps or option.repeatable
         items = value if isinstance(value, list) else [value]
@@ -117,7 +117,7 @@ def _check_key(key: str, name: str, section: str) -> None:
         raise InputError(f"'{key}' can only be given as a flag: {option.flag}.")
     if option.in_suite == "top" and section != "defaults":
         raise InputError(f"'{key}' holds for the whole run, so it belongs at the top of the file.")
-    if section == "exclude" and (not option.in_case or option.repeatable):
+    if section == "exclude" and (not option.in_case or name == "device_ids"):
         raise InputError(f"cases cannot be excluded by '{key}'.")
 
 

@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Sequence
 
+from trainmark.options.assignments import assignments_text
 from trainmark.reporting import labels
 from trainmark.reporting.columns import columns
 from trainmark.reporting.formatting import MISSING
@@ -18,7 +19,10 @@ _ALWAYS_IN_MARKDOWN = (THROUGHPUT_INTERVAL, STEP, HOST_MEMORY)
 
 def as_csv(results: Sequence[Result]) -> str:
     metrics = shown_in(Shown.CSV)
-    rows = [_facts(result) | _figures(result, metrics) | _case(result) for result in results]
+    rows = [
+        _facts(result) | _figures(result, metrics) | _case(result) | _revision(result)
+        for result in results
+    ]
     names = dict.fromkeys([*CSV_ORDER.split(), *rows[0]])
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
@@ -63,6 +67,16 @@ def _case(result: Result) -> dict[str, object]:
     return {
         name: " ".join(map(str, value)) if isinstance(value, tuple) else value
         for name, value in vars(result.case).items()
+    } | {"set": assignments_text(result.case.set or {})}
+
+
+def _revision(result: Result) -> dict[str, object]:
+    code = result.code
+    return {
+        "code_commit": code and code.commit,
+        "code_dirty": code and code.dirty,
+        "code_fingerprint": code and code.fingerprint,
+        "data_fingerprint": result.data_fingerprint,
     }
 
 

@@ -20,6 +20,7 @@ from trainmark.results.identity import (
 )
 from trainmark.results.result import Result, measured_records, measured_windows
 from trainmark.results.statistics import Estimate, estimate_ratio
+from trainmark.results.work import work_changes
 from trainmark.schema.case import Case
 
 Trace = dict[str, Any]
@@ -172,7 +173,11 @@ class Charts:
 
     def _history(self) -> Chart:
         alike = (
-            [r for r in line if r.throughput and r.workload == line[-1].workload]
+            [
+                r
+                for r in line
+                if r.throughput and not work_changes(r.records[-1], line[-1].records[-1])
+            ]
             for line in self._past
         )
         lines = [line[-_MOST_POINTS:] for line in alike if line[1:] and id(line[-1]) in self._names]

@@ -74,6 +74,7 @@ def _titles(workloads: list[list[Result]]) -> list[str]:
     titles = []
     for model, (first, *_) in zip(models, workloads, strict=True):
         work, details = first.workload, ["input only"] * first.case.input_only
+        details.append(labels.facets(first.case)["set"])
         if work and models.count(model) > 1:
             shape, words = "x".join(map(str, work.input_shape or ())), labels.facets(first.case)
             details += [shape] if shape else [words["image_size"], words["seq_len"]]

@@ -1,0 +1,98 @@
+"""Which of the user's own modules this process has imported, and what they held."""
+
+import contextlib
+import hashlib
+import os
+import subprocess
+import sys
+import sysconfig
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+
+from trainmark.backends.catalog import FRAMEWORKS
+from trainmark.models.own import file_digest, module_of
+from trainmark.schema.record import Code
+
+_STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib")).resolve()
+# Wherever they lie: what the worker itself starts with, and the frameworks.
+_LIBRARIES = {*(name.partition(".")[0] for name in sys.modules), "__mp_main__", *FRAMEWORKS}
+_GIT_SECONDS = 20
+
+
+class CodeWatch:
+    """Made just before the model is imported."""
+
+    def __init__(self, model: str) -> None:
+        self._model, self._began = model, time.time()
+        self._digests: dict[Path, str] = {}
+
+    def look(self) -> None:
+        """A file keeps its first digest, since a later edit does not reach this process."""
+        own = _file_of(module_of(self._model))
+        for file in set(_users_files(own)) - self._digests.keys():
+            with contextlib.suppress(OSError):  # In an archive, or gone.
+                # Compilers write modules. So may an editor, and then nobody knows which was run.
+                if file == own or not self._began <= file.stat().st_mtime <= time.time():
+                    self._digests[file] = file_digest(file)
+
+    def code(self, with_commit: bool = True) -> Code | None:
+        self.look()
+        if not (own := _file_of(module_of(self._model))):
+            return None
+        folder, digests = own.parent, sorted(self._digests.items())
+        # Without the folders, so that a copy elsewhere matches.
+        contents = sorted((file.name, digest) for file, digest in digests)
+        commit, dirty = _git_state(own, list(self._digests)) if with_commit else (None, None)
+        return Code(
+            commit=commit,
+            dirty=dirty,
+            fingerprint=hashlib.sha256(ascii(contents).encode()).hexdigest()[:16],
+            folder=str(folder),
+            files={os.path.relpath(file, folder): digest for file, digest in digests},
+        )
+
+
+def _users_files(own: Path | None) -> Iterator[Path]:
+    """Of the packages that are not installed, and of the model's own even if it is."""
+    files = {name: _file_of(module) for name, module in sys.modules.copy().items()}
+    packages: dict[str, list[Path]] = {}
+    for name, file in files.items():
+        package = name.partition(".")[0]
+        if file and package in files:
+            packages.setdefault(package, []).append(file)
+    for package, members in packages.items():
+        is_library = package in _LIBRARIES or _is_installed(files[package] or members[0])
+        if own in members or not is_library:
+            yield from members
+
+
+def _file_of(module: object) -> Path | None:
+    # Not `getattr`, which would wake a lazy module.
+    if not issubclass(type(module), ModuleType):
+        return None
+    file = object.__getattribute__(module, "__dict__").get("__file__")
+    return Path(file).absolute() if isinstance(file, str) else None
+
+
+def _is_installed(file: Path) -> bool:
+    in_site = {"site-packages", "dist-packages"} & set(file.parts)
+    return bool(in_site) or file.resolve().is_relative_to(_STANDARD_LIBRARY)
+
+
+def _git_state(own: Path, files: list[Path]) -> tuple[str | None, bool | None]:
+    def git(*arguments: str) -> str:
+        command = ["git", "--no-optional-locks", "--literal-pathspecs", *arguments]
+        output = subprocess.check_output(
+            command, cwd=own.parent, stderr=subprocess.DEVNULL, timeout=_GIT_SECONDS
+        )
+        return os.fsdecode(output)
+
+    try:
+        root, commit = git("rev-parse", "--show-toplevel", "HEAD").splitlines()
+        inside = [str(real) for file in files if (real := file.resolve()).is_relative_to(root)]
+        edited = git("status", "--porcelain", "--untracked-files=no")
+        return commit, bool(edited or git("ls-files", "--others", "--", *inside or [own.name]))
+    except (OSError, ValueError, subprocess.SubprocessError):
+        return None, None
