@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from trainmark.schema.record import Environment
+from trainmark.schema.variables import split_variables
 from trainmark.sensors.cgroups import memory_limits
 from trainmark.sensors.cpus import usable_cpus
 from trainmark.sensors.driver import driver_version, has_tf32
@@ -39,6 +40,7 @@ _URL_WITH_LOGIN = re.compile(r"://[^/]*@")
 
 
 def describe_environment(versions: dict[str, str], gpus: tuple[str, ...]) -> Environment:
+    variables, other_variables = recorded_variables(os.environ)
     return Environment(
         host=platform.node(),
         system=platform.platform(),
@@ -55,31 +57,52 @@ def describe_environment(versions: dict[str, str], gpus: tuple[str, ...]) -> Env
             "numpy": np.__version__,
             "trainmark": VERSION,
         },
-        variables=relevant_variables(os.environ),
+        variables=variables,
+        other_variables=other_variables,
     )
 
 
+def recorded_variables(variables: Mapping[str, str]) -> tuple[dict[str, str], tuple[str, ...]]:
+    """The values of those known to bear on speed, and the names of the frameworks' others."""
+    names = (
+        name
+        for name in variables
+        if (_RELEVANT.fullmatch(name) or _LIBRARY_SETTING.fullmatch(name))
+        and not _is_scratch(name, variables)
+    )
+    # Older records hold just the relevant ones, so any other value would stop them from resuming.
+    return split_variables(relevant_variables(variables), names)
+
+
 def relevant_variables(variables: Mapping[str, str]) -> dict[str, str]:
-    # The folder for compiled code is new in each run, and says nothing about the machine.
-    scratch = variables.get("TRAINMARK_SCRATCH")
+    """The frameworks' and their libraries', but for plain secrets and what is new in each job."""
     return {
         name: value
         for name, value in sorted(variables.items())
         if (_RELEVANT.fullmatch(name) or _is_library_setting(name, variables))
         and not _SECRET.search(name)
         and not _URL_WITH_LOGIN.search(value)
-        and not (scratch and scratch in value)
+        and not _is_scratch(name, variables)
     }
 
 
 def portable_variables(variables: Mapping[str, str]) -> dict[str, str]:
-    """Those of the relevant variables that mean the same on another host."""
+    """Those of the relevant variables that mean the same on another host.
+
+    They travel in an agent's input, and never in a command line or a file.
+    """
     return {
         name: value
         for name, value in relevant_variables(variables).items()
         if not _OF_ONE_HOST.fullmatch(name)
         and not (_LIBRARY_SETTING.fullmatch(name) and value.startswith(("/", "~", "./", "../")))
     }
+
+
+def _is_scratch(name: str, variables: Mapping[str, str]) -> bool:
+    """The folder for compiled code is new in each run, and says nothing about the machine."""
+    scratch = variables.get("TRAINMARK_SCRATCH")
+    return bool(scratch and scratch in variables[name])
 
 
 def _is_library_setting(name: str, variables: Mapping[str, str]) -> bool:

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -89,3 +90,30 @@ def test_a_librarys_password_is_not_recorded():
     assert relevant_variables({"TRITON_REDIS_PWD": "x", "TRITON_DEBUG": "1"}) == {
         "TRITON_DEBUG": "1"
     }
+
+
+def test_only_what_bears_on_speed_has_its_value_recorded():
+    known = SETTINGS | OF_THIS_HOST | {"NCCL_PAT_ENABLE": "1", "NCCL_ALGO": "Ring"}
+    others = ["NCCL_DB_PWD", "TORCH_GITHUB_PAT", "NCCL_STORE", "TF_VAR_x", "JAX_X", "CUDA_HOME"]
+    variables = known | dict.fromkeys(others, "s3cret") | {"HOME": "/home/me"}
+    assert machine.recorded_variables(variables) == (known, tuple(sorted(others)))
+
+
+def test_a_known_variable_is_recorded_without_its_query():
+    variables = {"JAX_COMPILATION_CACHE_DIR": "gs://bucket/a?token=s3cret"}
+    assert machine.recorded_variables(variables)[0] == {
+        "JAX_COMPILATION_CACHE_DIR": "gs://bucket/a"
+    }
+
+
+def test_what_trainmark_sets_or_reads_back_has_its_value_recorded():
+    sources = Path(machine.__file__).parents[1].glob("backends/**/*.py")
+    texts = "".join(path.read_text() for path in sources)
+    names = relevant_variables(dict.fromkeys(re.findall(r'"([A-Z]+_\w*[^\W_]_?)"', texts), "1"))
+    names = {name: "1" for name in names if not re.search("STATUS|ERROR|selected_$", name)}
+    assert {"TORCHINDUCTOR_CACHE_DIR", "MALLOC_TOP_PAD_", "TF_XLA_FLAGS"} <= names.keys()
+    assert machine.recorded_variables(names) == (names, ())
+
+
+def test_a_variable_that_goes_by_name_alone_still_reaches_other_hosts():
+    assert machine.portable_variables({"NCCL_STORE": "a"}) == {"NCCL_STORE": "a"}
