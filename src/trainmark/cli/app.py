@@ -141,6 +141,7 @@ def read_flags(words: list[str]) -> dict[str, Any]:
 
 def _perform(command: str, values: Mapping[str, Any]) -> NoReturn:
     from trainmark.cli.flags import only_given
+    from trainmark.cli.output import tell
     from trainmark.options.commands import split_given
 
     # Also where the shell started this process with SIGINT ignored, as it does for `&`.
@@ -151,13 +152,13 @@ def _perform(command: str, values: Mapping[str, Any]) -> NoReturn:
         status = module.main(*split_given(command, only_given(values)))
         sys.stdout.flush()
     except InputError as error:
-        print(f"trainmark: {error}", file=sys.stderr)
+        tell(f"trainmark: {error}")
         status = BAD_INPUT
     except CaseError as error:  # A launcher's ranks did not meet, or lost each other.
-        print(f"trainmark: {error}.", file=sys.stderr)
+        tell(f"trainmark: {error}.")
         status = FAILED
     except KeyboardInterrupt:
-        print("trainmark: interrupted", file=sys.stderr)
+        tell("trainmark: interrupted")
         status = INTERRUPTED
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -166,4 +167,13 @@ def _perform(command: str, values: Mapping[str, Any]) -> NoReturn:
 
 
 def main() -> None:
-    app(prog_name="trainmark")
+    try:
+        app(prog_name="trainmark")
+    except Exception:
+        import traceback
+
+        from trainmark.cli.output import tell
+
+        # People paste this into bug reports, so it too goes without its secrets.
+        tell(traceback.format_exc().rstrip())
+        sys.exit(FAILED)

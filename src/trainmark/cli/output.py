@@ -11,6 +11,7 @@ from typing import Any
 
 from trainmark.atomic import write_atomically
 from trainmark.errors import InputError
+from trainmark.schema.redaction import redact, redacted
 
 # Of the printed documents, which only ever gain fields. Stored records have a version of their own.
 _JSON_FORMAT = 1
@@ -21,7 +22,7 @@ _FORWARDING_SECONDS = 0.25
 def json_text(**content: Any) -> str:
     # Indenting is ten times slower, and only helps where a person could read it all.
     indent = 2 if len(content.get("results", ())) <= _MOST_INDENTED else None
-    return json.dumps({"format": _JSON_FORMAT, **content}, indent=indent, allow_nan=False)
+    return json.dumps(redacted({"format": _JSON_FORMAT, **content}), indent=indent, allow_nan=False)
 
 
 def print_json(**content: Any) -> None:
@@ -29,7 +30,7 @@ def print_json(**content: Any) -> None:
 
 
 def tell(message: str) -> None:
-    print(message, file=sys.stderr)
+    print(redact(message), file=sys.stderr)
 
 
 @contextlib.contextmanager

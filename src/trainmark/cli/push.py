@@ -1,5 +1,6 @@
 """`trainmark push`."""
 
+import json
 from typing import Any
 
 from trainmark.cli.exit_status import FAILED
@@ -14,8 +15,9 @@ from trainmark.results.store import Store
 def main(own: PushOptions, given: dict[str, Any]) -> int:
     folder = results_folder(own, given)
     documents = Store(folder).documents(lambda message: tell(f"warning: {message}"))
+    stored = [(record, json.loads(content)) for record, content in documents]
     try:
-        counts = push_documents(own.url, (content for _, content in documents), own.token)
+        counts = push_documents(own.url, stored, own.token)
     except PushError as error:
         tell(f"trainmark: {error}. Nothing is lost: push again.")
         return FAILED

@@ -15,7 +15,9 @@ from trainmark.options.declarations import DEFAULT_FOLDER
 from trainmark.options.values import list_items
 from trainmark.results.compare import last_runs
 from trainmark.results.result import Result, assemble
+from trainmark.results.secrets import all_without_secrets
 from trainmark.results.store import Store
+from trainmark.schema.redaction import redacted
 
 
 def results_folder(own: InFolder, given: Mapping[str, Any]) -> str:
@@ -29,7 +31,8 @@ def read_results(folder: str, label: str | None = None) -> list[Result]:
     gc.disable()
     try:
         records = Store(folder).read(lambda message: tell(f"warning: {message}"))
-        return [result for result in assemble(records) if label in (None, result.label)]
+        results = assemble(all_without_secrets(records))
+        return [result for result in results if redacted(label) in (None, result.label)]
     finally:
         gc.freeze()
         gc.enable()

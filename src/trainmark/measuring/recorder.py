@@ -1,5 +1,6 @@
-"""Saving each record as it is made, and saying where a failed one's log is."""
+"""Saving each record as it is made, without its secrets, and saying where a failed one's log is."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,16 +8,19 @@ from trainmark.errors import CaseError
 from trainmark.measuring.progress import Observer
 from trainmark.measuring.repeat import Repeat
 from trainmark.measuring.series import Series, now
+from trainmark.results.secrets import stored_cases, without_secrets
 from trainmark.results.store import Store
+from trainmark.schema.case import Case
 from trainmark.schema.record import Peak, Record
 
 
 class Recorder:
-    def __init__(self, results: str, observer: Observer) -> None:
+    def __init__(self, results: str, observer: Observer, plan: Iterable[Case] = ()) -> None:
         self.store, self._observer = Store(results), observer
         self.store.prepare()
         self.all_saved = True
         self._peaks: dict[object, Peak] = {}
+        self._cases = stored_cases(plan)
 
     def new_repeat(self, series: Series, number: int) -> tuple[Repeat, Path]:
         """With the path of its log."""
@@ -28,19 +32,22 @@ class Recorder:
     def keep(self, series: Series, record: Record, error: CaseError | None = None) -> Record:
         if error:
             record = replace(record, status=error.status, reason=self._with_log(error, record))
-        record = series.add(replace(record, created=now()))
+        record = series.add(self._as_stored(replace(record, created=now())))
         self.save(record)
         self._observer.on_record(record)
         return record
 
     def save(self, record: Record) -> None:
         try:
-            self.store.save(record)
+            self.store.save(self._as_stored(record))
         except OSError as error:
             self.all_saved = False
             self._observer.on_notice(
                 f"could not save a repeat in {self.store.folder}: {error.strerror}"
             )
+
+    def _as_stored(self, record: Record) -> Record:
+        return without_secrets(replace(record, case=self._cases.get(record.case, record.case)))
 
     def _with_log(self, error: CaseError, record: Record) -> str:
         log = error.log or self.store.log_path(record.id)

@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Mapping, Sequence
 
+from trainmark.results.secrets import without_secrets
 from trainmark.results.statistics import rate
 from trainmark.results.verdicts import Side
 from trainmark.schema.case import Case
@@ -29,7 +30,7 @@ def describe_side(case: Case, records: Sequence[Record]) -> Side:
 
 
 def differences(a: Record, b: Record) -> tuple[str, ...]:
-    return changes(_facts(a), _facts(b))
+    return changes(_facts(without_secrets(a)), _facts(without_secrets(b)))
 
 
 def changes(a: Mapping[str, object], b: Mapping[str, object]) -> tuple[str, ...]:

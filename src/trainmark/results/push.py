@@ -6,10 +6,11 @@ import os
 import time
 import urllib.parse
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from trainmark.results.secrets import documents_without_secrets
 from trainmark.schema.record import Record
 
 RECORDS_ROUTE = "/api/records"
@@ -30,11 +31,17 @@ def token_file() -> Path:
 
 
 def push_records(url: str, records: Iterable[Record]) -> Counter[str]:
-    return push_documents(url, (json.dumps(dataclasses.asdict(r)).encode() for r in records))
+    return push_documents(url, [(record, dataclasses.asdict(record)) for record in records])
 
 
-def push_documents(url: str, documents: Iterable[bytes], token: str | None = None) -> Counter[str]:
-    """How many were `stored`, and how many the server had already as `duplicates`."""
+def push_documents(
+    url: str, stored: Sequence[tuple[Record, Any]], token: str | None = None
+) -> Counter[str]:
+    """Each record comes with its JSON, and is sent without its secrets.
+
+    Gives how many were `stored`, and how many the server had already as `duplicates`.
+    """
+    documents = (json.dumps(each).encode() for each in documents_without_secrets(stored))
     parts = urllib.parse.urlsplit(url)
     path = parts.path.rstrip("/").removesuffix(RECORDS_ROUTE) + RECORDS_ROUTE
     counts: Counter[str] = Counter(stored=0, duplicates=0)

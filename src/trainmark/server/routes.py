@@ -18,6 +18,11 @@ from fastapi.responses import HTMLResponse, Response
 from trainmark.reporting.html.page import report_page
 from trainmark.results.push import LOOPBACK_NAMES, RECORDS_ROUTE
 from trainmark.results.result import Result, assemble
+from trainmark.results.secrets import (
+    all_without_secrets,
+    documents_without_secrets,
+    without_secrets,
+)
 from trainmark.results.store import Store, parse_record
 from trainmark.schema.record import Record
 from trainmark.server.dlbench_form import record_of_form
@@ -39,7 +44,8 @@ def make_app(store: Store, token: str, is_private: bool, warn: Callable[[str], N
             may_write(request)
 
     def results(label: str | None = None) -> list[Result]:
-        return [each for each in assemble(store.read(warn)) if label in (None, each.label)]
+        found = assemble(all_without_secrets(store.read(warn)))
+        return [each for each in found if label in (None, each.label)]
 
     reading, writing = [Depends(may_read)], [Depends(may_write)]
 
@@ -53,8 +59,9 @@ def make_app(store: Store, token: str, is_private: bool, warn: Callable[[str], N
 
     @app.get(RECORDS_ROUTE, dependencies=reading)
     def list_records(label: str | None = None) -> Response:
-        found = (text for record, text in store.documents(warn) if label in (None, record.label))
-        return _json(format=1, records=list(map(json.loads, found)))
+        stored = [(record, json.loads(text)) for record, text in store.documents(warn)]
+        found = documents_without_secrets(stored)
+        return _json(format=1, records=[each for each in found if label in (None, each["label"])])
 
     @app.post(RECORDS_ROUTE, dependencies=writing)
     async def add_records(request: Request) -> Response:
@@ -104,7 +111,9 @@ def _posted(body: bytes) -> list[Any]:
 def _add(store: Store, read: Callable[[bytes], list[Any]], body: bytes) -> Response:
     """All are checked before any is stored. Fields that a later trainmark adds are kept."""
     try:
-        texts = [json.dumps(document, indent=1, allow_nan=False) for document in read(body)]
+        sent = [(parse_record(_text(each).encode()), each) for each in read(body)]
+        # An older client sends its secrets along.
+        texts = list(map(_text, documents_without_secrets(sent)))
         records = [_checked(parse_record(text.encode())) for text in texts]
     except (ValueError, RecursionError, ArithmeticError) as error:
         raise HTTPException(422, ascii(str(error))[1:300]) from None
@@ -123,6 +132,10 @@ def _add(store: Store, read: Callable[[bytes], list[Any]], body: bytes) -> Respo
     return _json(**counts, conflicts=conflicts)
 
 
+def _text(document: Any) -> str:
+    return json.dumps(document, indent=1, allow_nan=False)
+
+
 def _checked(record: Record) -> Record:
     """One that could not be shown would take the whole report down with it."""
     (result,) = assemble([record])
@@ -136,7 +149,11 @@ def _holds(store: Store, record: Record) -> bool:
         held = parse_record(store.path_of(record.id).read_bytes())
     except ValueError:
         return False
-    return held == record
+    found = without_secrets(held)
+    # The number that tells it from a case with another secret cannot be known from one record.
+    return (
+        found if found.case == held.case else dataclasses.replace(found, case=record.case)
+    ) == record
 
 
 def _json(**content: Any) -> Response:

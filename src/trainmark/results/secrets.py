@@ -1,0 +1,87 @@
+"""Records as they may be stored, sent and compared. Old ones pass through the same filter."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from trainmark.schema.case import Case
+from trainmark.schema.record import Environment, Record
+from trainmark.schema.redaction import redacted
+from trainmark.schema.variables import split_variables
+
+
+def stored_cases(plan: Iterable[Case]) -> dict[Case, Case]:
+    """Each case of a run, as its records hold it.
+
+    Cases that differ only in a secret would become one, so the later ones are numbered.
+    """
+    plain = {case: redacted(case) for case in plan}
+    # One that had no secret keeps its name, wherever it stands.
+    counts = Counter(case for case, stored in plain.items() if stored == case)
+    for case, stored in plain.items():
+        if stored != case:
+            counts[stored] += 1
+            if counts[stored] > 1:
+                plain[case] = redacted(case, mark=f" ({counts[stored]})")
+    return plain
+
+
+def without_secrets(record: Record) -> Record:
+    found = redacted(record)
+    first = found.environment and _known_variables_only(found.environment)
+    others = tuple(map(_known_variables_only, found.other_environments))
+    if first is found.environment and others == found.other_environments:
+        return found
+    return replace(found, environment=first, other_environments=others)
+
+
+def all_without_secrets(records: Sequence[Record]) -> list[Record]:
+    """Also keeps the cases of each run apart, as `stored_cases` does."""
+    found = list(map(without_secrets, records))
+    pairs = list(zip(records, found, strict=True))
+    runs = {old.run_id for old, new in pairs if old.case is not new.case}
+    by_series: dict[str, dict[str, Case]] = defaultdict(dict)
+    for record in sorted((r for r in records if r.run_id in runs), key=_place):
+        by_series[record.run_id].setdefault(record.series, record.case)
+    cases = {run: stored_cases(each.values()) for run, each in by_series.items()}
+    return [
+        new
+        if old.case is new.case
+        else replace(new, case=cases[old.run_id].get(old.case, new.case))
+        for old, new in pairs
+    ]
+
+
+def documents_without_secrets(stored: Sequence[tuple[Record, Any]]) -> list[Any]:
+    """Given each record with its JSON, whose fields of a later trainmark are kept."""
+    documents = []
+    for (old, document), new in zip(
+        stored, all_without_secrets([r for r, _ in stored]), strict=True
+    ):
+        found = dict(redacted(document))
+        if new.case != old.case:
+            found["case"] = _updated(found["case"], old.case, new.case)
+        if new.environment != old.environment:
+            found["environment"] = _updated(found["environment"], old.environment, new.environment)
+        if new.other_environments != old.other_environments:
+            hosts = found["other_environments"], old.other_environments, new.other_environments
+            found["other_environments"] = list(map(_updated, *hosts))
+        documents.append(found)
+    return documents
+
+
+def _updated(document: dict[str, Any], old: Any, new: Any) -> dict[str, Any]:
+    before = asdict(old)
+    return document | {name: value for name, value in asdict(new).items() if value != before[name]}
+
+
+def _place(record: Record) -> tuple[int, str]:
+    return record.position, record.created
+
+
+def _known_variables_only(host: Environment) -> Environment:
+    variables, others = split_variables(host.variables, host.other_variables)
+    if variables == host.variables:
+        return host
+    return replace(host, variables=variables, other_variables=others)
