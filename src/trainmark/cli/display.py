@@ -20,6 +20,7 @@ from trainmark.reporting.console import make_console
 from trainmark.results.statistics import rate
 from trainmark.schema.case import Case
 from trainmark.schema.record import Record
+from trainmark.schema.redaction import redact
 
 _PLAIN_LINE_SECONDS = 5.0
 _NAMED_FACETS = ("batch_size", "precision", "compile", "layout", "mode", "strategy")
@@ -42,7 +43,7 @@ class _Display(Observer):
         self._print(f"{self._title(record.case, record.repeat + 1, record.repeats)}: {outcome}")
 
     def on_notice(self, message: str) -> None:
-        self._print(Text(f"warning: {message}", "yellow"))
+        self._print(Text(f"warning: {redact(message)}", "yellow"))
 
     def _print(self, line: str | Text) -> None:
         self._console.print(line, soft_wrap=True)

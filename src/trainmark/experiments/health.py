@@ -39,6 +39,7 @@ from trainmark.results.result import Result
 from trainmark.results.statistics import rate
 from trainmark.results.work import work_changes
 from trainmark.schema.case import Case
+from trainmark.schema.redaction import redacted
 
 T = TypeVar("T")
 
@@ -109,7 +110,7 @@ def describe_work(case: Case) -> str:
 def _baseline(limits: HealthLimits, planned: Planned, observer: Observer) -> Baseline | None:
     if limits.baseline is None:
         return None
-    case, blank = planned.case, Series(planned=planned).blank_record(0)
+    case = (blank := redacted(Series(planned=planned).blank_record(0))).case
     alike = [each for each in limits.baseline if baseline_key(each.case) == baseline_key(case)]
     changes = [work_changes(each.records[-1], blank) for each in alike]
     same = [each for each, changed in zip(alike, changes, strict=True) if not changed]

@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 from trainmark.errors import CaseError
@@ -11,26 +12,30 @@ from trainmark.measuring.startup import start_case
 from trainmark.models.own import file_digest
 from trainmark.planning.planned import Planned
 from trainmark.results.differences import changes
+from trainmark.results.secrets import all_without_secrets, stored_cases
 from trainmark.results.work import changed_files, code_changed_in, work_changes
 from trainmark.schema.case import Case
 from trainmark.schema.record import Code, Environment, Record
+from trainmark.schema.redaction import redacted
 
 
 def adopt_stored(sweep: list[Series], stored: list[Record], timeout: float | None) -> list[str]:
     """Gives notices that say why a stored case starts afresh."""
     by_series: dict[str, list[Record]] = defaultdict(list)
     measured: dict[tuple[Case, str | None], list[Record]] = defaultdict(list)
-    for record in sorted(stored, key=lambda record: record.created):
+    for record in sorted(all_without_secrets(stored), key=lambda record: record.created):
         by_series[record.series].append(record)
         if record.status in ("ok", "unsupported"):
             measured[record.case, record.label].append(record)
 
     present, adopted, notices = _Environments(timeout), [], []
+    cases = stored_cases(series.planned.case for series in sweep)
     for series in sweep:
-        planned, blank, reasons = series.planned, series.blank_record(0), []
+        planned, reasons = series.planned, []
+        blank = replace(redacted(series.blank_record(0)), case=cases[planned.case])
         for record in reversed(measured[blank.case, blank.label]):
             if record.status == "unsupported" or planned.plugin:
-                if record.reason != planned.refusal:
+                if record.reason != redacted(planned.refusal):
                     continue
             elif changed := (
                 changes_since(record, blank, planned.recipe.version)
@@ -105,7 +110,7 @@ class _Environments:
                 contextlib.suppress(CaseError),
                 start_case(planned, None, self._timeout) as session,
             ):
-                self._found[key] = session.environments
+                self._found[key] = redacted(session.environments)
         then = list(filter(None, (stored.environment, *stored.other_environments)))
         if not then or len(then) != len(self._found[key]):
             return ["its hosts cannot be matched with the stored ones"]

@@ -46,7 +46,8 @@ def run_suite(suite: Suite, observer: Observer) -> Outcome | None:
 
 def _run_on(fleet: Fleet, suite: Suite, observer: Observer) -> Outcome:
     options, plan = suite.options, plan_suite(suite, fleet)
-    recorder = None if options.dry_run else Recorder(options.results, observer)
+    cases = [planned.case for planned in plan]
+    recorder = None if options.dry_run else Recorder(options.results, observer, cases)
     for message in plan_notices(suite, plan):
         observer.on_notice(message)
     observer.on_plan(plan)

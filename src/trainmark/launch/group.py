@@ -14,6 +14,7 @@ from trainmark.errors import CaseError
 from trainmark.launch import blame, messages
 from trainmark.launch.host import Host
 from trainmark.launch.messages import Event, Program
+from trainmark.schema.redaction import redact
 from trainmark.schema.wire import Payload
 
 _ALONE = "the worker"
@@ -62,7 +63,7 @@ class _Rank:
                 contextlib.suppress(OSError),
                 self.log.open("a", encoding="utf-8", errors="replace") as log,
             ):
-                log.write(line + "\n")
+                log.write(redact(line) + "\n")
 
 
 class WorkerGroup:

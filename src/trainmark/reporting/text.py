@@ -3,14 +3,16 @@
 import re
 from collections.abc import Sequence
 
+from trainmark.schema.redaction import redact
+
 _MARKDOWN = re.compile(r"[\\`*_\[\]|~#!$]")
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "&#64;", ":": "&#58;"}
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    """Without a terminal's escapes."""
-    return _CONTROL.sub("\ufffd", text)
+    """Without a terminal's escapes, and without secrets."""
+    return _CONTROL.sub("\ufffd", redact(text))
 
 
 def markdown(text: str) -> str:

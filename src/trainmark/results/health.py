@@ -11,6 +11,7 @@ from trainmark.results.result import Result
 from trainmark.schema.case import Case
 from trainmark.schema.readings import GpuReading
 from trainmark.schema.record import Record
+from trainmark.schema.redaction import redacted
 
 BANDWIDTH_SETTING = "allreduce_bytes_per_second"
 # Bandwidth is noisier than a rate, and a wrong transport costs far more than this.
@@ -86,7 +87,7 @@ def in_phase(record: Record, phase: str, bandwidth: float | None = None) -> Reco
 
 def find_baseline(results: Sequence[Result], case: Case) -> Baseline | None:
     """From `health` or `run`, of the same work on one device."""
-    work = baseline_key(case)
+    work = baseline_key(redacted(case))
     alike = [each for each in results if each.throughput and baseline_key(each.case) == work]
 
     def median(phase: str, setting: str | None = None) -> float | None:

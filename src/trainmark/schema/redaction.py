@@ -101,7 +101,7 @@ def _walk(value: Any, mark: str, name: str = "") -> Any:
         text = redact(value, name)
         return value if text == value else text + mark
     if isinstance(value, tuple | list):
-        items = [_walk_item(item, mark) if type(item) not in _TEXTLESS else item for item in value]
+        items = [_walk(item, mark) if type(item) not in _TEXTLESS else item for item in value]
         return value if items == list(value) else type(value)(items)
     is_dict = isinstance(value, dict)
     changes = {}
@@ -115,13 +115,6 @@ def _walk(value: Any, mark: str, name: str = "") -> Any:
     value = copy.copy(value)
     (value if is_dict else vars(value)).update(changes)
     return value
-
-
-def _walk_item(item: Any, mark: str) -> Any:
-    match item:
-        case (str() as name, str() as value):
-            return type(item)((redact(name), _walk(value, mark, name)))
-    return _walk(item, mark)
 
 
 def _redact(name: str, value: str) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 from trainmark.backends.base import Runtime
 from trainmark.backends.out_of_memory import says_out_of_memory
 from trainmark.errors import CaseError, InputError
+from trainmark.schema.redaction import redact
 from trainmark.worker.protocol import Failure
 
 _REASON_LENGTH = 300
@@ -17,7 +18,7 @@ def as_failure(error: BaseException, runtime: Runtime | None, runs_own_code: boo
         return Failure(error.status, error.reason)
     if isinstance(error, InputError):
         return Failure("failed", str(error))
-    summary = f"{type(error).__name__}: {' '.join(str(error).split())}"
+    summary = f"{type(error).__name__}: {' '.join(redact(str(error)).split())}"
     if len(summary) > _REASON_LENGTH:
         # Frameworks put the cause at either end of a long message.
         summary = f"{summary[: _REASON_LENGTH // 2]} ... {summary[-_REASON_LENGTH // 2 :]}"

@@ -1,10 +1,11 @@
 import random
 import re
 import string
-from dataclasses import dataclass
+from dataclasses import replace
 
 import pytest
 
+from support.records import CASE
 from trainmark.schema.redaction import redact, redacted
 
 STRIPPED = {
@@ -83,18 +84,11 @@ def test_a_query_that_chooses_the_data_still_tells_urls_apart():
 
 
 def test_a_value_is_hidden_by_its_name_in_any_field():
-    @dataclass(frozen=True)
-    class Later:
-        pairs: tuple
-
     secret = ("token", "hf_token", "apiKey", "DB_PWD", "password", "client_secret", "WANDB_KEY")
     plain = ("max_tokens", "tokenizer", "num_keys", "passes", "sort_key", "eos_token", "bypass")
-    found = redacted(Later(tuple((name, "words") for name in (*secret, *plain))))
-    assert dict(found.pairs) == dict.fromkeys(secret, "***") | dict.fromkeys(plain, "words")
-    assert redacted({"set": [["token", "words"]], "a": {"secret": "b"}}) == {
-        "set": [["token", "***"]],
-        "a": {"secret": "***"},
-    }
+    found = redacted(replace(CASE, set=dict.fromkeys((*secret, *plain), "words")))
+    assert found.set == dict.fromkeys(secret, "***") | dict.fromkeys(plain, "words")
+    assert redacted({"a": [{"secret": "b"}]}) == {"a": [{"secret": "***"}]}
 
 
 def test_a_key_that_may_name_data_is_hidden_but_still_told_apart():
