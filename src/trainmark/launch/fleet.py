@@ -8,7 +8,7 @@ from itertools import zip_longest
 from typing import Literal
 
 from trainmark.errors import CaseError, InputError
-from trainmark.launch.hostfile import HostEntry
+from trainmark.launch.hostfile import MOST_SLOTS, HostEntry
 from trainmark.launch.launchers import Launch
 from trainmark.launch.links import Link, LocalLink
 from trainmark.launch.ssh import SshLink
@@ -29,6 +29,8 @@ class Node:
     links: tuple[Link, ...]
     slots: int | None = None
     port: int | None = None
+    # Where its host file lists more slots than a host has devices.
+    listed_cores: int | None = None
 
     @property
     def name(self) -> str:
@@ -64,7 +66,7 @@ def dry_run_fleet(hosts: Sequence[HostEntry], servers: Sequence[HostEntry]) -> F
         link = LocalLink(entry.name)
         if not _is_local(entry.name):
             link.host_info = replace(link.host_info, kernel=entry.name, cgroup=entry.name)
-        return Node((link,), entry.slots)
+        return _listed_node(link, replace(entry, port=None))
 
     return Fleet(tuple(map(node, hosts)), tuple(map(node, servers)))
 
@@ -81,7 +83,7 @@ def listed_fleet(
     links = {name: remote.get(name) or LocalLink(name, resolve_name=bool(remote)) for name in names}
 
     def nodes(entries: Sequence[HostEntry]) -> tuple[Node, ...]:
-        return tuple(Node((links[entry.name],), entry.slots, entry.port) for entry in entries)
+        return tuple(_listed_node(links[entry.name], entry) for entry in entries)
 
     try:
         with impatient_pool(_CONNECTIONS_AT_ONCE) as pool:
@@ -118,6 +120,12 @@ def launched_fleet(launch: Launch, links: Sequence[Link]) -> Fleet:
     for link in trainers:
         by_host.setdefault((link.host_info.kernel, link.host_info.name), []).append(link)
     return Fleet(tuple(Node(tuple(each)) for each in by_host.values()), servers, launch.strategy)
+
+
+def _listed_node(link: Link, entry: HostEntry) -> Node:
+    if (entry.slots or 0) > MOST_SLOTS:
+        return Node((link,), None, entry.port, listed_cores=entry.slots)
+    return Node((link,), entry.slots, entry.port)
 
 
 def _is_local(name: str) -> bool:

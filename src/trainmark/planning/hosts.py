@@ -23,6 +23,11 @@ def open_fleet(
 ) -> Iterator[Fleet | None]:
     """None in a launcher's later tasks, once they have served the first to its end."""
     hosts = options.hosts or _read_hostfile(options.hostfile)
+    if unused := sorted({f"{key}=" for entry in hosts for key in entry.unused}):
+        notify(
+            f"{options.hostfile}: trainmark does not use MPICH's {' or '.join(unused)}."
+            + " --interface chooses the network." * ("ifhn=" in unused)
+        )
     if launch is None:
         hosts = hosts or (HostEntry("localhost"),)
         if options.dry_run:
@@ -78,6 +83,11 @@ def device_counts(options: Options, fleet: Fleet, visible: int) -> list[int]:
     if not wanted and not options.device_ids and fleet.devices:
         wanted = (fleet.devices,)
     if not wanted:
+        if not options.device_ids and (node := next((n for n in nodes if n.listed_cores), None)):
+            raise InputError(
+                f"{node.name} is listed with {node.listed_cores} slots, which must be its cores. "
+                "Give --devices, with the number of devices to use on each host."
+            )
         stated = {node.slots or len(node.links): node.name for node in nodes}
         if len(stated) > 1:
             counts = " and ".join(f"{name} {count}" for count, name in stated.items())
