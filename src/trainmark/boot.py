@@ -1,4 +1,4 @@
-"""Starts a process anywhere: `python boot.py agent [CONSOLE] | worker|sampler SOCKET`.
+"""Starts a process: `python boot.py agent [CONSOLE] | worker|sampler SOCKET | supervisor COMMAND`.
 
 It loads this package alone. Putting its parent folder on the path would expose every package
 installed beside it. The syntax here is old on purpose, so that an old Python can say it is too old.
@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 _OLDEST_PYTHON = (3, 10)
-_PR_SET_PDEATHSIG = 1
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 # Loaded here, since loading a library between a fork and its exec can deadlock.
 _LIBC = ctypes.CDLL(None)
 
@@ -19,6 +19,11 @@ _LIBC = ctypes.CDLL(None)
 def signal_on_parent_death(number: int) -> None:
     """Has the kernel send this process that signal when its parent ends."""
     _LIBC.prctl(_PR_SET_PDEATHSIG, number)
+
+
+def adopt_orphans() -> None:
+    """Has the kernel make this process the parent of any descendant that loses its own."""
+    _LIBC.prctl(_PR_SET_CHILD_SUBREAPER, 1)
 
 
 def _load_package() -> None:
@@ -40,6 +45,9 @@ def _boot(role: str, *arguments: str) -> None:
             signal_on_parent_death(signal.SIGTERM)
         importlib.import_module("trainmark.launch.agent").main(*map(int, arguments))
         return
+    if role == "supervisor":
+        importlib.import_module("trainmark.launch.supervisor").main(*arguments)
+        return
     # If the agent is killed outright, the kernel ends this worker too.
     signal_on_parent_death(signal.SIGKILL)
     if role == "sampler":
@@ -47,6 +55,7 @@ def _boot(role: str, *arguments: str) -> None:
         return
     if not importlib.util.find_spec("numpy"):
         sys.exit(f"NumPy is not installed for {sys.executable}; a worker needs it and a framework")
+    importlib.import_module("trainmark.worker.network").keep_sockets_in_scratch()
     importlib.import_module("trainmark.worker.main").main(int(arguments[0]))
 
 

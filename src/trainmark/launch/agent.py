@@ -9,7 +9,6 @@ import signal
 import socket
 import sys
 import tempfile
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -17,39 +16,30 @@ from trainmark.errors import unhandled
 from trainmark.launch import messages
 from trainmark.launch.host_info import describe_host
 from trainmark.launch.messages import LEASE_SECONDS, Answer, Order
+from trainmark.launch.orphans import GRACE_SECONDS, Orphans
+from trainmark.launch.output import READ_BYTES
 from trainmark.launch.process import WorkerProcess
+from trainmark.launch.readers import LineReader, OutputReader, Reader
+from trainmark.launch.short_tmpdir import short_tmpdir
 from trainmark.schema import wire
 
 _CANNOT_EXECUTE = 126
 _CAP_CHECK_SECONDS = 0.05
-
-
-class _LineReader:
-    def __init__(self, descriptor: int, on_line: Callable[[bytes], None]) -> None:
-        self.descriptor, self._on_line = descriptor, on_line
-        self.unfinished = b""
-
-    def pump(self) -> bool:
-        """Handle what one read brings. False once there is no more."""
-        try:
-            received = os.read(self.descriptor, 1 << 16)
-        except (BlockingIOError, ConnectionError):
-            return False
-        *lines, self.unfinished = (self.unfinished + received).split(b"\n")
-        for line in lines:
-            self._on_line(line)
-        return bool(received)
+_ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGALRM)
 
 
 class Agent:
-    def __init__(self, incoming: int, outgoing: int, console: int | None) -> None:
-        self._orders = _LineReader(incoming, self._obey)
-        self._outgoing, self._console = outgoing, console
+    def __init__(
+        self, incoming: int, outgoing: int, console: int | None, tmpdir: dict[str, str]
+    ) -> None:
+        self._orders = LineReader(incoming, self._obey)
+        self._outgoing, self._console, self._tmpdir = outgoing, console, tmpdir
+        self._orphans = Orphans()
         self._scratch = Path(tempfile.gettempdir(), f"trainmark-{secrets.token_hex(8)}")
         self.dismissed = False
         self._selector = selectors.DefaultSelector()
         self._workers: dict[int, WorkerProcess] = {}
-        self._readers: dict[int, tuple[_LineReader, _LineReader]] = {}
+        self._readers: dict[int, tuple[LineReader, OutputReader]] = {}
 
     def serve(self) -> None:
         self._watch(self._orders)
@@ -64,12 +54,14 @@ class Agent:
                     process.enforce_cap()
                 for worker in [w for w, process in self._workers.items() if process.has_exited()]:
                     self._report_exit(worker)
+                self._orphans.reap(self._pids())
         finally:
-            signal.alarm(0)
+            signal.pthread_sigmask(signal.SIG_BLOCK, _ENDING_SIGNALS)
             for process in self._workers.values():
                 process.signal(signal.SIGKILL)
             for process in self._workers.values():
                 process.end()
+            self._orphans.end()
             shutil.rmtree(self._scratch, ignore_errors=True)
 
     def _obey(self, line: bytes) -> None:
@@ -105,6 +97,7 @@ class Agent:
                 case messages.Suspend():
                     process.signal(signal.SIGSTOP if order.suspended else signal.SIGCONT)
                 case messages.DumpStacks():
+                    self._readers[order.worker][1].flush(then_allow=READ_BYTES)
                     self._tell(messages.StacksDumped(order.worker, process.examine()))
                 case messages.Stop():
                     process.signal(signal.SIGKILL if order.kill else signal.SIGCONT)
@@ -115,14 +108,16 @@ class Agent:
     def _start(self, order: messages.Start) -> None:
         worker = order.worker
         try:
-            process = self._workers[worker] = WorkerProcess(order.program, self._scratch)
+            process = self._workers[worker] = WorkerProcess(
+                order.program, self._scratch, self._tmpdir
+            )
         except OSError as error:
             self._tell(messages.Printed(worker, f"cannot run {order.program.python}: {error}"))
             self._tell(messages.Exited(worker, _CANNOT_EXECUTE))
             return
         self._readers[worker] = (
-            _LineReader(process.channel.fileno(), partial(self._relay_message, worker)),
-            _LineReader(process.output.fileno(), partial(self._relay_output, worker)),
+            LineReader(process.channel.fileno(), partial(self._relay_message, worker)),
+            OutputReader(process.output.fileno(), worker, self._tell),
         )
         for reader in self._readers[worker]:
             self._watch(reader)
@@ -132,29 +127,30 @@ class Agent:
         code = process.end()
         for_memory = process.was_killed_for_memory()
         for reader in (channel, output):
-            os.set_blocking(reader.descriptor, False)
-            while not (for_memory and reader is channel) and reader.pump():
-                pass
+            if not (for_memory and reader is channel):
+                reader.drain()
             with contextlib.suppress(KeyError):
                 self._selector.unregister(reader.descriptor)
-        if output.unfinished:
-            self._relay_output(worker, output.unfinished)
+        output.flush()
         process.channel.close()
         process.output.close()
+        # Nothing tells whose an orphan was, so all may stay while any worker does.
+        if process.role == "worker" and all(p.role != "worker" for p in self._workers.values()):
+            self._orphans.end(self._pids(), GRACE_SECONDS)
         self._tell(messages.Exited(worker, code, for_memory))
+
+    def _pids(self) -> set[int]:
+        return {process.pid for process in self._workers.values()}
 
     def _relay_message(self, worker: int, line: bytes) -> None:
         # No answer counts that took more memory than was allowed.
         if not (worker in self._workers and self._workers[worker].enforce_cap()):
             self._tell(messages.Replied(worker, wire.from_line(line)))
 
-    def _relay_output(self, worker: int, line: bytes) -> None:
-        self._tell(messages.Printed(worker, line.decode(errors="replace")))
-
     def _tell(self, answer: Answer) -> None:
         _write_all(self._outgoing, wire.to_line(wire.pack(answer)))
 
-    def _watch(self, reader: _LineReader) -> None:
+    def _watch(self, reader: Reader) -> None:
         self._selector.register(reader.descriptor, selectors.EVENT_READ, reader)
 
 
@@ -165,17 +161,18 @@ def _write_all(descriptor: int, content: bytes) -> None:
         unsent = unsent[os.write(descriptor, unsent) :]
 
 
-def _wake_on_child_exit() -> _LineReader:
+def _wake_on_child_exit() -> LineReader:
     readable, writable = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     signal.set_wakeup_fd(writable)
-    return _LineReader(readable, lambda _: None)
+    return LineReader(readable, lambda _: None)
 
 
 def main(console: int | None = None) -> None:
-    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGALRM):
+    for number in _ENDING_SIGNALS:
         signal.signal(number, lambda *_: sys.exit(1))
-    agent = Agent(sys.stdin.fileno(), sys.stdout.fileno(), console)
-    with contextlib.suppress(ConnectionError):  # The controller is gone.
-        agent.serve()
+    with short_tmpdir() as tmpdir:
+        agent = Agent(sys.stdin.fileno(), sys.stdout.fileno(), console, tmpdir)
+        with contextlib.suppress(ConnectionError):  # The controller is gone.
+            agent.serve()
     sys.exit(0 if agent.dismissed else 1)

@@ -14,6 +14,7 @@ from trainmark.errors import CaseError
 from trainmark.launch import blame, messages
 from trainmark.launch.host import Host
 from trainmark.launch.messages import Event, Program
+from trainmark.launch.output import KEPT
 from trainmark.schema.wire import Payload
 
 _ALONE = "the worker"
@@ -21,6 +22,8 @@ _TICK_SECONDS = 1.0
 _EXIT_SECONDS = 5.0
 # The others fail soon after one does, and their news may come first.
 _AFTERMATH_SECONDS = 1.0
+# Of what a rank has printed, for the reason of its failure.
+_LAST_LINES, _LONGEST_LINE = 200, 2000
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class _Rank:
         self.is_server = worker.server is not None
         role = f"server {worker.server} (rank {number})" if self.is_server else f"rank {number}"
         self.name = f"{role} on {self.host.name}"
-        self.last_lines: collections.deque[str] = collections.deque(maxlen=200)
+        self.last_lines: collections.deque[str] = collections.deque(maxlen=_LAST_LINES)
         self.exit: messages.Exited | None = None
         self.frozen = False
         self._inbox = inbox
@@ -51,8 +54,8 @@ class _Rank:
         if not isinstance(event, messages.Printed):
             self._inbox.put((self, event))
             return
-        if event.text.strip():
-            self.last_lines.append(event.text.strip())
+        lines = filter(None, map(str.strip, event.text.split("\n")))
+        self.last_lines.extend(line[-_LONGEST_LINE:] for line in lines)
         self._write_log(event.text)
 
     def _write_log(self, line: str) -> None:
@@ -72,6 +75,7 @@ class WorkerGroup:
         self.trainers = sum(not rank.is_server for rank in self._ranks)
         self.hosts = [worker.host for worker in workers]
         self._exited: list[_Rank] = []
+        self.on_warning: Callable[[str], None] = lambda warning: None
         if len(self) == 1:
             host = self._ranks[0].host.name
             self._ranks[0].name = _ALONE if host == "localhost" else f"{_ALONE} on {host}"
@@ -168,6 +172,11 @@ class WorkerGroup:
     def _note(self, rank: _Rank, event: Event) -> None:
         if isinstance(event, messages.StacksDumped):
             rank.frozen = event.frozen
+        elif isinstance(event, messages.OutputCapped):
+            self.on_warning(
+                f"{rank.name} printed so much that its log is capped, to {KEPT}. "
+                "Printing in a step lowers the rate"
+            )
         elif isinstance(event, messages.Exited):
             rank.exit = event
             self._exited.append(rank)

@@ -92,8 +92,17 @@ class Replied:
 
 @dataclass(frozen=True)
 class Printed:
+    """One line or more, without the last newline."""
+
     worker: int
     text: str
+
+
+@dataclass(frozen=True)
+class OutputCapped:
+    """From now on its output is dropped, but for the end."""
+
+    worker: int
 
 
 @dataclass(frozen=True)
@@ -112,5 +121,5 @@ class Exited:
 
 
 Order = DescribeHost | Ping | Dismiss | Show | Start | Deliver | Suspend | DumpStacks | Stop
-Event = Replied | Printed | StacksDumped | Exited
+Event = Replied | Printed | OutputCapped | StacksDumped | Exited
 Answer = Event | HostInfo | Ping

@@ -14,10 +14,10 @@ from trainmark.sensors.resident import high_water_mark
 
 
 class WorkerProcess:
-    def __init__(self, program: Program, scratch: Path) -> None:
+    def __init__(self, program: Program, scratch: Path, tmpdir: dict[str, str]) -> None:
         # A framework would take a launcher's ranks and ports in place of those it is given.
         inherited = {k: v for k, v in os.environ.items() if not LAUNCHER_VARIABLE.fullmatch(k)}
-        variables = {**program.defaults, **inherited, **program.variables}
+        variables = {**program.defaults, **inherited, **tmpdir, **program.variables}
         python = Path(program.python)
         python = python / "bin/python" if python.is_dir() else python
         self.channel, far_end = socket.socketpair()
@@ -36,7 +36,7 @@ class WorkerProcess:
                 start_new_session=True,
             )
         assert self._process.stdout
-        self.output = self._process.stdout
+        self.output, self.pid, self.role = self._process.stdout, self._process.pid, program.role
         # If memory runs out, the kernel should pick this worker and not a bystander.
         with contextlib.suppress(OSError):
             Path(f"/proc/{self._process.pid}/oom_score_adj").write_text("1000")

@@ -46,7 +46,7 @@ def start_case(
         with contextlib.ExitStack() as stack:
             group = stack.enter_context(_start_processes(planned, log))
             session = Session(group, timeout)
-            session.on_tick = on_tick
+            session.on_tick, group.on_warning = on_tick, session.warnings.append
             try:
                 _load(session, planned, cache)
             except CaseError as error:

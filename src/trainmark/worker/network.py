@@ -1,8 +1,10 @@
 """What a worker does to its surroundings before it meets the others."""
 
 import contextlib
+import multiprocessing
 import os
 import socket
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -45,6 +47,17 @@ def bypass_proxies(context: RankContext) -> None:
     for name in _NO_PROXY:
         listed = [os.environ.get(name), "localhost", *sorted(peers)]
         os.environ[name] = ",".join(filter(None, listed))
+
+
+def keep_sockets_in_scratch() -> None:
+    """`multiprocessing` removes its own folder only at an orderly exit, which no loader gets."""
+    with contextlib.suppress(OSError, KeyError):
+        # By way of TMPDIR, which the agent has made short enough for a socket.
+        folder = Path(tempfile.gettempdir(), scratch_folder().name)
+        if folder.is_dir():
+            multiprocessing.current_process()._config["tempdir"] = str(folder)  # type: ignore[attr-defined]
+    # The user's code may yet set TMPDIR.
+    tempfile.tempdir = None
 
 
 def scratch_folder() -> Path:

@@ -1,26 +1,20 @@
 """dlbench's plug-in protocol, for tools that trainmark has no backend for."""
 
-import contextlib
-import os
 import re
-import signal
 import socket
-import subprocess
 import sys
-import tempfile
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
-from trainmark.boot import signal_on_parent_death
 from trainmark.errors import CaseError
+from trainmark.launch.supervisor import Ended, supervise
 from trainmark.planning.suites.dlbench_config import Config, Row
 from trainmark.schema.record import Record, Window
 
 LOG_FOLDER = Path("logs")
 _NUMBER = r"([0-9]{1,12}\.?[0-9]*(?:[eE][-+]?[0-9]{1,2})?)"
 _RESULT = re.compile(rf'-t\s+{_NUMBER}\s+-a\s+{_NUMBER}\s+-I\s+"?([\w:.,+ -]*)"?')
-_MOST_OUTPUT = 2**20
 
 
 def find_plugin(config: Config, tool: str) -> Path | None:
@@ -65,51 +59,39 @@ def run_plugin(
 ) -> Record:
     (plugin.parents[2] / LOG_FOLDER).mkdir(exist_ok=True)
     arguments = plugin_arguments(config, row, blank)
-    output = _execute([sys.executable, plugin.name, *arguments], plugin.parent, timeout)
-    line = next((line.strip() for line in output.splitlines() if line.strip()), "")
+    ended = _execute([sys.executable, plugin.name, *arguments], plugin.parent, timeout)
+    line = next((line.strip() for line in ended.stdout.splitlines() if line.strip()), "")
     match = _RESULT.fullmatch(line)
     if not match or not float(match[2]):
         raise CaseError("failed", f"{plugin.name} gave no result line, but {line[:200]!r}")
     window = Window(
         steps=1, samples=blank.case.global_batch_size, seconds=float(match[2]), cpu_seconds=None
     )
+    warnings = [f"{plugin.name} reported this; trainmark neither timed nor verified it"]
+    if ended.left_out_bytes:
+        warnings.append(
+            f"{plugin.name} printed so much that its output was capped, "
+            f"and {ended.left_out_bytes:,} bytes were not read"
+        )
     return replace(
         blank,
         status="ok",
         reason=None,
         windows=(window,),
         settings={"result_line": line, "total_seconds": float(match[1]), "epoch_info": match[3]},
-        warnings=(f"{plugin.name} reported this; trainmark neither timed nor verified it",),
+        warnings=tuple(warnings),
     )
 
 
-def _execute(command: list[str], folder: Path, timeout: float | None) -> str:
-    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as complaints:
-        process = subprocess.Popen(
-            command,
-            cwd=folder,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=complaints,
-            start_new_session=True,
-            preexec_fn=lambda: signal_on_parent_death(signal.SIGKILL),
-        )
-        try:
-            process.wait(timeout)
-        except subprocess.TimeoutExpired:
-            raise CaseError("timeout", f"{command[1]} took over {timeout:g} s") from None
-        finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
-        if process.returncode:
-            complaints.seek(max(0, complaints.seek(0, os.SEEK_END) - 300))
-            last = complaints.read().decode(errors="replace").strip().rpartition("\n")[2]
-            raise CaseError(
-                "failed", f"{command[1]} exited with status {process.returncode}: {last}"
-            )
-        output.seek(0)
-        return output.read(_MOST_OUTPUT).decode(errors="replace")
+def _execute(command: list[str], folder: Path, timeout: float | None) -> Ended:
+    try:
+        ended = supervise(command, folder, timeout)
+    except TimeoutError:
+        raise CaseError("timeout", f"{command[1]} took over {timeout:g} s") from None
+    if ended.code:
+        last = ended.stderr[-300:].strip().rpartition("\n")[2]
+        raise CaseError("failed", f"{command[1]} exited with status {ended.code}: {last}")
+    return ended
 
 
 def _ids(row: Row) -> str:
