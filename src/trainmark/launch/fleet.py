@@ -1,6 +1,7 @@
 """The hosts that a run may use, with an agent reachable on each."""
 
 import contextlib
+import copy
 import socket
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -62,8 +63,11 @@ def local_fleet() -> Fleet:
 def dry_run_fleet(hosts: Sequence[HostEntry], servers: Sequence[HostEntry]) -> Fleet:
     """For planning alone: each host is taken to be like this one."""
 
+    local = LocalLink()
+
     def node(entry: HostEntry) -> Node:
-        link = LocalLink(entry.name)
+        link = copy.copy(local)
+        link.name = entry.name
         if not _is_local(entry.name):
             link.host_info = replace(link.host_info, kernel=entry.name, cgroup=entry.name)
         return _listed_node(link, replace(entry, port=None))

@@ -12,7 +12,8 @@ from trainmark.launch.session import Session
 from trainmark.planning.topology import Topology
 from trainmark.schema import wire
 from trainmark.schema.readings import HostReading
-from trainmark.sensors.host_watch import Summarise, Watch
+from trainmark.sensors.host_watch import FindPauses, Mark, Summarise, Watch
+from trainmark.sensors.pauses import Pause
 from trainmark.sensors.sampler import Answer, Order
 from trainmark.worker.protocol import Trained
 
@@ -27,6 +28,9 @@ class _Sampler:
 
     def send(self, order: Order) -> None:
         self._group.send(0, wire.pack(order))
+
+    def edges(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        return tuple(start for start, _ in self.spans), tuple(end for _, end in self.spans)
 
     def answer(self) -> Any:
         try:
@@ -51,7 +55,7 @@ class Sampling:
             stack.callback(group.kill)
             self._samplers.append(_Sampler(group, ranks))
 
-    def begin(self) -> None:
+    def begin(self, with_gpus: bool = True) -> None:
         for sampler in self._samplers:
             sampler.spans = []
             found = [self._session.identities[rank] for rank in sampler.ranks]
@@ -60,8 +64,14 @@ class Sampling:
                 for rank in sampler.ranks
                 for core in self._placements[rank].link.host_info.cores
             }
-            gpus = dict.fromkeys(gpu for identity in found for gpu in identity.gpus)
+            gpus = dict.fromkeys(gpu for each in found if with_gpus for gpu in each.gpus)
             sampler.send(Watch(tuple(each.pid for each in found), tuple(cores), tuple(gpus)))
+        for sampler in self._samplers:
+            sampler.answer()
+
+    def mark(self) -> None:
+        for sampler in self._samplers:
+            sampler.send(Mark())
         for sampler in self._samplers:
             sampler.answer()
 
@@ -73,8 +83,7 @@ class Sampling:
 
     def readings(self) -> tuple[HostReading, ...]:
         for sampler in self._samplers:
-            starts, ends = zip(*sampler.spans, strict=True) if sampler.spans else ((), ())
-            sampler.send(Summarise(starts, ends))
+            sampler.send(Summarise(*sampler.edges()))
         kernels: set[str] = set()
         readings = []
         for sampler in self._samplers:
@@ -87,6 +96,17 @@ class Sampling:
             readings.append(replace(reading, shares_cpu=host_info.kernel in kernels))
             kernels.add(host_info.kernel)
         return tuple(readings)
+
+    def pauses(self) -> list[Pause]:
+        """After `readings`: of each window, on the host that stood still for longest."""
+        knowing = [sampler for sampler in self._samplers if sampler.spans]
+        for sampler in knowing:
+            sampler.send(FindPauses(*sampler.edges()))
+        by_host = [found.windows for sampler in knowing if (found := sampler.answer())]
+        return [
+            Pause(max(each.certain for each in hosts), max(each.possible for each in hosts))
+            for hosts in zip(*by_host, strict=True)
+        ]
 
 
 @contextlib.contextmanager

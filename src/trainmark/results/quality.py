@@ -11,6 +11,8 @@ _BOTTLENECK_SHARE = 0.2
 _DRIFT = 1.15
 _LOSS_GROWTH = 10
 _SHORTEST_SECONDS = 0.2
+# Of the timed seconds.
+_STALLED_SHARE = 0.02
 
 
 def check_updates(windows: Sequence[Window]) -> None:
@@ -41,7 +43,8 @@ def missed_target(evaluations: Sequence[Evaluation], target: float) -> CaseError
 
 
 def quality_warnings(record: Record) -> list[str]:
-    windows, warnings = record.windows, []
+    windows = record.windows
+    warnings = stall_warnings(windows)
     skipped, steps = _skipped_and_steps(windows)
     if skipped:
         warnings.append(f"loss scaling skipped {skipped} of {steps} timed updates")
@@ -56,6 +59,26 @@ def quality_warnings(record: Record) -> list[str]:
     if sum(window.seconds for window in windows) < _SHORTEST_SECONDS:
         warnings.append(f"under {_SHORTEST_SECONDS} s was timed; more steps give a steadier rate")
     return warnings
+
+
+def stall_warnings(windows: Sequence[Window]) -> list[str]:
+    """Empty unless the rate is the lower for it."""
+    lost, seconds = sum(w.stalled_seconds for w in windows), sum(w.seconds for w in windows)
+    if not _STALLED_SHARE * seconds < lost < seconds:
+        return []
+    without = rate(windows) * seconds / (seconds - lost)
+    return [
+        f"stalled: training stood still for {lost:.1f} s of the {seconds:.1f} s timed. Without "
+        f"that, the rate is about {without:{',.0f' if without >= 100 else '.3g'}} samples/s. "
+        "Measure it again"
+    ]
+
+
+def disturbances(records: Sequence[Record]) -> list[str]:
+    """Each stall among these repeats, and the first warning of other work."""
+    found = [(r, warning) for r in records for warning in stall_warnings(r.windows)]
+    found += [(r, each) for r in records for each in r.warnings if "other work" in each][:1]
+    return [f"repeat {record.repeat + 1}: {warning}" for record, warning in found]
 
 
 def repeat_warnings(records: Sequence[Record], measured: Sequence[Record]) -> tuple[str, ...]:
@@ -118,7 +141,7 @@ def _quartiles(windows: Sequence[Window]) -> tuple[float, float]:
 
 def _cost(window: Window) -> float:
     """Per unit of work, since batches of words differ in length."""
-    return window.seconds / (window.flops or window.samples)
+    return (window.seconds - window.stalled_seconds) / (window.flops or window.samples)
 
 
 def _skipped_and_steps(windows: Sequence[Window]) -> tuple[int, int]:

@@ -36,6 +36,8 @@ class Window:
     input_wait_seconds: float | None = None
     skipped_updates: int = 0
     compilations: int = 0
+    # The part of `seconds` in which training stood still. The rate includes it.
+    stalled_seconds: float = 0.0
 
     def __post_init__(self) -> None:
         if not (0 < self.steps < 1e18 and 0 < self.samples < 1e18 and 1e-9 < self.seconds < 1e9):

@@ -9,15 +9,14 @@ from trainmark.schema.readings import GpuReading, HostReading
 from trainmark.sensors import load
 from trainmark.sensors.gpu_watch import GpuWatch, measured, open_meter
 from trainmark.sensors.meter import POWER_CAP, POWER_OR_HEAT, GpuIdentity, SensorError
+from trainmark.sensors.pauses import Pause, PauseWatch
 from trainmark.sensors.rapl import Rapl
 from trainmark.sensors.series import Series, Span
 
 # Cards refresh their energy about this often, and give errors when asked much faster.
 PERIOD_SECONDS = 0.1
 _SELDOM = 5
-# Of the cores that the workers may use, and at least this much of one core.
-_OTHER_LOAD_SHARE, _OTHER_LOAD_CORES = 0.1, 0.3
-_SHORTEST_LOAD_SECONDS, _SHORTEST_POWER_SECONDS = 1.0, 2.5
+_SHORTEST_POWER_SECONDS = 2.5
 
 
 @dataclass(frozen=True)
@@ -35,6 +34,11 @@ class Watching:
 
 
 @dataclass(frozen=True)
+class Mark:
+    """Read every sensor now, at the edge of a turn. Answered by `Watching`."""
+
+
+@dataclass(frozen=True)
 class Summarise:
     """Answered by a `HostReading` of these windows alone.
 
@@ -43,6 +47,19 @@ class Summarise:
 
     starts: tuple[float, ...]
     ends: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class FindPauses:
+    """After `Summarise`. Answered by the `Pauses` of these windows."""
+
+    starts: tuple[float, ...]
+    ends: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Pauses:
+    windows: tuple[Pause, ...]
 
 
 class HostWatch:
@@ -67,8 +84,11 @@ class HostWatch:
             Series(lambda: self._usage.resident_bytes),
         )
         self._cpu_start = time.process_time()
+        self._queued = load.queue_seconds(load.group_members(order.pids))
+        self.pauses = PauseWatch(order.pids, PERIOD_SECONDS, clock)
 
     def sample(self, everything: bool = False) -> None:
+        self.pauses.look(loader_stopped=self._usage.any_stopped and not everything)
         due = [series for gpu in self._gpus for series in gpu.often]
         if everything or not self._rounds % _SELDOM:
             due += [self._energy, self._busy, self._resident, self._own]
@@ -76,6 +96,7 @@ class HostWatch:
         self._rounds += 1
         for series in due:
             series.sample(self._clock)
+        self.pauses.rest()
 
     def summarise(self, spans: Sequence[Span]) -> HostReading:
         spans = spans or [(self._own.times[0], self._clock())]
@@ -100,9 +121,10 @@ class HostWatch:
 
     def _warnings(self, seconds: float, others: float, gpus: Sequence[GpuReading]) -> list[str]:
         warnings = [warning for gpu in self._gpus for warning in gpu.warnings]
-        limit = max(_OTHER_LOAD_CORES, _OTHER_LOAD_SHARE * len(self._order.cores))
-        if seconds >= _SHORTEST_LOAD_SECONDS and others > limit:
-            warnings.append(f"other work kept {others:.1f} of {len(self._order.cores)} cores busy")
+        cores, waits = len(self._order.cores), load.queue_seconds(self._usage.pids)
+        queued = sum(wait - self._queued.get(thread, 0) for thread, wait in waits.items())
+        if load.is_crowded(others, queued / seconds, cores, seconds):
+            warnings.append(f"other work kept {others:.1f} of {cores} cores busy")
         if seconds < _SHORTEST_POWER_SECONDS and any(gpu.joules for gpu in gpus):
             warnings.append(f"power over less than {_SHORTEST_POWER_SECONDS} s is only rough")
         for gpu in gpus:
@@ -124,4 +146,4 @@ class HostWatch:
 
     def _own_seconds(self) -> float:
         self._usage = load.usage(load.group_members(self._order.pids))
-        return self._usage.cpu_seconds
+        return self._usage.cpu_seconds + time.process_time()

@@ -5,23 +5,41 @@ import socket
 
 from trainmark.schema import wire
 from trainmark.schema.readings import HostReading
-from trainmark.sensors.host_watch import PERIOD_SECONDS, HostWatch, Summarise, Watch, Watching
+from trainmark.sensors.host_watch import (
+    PERIOD_SECONDS,
+    FindPauses,
+    HostWatch,
+    Mark,
+    Pauses,
+    Summarise,
+    Watch,
+    Watching,
+)
 
-Order = Watch | Summarise
-Answer = Watching | HostReading
+Order = Watch | Mark | Summarise | FindPauses
+Answer = Watching | HostReading | Pauses
 
 
 def main(descriptor: int) -> None:
     channel = socket.socket(fileno=descriptor)
+
+    def answer(message: Answer) -> None:
+        channel.sendall(wire.to_line(wire.pack(message)))
+
     watch = None
     for line in channel.makefile("rb"):
         order = wire.unpack(wire.from_line(line), Order)
         if isinstance(order, Watch):
             watch = HostWatch(order)
-            watch.sample()
-            channel.sendall(wire.to_line(wire.pack(Watching())))
+        assert watch
+        if isinstance(order, Watch | Mark):
+            watch.sample(everything=True)
+            answer(Watching())
             while not select.select([channel], [], [], PERIOD_SECONDS)[0]:
                 watch.sample()
-        elif watch:
-            reading = watch.summarise(list(zip(order.starts, order.ends, strict=True)))
-            channel.sendall(wire.to_line(wire.pack(reading)))
+            continue
+        spans = list(zip(order.starts, order.ends, strict=True))
+        if isinstance(order, Summarise):
+            answer(watch.summarise(spans))
+        else:
+            answer(Pauses(tuple(map(watch.pauses.during, spans))))
