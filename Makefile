@@ -7,7 +7,8 @@ CONDA_CREATE = $(MICROMAMBA) create --yes --quiet --override-channels --channel 
 # What workers, samplers and agents import.
 ON_3_10 := backends data models schema sensors worker \
 	$(addsuffix .py,__init__ atomic boot errors layers version) \
-	$(patsubst %,launch/%.py,agent ancestors launchers messages process slurm_step host_info)
+	$(patsubst %,launch/%.py,agent ancestors launchers messages process slurm_step host_info) \
+	$(patsubst %,launch/%.py,orphans output readers short_tmpdir)
 PYTEST := $(BIN)/pytest -n 2 --dist worksteal
 # The longest comes first, so that the others run beside it.
 QUICK_TESTS := tests/backends/test_sweep.py tests/unit tests/process

@@ -35,6 +35,7 @@ from trainmark.results.health import (
     in_phase,
 )
 from trainmark.results.identity import baseline_key
+from trainmark.results.quality import stall_warnings
 from trainmark.results.result import Result
 from trainmark.results.statistics import rate
 from trainmark.results.work import work_changes
@@ -250,7 +251,10 @@ class _HealthCheck:
         """One process did both, and each is a result of its own."""
         record, split = device.repeat.record, device.alone_windows
         ranks = tuple(replace(rank, samples=None, seconds=None) for rank in record.ranks)
-        record = replace(record, ranks=ranks, warnings=())
+        # The other warnings would take the two phases for one, or a neighbour for other work.
+        record = replace(record, ranks=ranks, warnings=tuple(stall_warnings(record.windows)))
+        for stall in record.warnings:
+            self._observer.on_notice(f"device {device.number} on {device.host} {stall}.")
         alone = replace(record, windows=record.windows[:split], sensors=())
         self._recorder.keep(device.alone, in_phase(alone, "alone"))
         blank = device.together.blank_record(record.repeat)

@@ -23,6 +23,7 @@ from trainmark.planning.suite import Suite
 from trainmark.results.differences import changes, describe_side, differences
 from trainmark.results.identity import training_key
 from trainmark.results.push import push_records
+from trainmark.results.quality import disturbances
 from trainmark.results.statistics import rate
 from trainmark.results.verdicts import Comparison, look, observations_needed, verdict
 from trainmark.schema.record import Record, Window
@@ -262,6 +263,8 @@ class _Race:
         for name, side in zip("AB", self._sides, strict=True):
             common = set.intersection(*(set(record.warnings) for record in side.records))
             notes += [f"{name}: {warning}" for warning in sorted(common)]
+            rest = [w for w in disturbances(side.records) if w.partition(": ")[2] not in common]
+            notes += [f"{name}: {warning}" for warning in rest]
         return tuple(notes)
 
 

@@ -9,6 +9,7 @@ from trainmark.measuring.progress import Observer, Progress
 from trainmark.measuring.repeat import Repeat
 from trainmark.measuring.series import Series
 from trainmark.planning.planned import Planned
+from trainmark.results.quality import stall_warnings
 from trainmark.results.statistics import rate
 from trainmark.schema.case import Case
 from trainmark.schema.record import Record
@@ -41,7 +42,13 @@ class _Deadline(Observer):
 
 
 def try_speed(planned: Planned, seconds: float, observer: Observer) -> tuple[Trial, Record]:
-    return _try(planned, seconds, observer, lambda repeat: repeat.measure(None, _TIMED_SECONDS))
+    """A stalled trial would lose its place in the ranking, so it is run once more."""
+    for action in ("it is run again", "its rate stands"):
+        trial, record = _try(planned, seconds, observer, lambda r: r.measure(None, _TIMED_SECONDS))
+        if not (stalls := stall_warnings(record.windows)):
+            break
+        observer.on_notice(f"a trial {stalls[0].partition('. ')[0]}; {action}.")
+    return trial, record
 
 
 def try_fit(planned: Planned, seconds: float, observer: Observer) -> tuple[Trial, Record]:

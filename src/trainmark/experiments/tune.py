@@ -231,6 +231,8 @@ class _Search:
         leader, runner_up = (single_sweep(each.options) for each in two)
         limits = replace(self._limits, budget_seconds=seconds)
         (race,) = race_suites(runner_up, leader, limits, self._observer)
+        for note in (each for each in race.notes if "stalled: " in each):
+            self._observer.on_notice(f"in the race, {note}.")
         if race.ratio and race.ratio.value < 1:
             self._ranking[:2] = reversed(two)
             return race.reversed(self._limits.threshold)

@@ -9,6 +9,7 @@ from pathlib import Path
 from trainmark.models.own import is_own
 from trainmark.results.differences import describe_side, differences
 from trainmark.results.identity import hardware_key, request_key, revision_key
+from trainmark.results.quality import stall_warnings
 from trainmark.results.result import Result, measured_records
 from trainmark.results.statistics import estimate_ratio
 from trainmark.results.verdicts import Comparison, observations_needed, verdict
@@ -125,6 +126,10 @@ def _compare(
     if not any_hardware and any(hardware_key(each) != hardware_key(a[0]) for each in (*a, *b)):
         reason = "the hardware differs; --any-hardware compares it all the same"
         return _withheld(found, reason)
+    if any(stall_warnings(record.windows) for record in (*a, *b)):
+        calm = estimate_ratio(*(list(map(_without_stalls, side)) for side in reversed(units)))
+        if verdict(calm, threshold) != found.verdict:
+            return _withheld(found, "a repeat stalled, which changes the verdict. Measure it again")
     if count < 2:
         return replace(found, reason="one repeat gives no interval")
     if found.verdict == "inconclusive":
@@ -153,6 +158,12 @@ def _notes(a: Sequence[Record], b: Sequence[Record], base: Result, new: Result) 
 
 def _withheld(found: Comparison, reason: str) -> Comparison:
     return replace(found, verdict="inconclusive", reason=reason, observations_needed=None)
+
+
+def _without_stalls(windows: Sequence[Window]) -> list[Window]:
+    return [
+        replace(each, seconds=max(each.seconds - each.stalled_seconds, 1e-6)) for each in windows
+    ]
 
 
 def _units(results: list[Result]) -> list[Sequence[Window]]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from support.in_process import cli, cli_json
-from support.records import WORK, store_case
+from support.records import WORK, store_case, window
 from trainmark.schema.record import Code
 
 STEADY, SLOW = [120, 120.5, 119.5], [10, 10.1, 9.9]
@@ -102,3 +102,11 @@ def test_only_a_record_since_the_last_run_began_withholds_the_verdict(name, stat
     store_case("new", STEADY, run="20260102T000000-a")
     Path(f"new/{name}.json").write_text("{")
     assert cli("compare", "base", "new").returncode == status
+
+
+def test_a_stall_in_the_base_does_not_let_a_slowdown_pass():
+    store_case("base", STEADY, windows=(window(1.0, stalled_seconds=0.9),))
+    store_case("new", SLOW)
+    status, result = compared()
+    assert (status, result["ratio"]["value"]) == (3, pytest.approx(1, 0.01))
+    assert "a repeat stalled" in result["reason"]
