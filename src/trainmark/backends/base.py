@@ -11,6 +11,7 @@ from typing import Any
 from trainmark.backends.feeder import Batches, Feeder, WaitTimer
 from trainmark.backends.layer_types import LayerTypes
 from trainmark.backends.setup import Setup, Tree
+from trainmark.data.batches import Shape
 from trainmark.data.feeds import Feed
 from trainmark.errors import CaseError
 from trainmark.models.own import Native
@@ -47,6 +48,22 @@ class Score:
     loss: float
     correct: int
     labels: int
+
+
+class UncountedError(Exception):
+    """Why a step's operations cannot be counted."""
+
+
+class FlopCounter(ABC):
+    """Counts the operations of a user's own model, by making real steps."""
+
+    @abstractmethod
+    def count(self, step: Callable[[], object]) -> int:
+        """Raises `UncountedError` only once the step is done, so that replicas stay in step."""
+
+    @abstractmethod
+    def resized(self, batch: Any, shapes: list[Shape]) -> Any:
+        """A placed batch, with its arrays cut or repeated to these shapes."""
 
 
 class Trainer(ABC):
@@ -104,6 +121,10 @@ class Trainer(ABC):
                 self._last_batch, self._last_count = batch, self.feeder.count(batch)
             self.samples += self._last_count
             self._losses.append(self.step(batch))
+
+    @property
+    def last_batch(self) -> Any:
+        return self._last_batch
 
     def wait(self) -> None:
         """Return once the device has finished all that was issued, updates included."""
@@ -193,6 +214,10 @@ class Runtime(ABC):
     @abstractmethod
     def adopt(self, native: Native, feeder: Any) -> Trainer:
         """Train a user's own model of this framework."""
+
+    def flop_counter(self, native: Native) -> FlopCounter | None:
+        """None for a framework that has no counter."""
+        return None
 
     @abstractmethod
     def multiply(self, left: Array, right: Array) -> Array:

@@ -1,15 +1,19 @@
 """The frameworks by name, what each refuses, and the environment that its workers get."""
 
+import operator
 import os
 import sys
 from collections.abc import Mapping
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from trainmark.backends.base import Runtime
 from trainmark.backends.framework import Framework
+from trainmark.backends.keras_choice import backend_of
 from trainmark.errors import CaseError
+from trainmark.models.own import Native
 from trainmark.schema.case import Case
 from trainmark.schema.traits import Strategy, precision_traits, strategy_traits
 
@@ -32,6 +36,14 @@ _KEEP_FREED_MEMORY = {
 # A thread's own arena keeps no block over 64 MB.
 _ONE_ARENA = {"MALLOC_ARENA_MAX": "1"}
 _NO_CLOUD_DETECTION = {"TPU_SKIP_MDS_QUERY": "1", "NO_GCE_CHECK": "true"}
+# What seeds each library that a user's loader may shuffle with.
+_SEEDERS = {
+    "random": "seed",
+    "numpy": "random.seed",
+    "torch": "manual_seed",
+    "tensorflow": "random.set_seed",
+    "paddle": "seed",
+}
 
 
 def is_installed(name: str) -> bool:
@@ -68,6 +80,8 @@ def keep_compiled_code(name: str, folder: Path) -> None:
 def framework_of(model: object) -> str | None:
     """By the package that its class, or for a nest of arrays its first array, comes from."""
     packages = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
+    if backend := backend_of(model):
+        return backend if backend in FRAMEWORKS else None
     for name, framework in FRAMEWORKS.items():
         if packages & set(framework.packages):
             return name
@@ -75,6 +89,19 @@ def framework_of(model: object) -> str | None:
         model = list(model.values())
     nested = model if isinstance(model, list | tuple) else ()
     return next(filter(None, map(framework_of, nested)), None)
+
+
+def seed_libraries() -> None:
+    """Those that have been imported."""
+    for name, function in _SEEDERS.items():
+        if name in sys.modules:
+            operator.attrgetter(function)(sys.modules[name])(0)
+
+
+def is_time_major(framework: str, native: Native, batch: Any, samples: int) -> bool:
+    """Whether its layers see that many samples, which is the length of the batch's second axis."""
+    name = f"trainmark.backends.{framework}.sequences"
+    return bool(find_spec(name) and import_module(name).is_time_major(native, batch, samples))
 
 
 def refusal(case: Case) -> str | None:

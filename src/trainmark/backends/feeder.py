@@ -7,7 +7,8 @@ from contextlib import AbstractContextManager, closing
 from typing import Any
 
 from trainmark.backends.setup import Setup
-from trainmark.data.feeds import Batch, Feed, Loader, Resident, Stream, count_samples, map_leaves
+from trainmark.data.batches import Owners, is_array, map_parts
+from trainmark.data.feeds import Batch, Feed, Loader, Resident, Stream, count_samples
 
 # The worker's stopwatch, entered for as long as a step waits for its batch.
 WaitTimer = AbstractContextManager[None]
@@ -37,7 +38,18 @@ class Feeder(ABC):
     def place(self, batch: Any) -> Any:
         if isinstance(batch, Batch):
             return self.arrange(self.to_device(batch.inputs)), self.to_device(batch.labels)
-        return map_leaves(self.to_device, batch)
+        return self.place_part(batch, ())
+
+    def place_part(self, value: Any, owners: Owners) -> Any:
+        """Of a user's batch, which keeps its classes."""
+        if not is_array(value):
+            return map_parts(self.place_part, value, owners)
+        return self.to_device(value) if self.can_hold(value) else value
+
+    def can_hold(self, array: Any) -> bool:
+        """What the framework has no tensor for, such as text, is passed on as it is."""
+        is_text = getattr(getattr(array, "dtype", None), "kind", None) in ("O", "S", "T", "U")
+        return hasattr(array, "__array__") and not is_text
 
     def stream(self, stream: Stream) -> Batches:
         # Placing is not timed: a blocking copy to a GPU also waits for the step before.

@@ -1,12 +1,13 @@
 """The forms in which batches reach a backend."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
+from trainmark.data.batches import is_array, shape_of
 from trainmark.errors import InputError
 
 Array = npt.NDArray[Any]
@@ -67,21 +68,9 @@ def raise_fault(fault: Array) -> None:
         raise InputError(fault.tobytes().decode().strip())
 
 
-def map_leaves(function: Callable[[Any], Any], batch: Any) -> Any:
-    """For a user's batch, which may nest arrays in tuples, lists and dictionaries."""
-    if isinstance(batch, Mapping):
-        return {key: map_leaves(function, value) for key, value in batch.items()}
-    if isinstance(batch, list | tuple):
-        items = [map_leaves(function, item) for item in batch]
-        return type(batch)(*items) if hasattr(batch, "_fields") else type(batch)(items)
-    return function(batch) if hasattr(batch, "shape") else batch
-
-
 def count_samples(batch: Any) -> int:
-    """The length of the batch's first array, or 0 if it has none."""
-    if isinstance(batch, Mapping):
-        batch = list(batch.values())
-    if isinstance(batch, list | tuple):
-        return next(filter(None, map(count_samples, batch)), 0)
-    shape: Sequence[int] = getattr(batch, "shape", ())
-    return int(shape[0]) if len(shape) else 0
+    """The rows of the inputs. It is only a stand-in for a user's batch, which its job counts."""
+    while isinstance(batch, list | tuple) and batch:
+        batch = batch[0]
+    shape = shape_of(batch) if is_array(batch) else ()
+    return (shape[0] if shape else None) or 1

@@ -8,7 +8,7 @@ from dataclasses import replace
 from trainmark.errors import CaseError
 from trainmark.planning.topology import Topology
 from trainmark.schema.case import Case
-from trainmark.schema.record import Memory, Rank
+from trainmark.schema.record import Memory, Peak, Rank, Record
 from trainmark.schema.traits import strategy_traits
 from trainmark.sensors.cpus import core_list
 from trainmark.worker.protocol import Finished, Trained
@@ -48,6 +48,21 @@ def with_window(ranks: Sequence[Rank], parts: Sequence[Trained]) -> tuple[Rank, 
 def with_memory(ranks: Sequence[Rank], finished: Sequence[Finished]) -> tuple[Rank, ...]:
     trainers = [replace(r, memory=end.memory) for r, end in zip(ranks, finished, strict=False)]
     return (*trainers, *ranks[len(finished) :])
+
+
+def with_flops(record: Record, finished: Sequence[Finished]) -> Record:
+    """Those of a native model, which its trainers may have counted only after the timing."""
+    if reason := next((end.flops_reason for end in finished if end.flops_reason), None):
+        return replace(record, peak=Peak(None, reason))
+    windows, workload = record.windows, record.workload
+    if all(end.flops for end in finished):
+        by_window = zip(*(end.flops[-len(windows) :] for end in finished), strict=True)
+        pairs = zip(windows, by_window, strict=True)
+        windows = tuple(replace(window, flops=sum(parts)) for window, parts in pairs)
+    if workload and windows[0].flops and workload.flops_per_sample is None:
+        mean = sum(each.flops or 0 for each in windows) / sum(each.samples for each in windows)
+        workload = replace(workload, flops_per_sample=round(mean))
+    return replace(record, windows=windows, workload=workload)
 
 
 def fullest_memory(ranks: Sequence[Rank]) -> Memory:

@@ -27,6 +27,9 @@ OFFERED = ("batch_size", "input_shape", "classes", "image_size", "seq_len", "dat
 DEFAULT_BATCH_SIZE = 32
 _DEFAULT_OPTIMIZER = "momentum"
 
+# An amount in each batch: a number, or a function of the batch.
+PerBatch = float | Callable[[Any], Any] | None
+
 
 @dataclass(frozen=True, kw_only=True)
 class Native:
@@ -38,6 +41,9 @@ class Native:
     loss: Callable[..., Any] | None = None
     optimizer: Any = None
     step: Callable[..., Any] | None = None
+    samples: PerBatch = None
+    tokens: PerBatch = None
+    flops: PerBatch = None
 
 
 @dataclass(frozen=True, kw_only=True)

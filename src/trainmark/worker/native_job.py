@@ -1,49 +1,71 @@
 """A job whose model, and data, are the user's own in one framework."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+import traceback
+from collections import Counter
+from dataclasses import replace
 
-from trainmark.backends.base import Observed, Runtime
-from trainmark.backends.catalog import FRAMEWORKS, framework_of
-from trainmark.data.feeds import Feed, Resident, Stream, count_samples
+from trainmark.backends.base import Observed, Runtime, UncountedError
+from trainmark.backends.catalog import FRAMEWORKS, framework_of, seed_libraries
+from trainmark.backends.keras_choice import check_keras_model, watching_keras_choice
+from trainmark.data.sample_count import SampleCounter
 from trainmark.errors import CaseError, InputError
-from trainmark.models.own import DEFAULT_BATCH_SIZE, OFFERED, Native, OwnFunction
+from trainmark.models.own import DEFAULT_BATCH_SIZE, OFFERED, Native, OwnFunction, OwnTree
 from trainmark.models.weights import Weights
 from trainmark.schema.case import Case
 from trainmark.schema.rank_context import RankContext
 from trainmark.schema.record import Workload
+from trainmark.worker.batch_shapes import batch_shapes
 from trainmark.worker.digests import DigestedWeights
 from trainmark.worker.input_only import InputOnlyTrainer
 from trainmark.worker.job import Job
-from trainmark.worker.protocol import Build, Describe, Inspected, ModelInfo
+from trainmark.worker.native_batch import check_batch_size, own_batch_size, unheeded
+from trainmark.worker.native_flops import count_windows
+from trainmark.worker.own_loader import Timed, queue_warnings
+from trainmark.worker.protocol import (
+    Build,
+    Built,
+    Describe,
+    Finished,
+    Inspected,
+    ModelInfo,
+    Trained,
+)
 from trainmark.worker.setup import offered_arguments
+from trainmark.worker.tally import SAMPLES_KEY, Steps, Tally, Work, total
+
+# Batches that vary may be alike by chance for so many.
+_FEW_STEPS = 3
 
 
 def describe(order: Describe, at_hand: str) -> ModelInfo:
     """Call a user's function once, to learn what kind of model it makes."""
+    seed_libraries()
     function = OwnFunction(at_hand, order.set)
     function.name = order.model
     batch_size = order.batch_size or function.default("batch_size") or DEFAULT_BATCH_SIZE
-    found = function.call({**vars(order), "batch_size": batch_size, "rank": 0, "ranks": 1})
+
+    def call(size: int) -> Native | OwnTree:
+        seed_libraries()
+        return function.call({**vars(order), "batch_size": size, "rank": 0, "ranks": 1})
+
+    found = call(batch_size)
     takes = tuple(name for name in OFFERED if name in function.parameters)
     if not isinstance(found, Native):
         return ModelInfo(recipe=function.recipe(found, batch_size), takes=takes)
     framework = framework_of(found.model)
     if framework is None:
+        check_keras_model(found.model)
         raise InputError(
             f"the 'model' of {order.model} is a {type(found.model).__name__}, which belongs to "
             f"none of {', '.join(FRAMEWORKS)}."
         )
-    samples = count_samples(found.batch if found.loader is None else next(_cycle(found.loader)))
-    if not samples:
-        raise InputError(f"a batch of {order.model} holds no array to count samples from.")
-    if "batch_size" in takes and samples != batch_size:
-        raise InputError(
-            f"{order.model} was given a batch size of {batch_size}, but its batch's first array "
-            f"has {samples} rows. Samples are counted by those rows, so put such an array first."
-        )
+    time_major = False
+    if "batch_size" in takes:
+        check_batch_size(order.model, found, batch_size, call)
+    else:
+        batch_size, time_major = own_batch_size(found, framework)
     return ModelInfo(
-        recipe=function.recipe(found, samples),
+        recipe=replace(function.recipe(found, batch_size), time_major=time_major),
         takes=takes,
         framework=framework,
         has_optimizer=found.optimizer is not None,
@@ -55,9 +77,12 @@ class NativeJob(Job):
     def __init__(self, runtime: Runtime, order: Build, context: RankContext | None) -> None:
         super().__init__(runtime, order, context)
         case = order.case
-        function, (first, *others) = OwnFunction(case.model), self._setup.context.own_replicas
-        with runtime.making_models():
-            native = _call(function, case, first)
+        first, *others = self._setup.context.own_replicas
+        with watching_keras_choice() as self._warnings:
+            function = OwnFunction(case.model)
+            with runtime.making_models():
+                native = self._native = _call(function, case, first)
+        check_keras_model(native.model)
         if native.step and self._setup.traits.scales_loss:
             raise CaseError(
                 "unsupported",
@@ -70,18 +95,111 @@ class NativeJob(Job):
         else:
             with runtime.making_models():
                 self._trainer = runtime.adopt(native, self._feeder)
-        self._feed = _feed_of(native)
+        self._given = case.batch_size if "batch_size" in function.parameters else None
         # The process's other replicas share this model, and need only data of their own.
-        self._trainer.feed(self._feed, *(_feed_of(_call(function, case, each)) for each in others))
+        natives = [native, *(_call(function, case, each) for each in others)]
+        with self._loading:
+            self._tallies = [
+                Tally(each, SampleCounter(self._given, order.recipe.time_major)) for each in natives
+            ]
+        self._tally = self._tallies[0]
+        if native.loader is None and self._is_unheeded({self._tally.first_work.samples}):
+            raise self._unheeded(self._tally.first_work.samples)
+        self._queues = self._tally.loader.queues() if self._tally.loader else None
+        # The first replica's steps: all of them, and those of each window since warm-up.
+        self._seen: Steps = Counter()
+        self._windows: list[Steps] = []
+        self._timed, self._ready_before = Timed(), 0
+        feeds = [tally.feed() for tally in self._tallies]
+        self._feed = feeds[0]
+        self._trainer.feed(*feeds)
+
+    def built(self, shapes: int = 1) -> Built:
+        prefetched = self._queues.capacity if self._queues else 0
+        return replace(super().built(shapes), prefetched=prefetched)
+
+    def train(self, steps: int) -> Trained:
+        trained = super().train(steps)
+        done = [tally.take(steps) for tally in self._tallies]
+        window = replace(
+            trained.window,
+            samples=total(done, "samples") or 0,
+            tokens=total(done, "tokens"),
+            flops=total(done, "flops") if self._trainer.trains else None,
+        )
+        self._seen.update(done[0])
+        self._windows.append(done[0])
+        timed = self._timed
+        timed.steps = range(timed.steps.start, self._steps)
+        timed.samples += window.samples * self._case.replicas // len(self._tallies)
+        timed.seconds += window.seconds
+        timed.waited += window.input_wait_seconds or 0
+        return replace(trained, window=window)
+
+    def end_warmup(self) -> None:
+        super().end_warmup()
+        self._windows, self._timed = [], Timed(range(self._steps, self._steps))
+        self._ready_before = self._ready()
+
+    def finish(self) -> Finished:
+        drained = queue_warnings(self._ready_before, self._ready(), len(self._timed.steps))
+        finished = super().finish()
+        warnings = (
+            *self._warnings,
+            *self._size_warnings(),
+            *self._tally.warnings(sum(self._windows, Counter[Work]())),
+            *drained,
+        )
+        finished = self._with_flops(finished)
+        if self._tally.loader and self._windows:
+            # A loader that meets the other ranks as it starts would wait for them in vain.
+            is_alone = self._setup.context.ranks == 1
+            warnings += self._tally.loader.start_warnings(self._timed, may_restart=is_alone)
+        return replace(
+            finished,
+            warnings=(*finished.warnings, *warnings),
+            batch_shapes=batch_shapes(self._seen),
+        )
+
+    def _ready(self) -> int:
+        return self._tally.ahead + (self._queues.held() if self._queues else 0)
+
+    def _is_unheeded(self, sizes: set[int]) -> bool:
+        return bool(self._given) and self._native.samples is None and self._given not in sizes
+
+    def _unheeded(self, rows: int) -> CaseError:
+        return CaseError("failed", unheeded(self._case.model, self._case.batch_size, rows))
+
+    def _size_warnings(self) -> tuple[str, ...]:
+        sizes = {work.samples for work in self._seen}
+        if not self._is_unheeded(sizes):
+            return ()
+        if len(sizes) == 1 and self._steps > _FEW_STEPS:
+            raise self._unheeded(*sizes)
+        return (
+            f"no batch had the batch size of {self._given}. Each was counted by its rows, from "
+            f"{min(sizes)} to {max(sizes)}. {SAMPLES_KEY}, if those are not its samples",
+        )
+
+    def _with_flops(self, finished: Finished) -> Finished:
+        """The measurement stands, whatever becomes of this."""
+        if self._native.flops is not None or not (self._trainer.trains and self._windows):
+            return finished
+        step_seconds = self._timed.seconds / len(self._timed.steps)
+        try:
+            if not (counter := self._runtime.flop_counter(self._native)):
+                return finished
+            flops = count_windows(counter, self._trainer, self._tally, self._windows, step_seconds)
+            return replace(finished, flops=flops)
+        except UncountedError as error:
+            reason = str(error)
+        except Exception as error:
+            traceback.print_exc()
+            reason = f"a step under the counter raised {type(error).__name__}"
+        reason = f"its FLOPs are not counted: {reason}. Return 'flops' to state them"
+        return replace(finished, flops_reason=reason)
 
     def inspect(self) -> Inspected:
-        rows = self._trainer.samples // len(self._setup.context.device_ids)
-        if rows != self._case.batch_size:
-            raise CaseError(
-                "failed",
-                f"asked for a batch of {self._case.batch_size}, but the first array of the first "
-                f"batch has {rows} rows",
-            )
         inspected = super().inspect()
         if inspected.workload and self._trainer.trains:
             # Only now, since some frameworks make their weights in the first step.
@@ -107,18 +225,3 @@ def _call(function: OwnFunction, case: Case, replica: int) -> Native:
     native = function.call(offered_arguments(case, None, replica))
     assert isinstance(native, Native)
     return native
-
-
-def _feed_of(native: Native) -> Feed:
-    loader = native.loader
-    return Resident([native.batch]) if loader is None else Stream(lambda: _cycle(loader))
-
-
-def _cycle(loader: Iterable[Any]) -> Iterator[Any]:
-    while True:
-        empty = True
-        for batch in loader:
-            empty = False
-            yield batch
-        if empty:
-            raise InputError("the 'loader' has no more batches. Make it endless, or reusable.")

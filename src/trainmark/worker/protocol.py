@@ -186,6 +186,10 @@ class Finished:
     settings: dict[str, Setting] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     batch_shapes: BatchShapes | None = None
+    # Of each window since warm-up, where they could only be counted after the timing.
+    flops: tuple[int, ...] = ()
+    # Why they could not be.
+    flops_reason: str | None = None
     code: Code | None = None
 
 

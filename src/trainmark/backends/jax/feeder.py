@@ -1,15 +1,19 @@
 """Batches for JAX, which has no loader of its own: threads decode them and send them ahead."""
 
 import collections
+import functools
 import itertools
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
+import numpy as np
 
+from trainmark.backends import pytrees
 from trainmark.backends.feeder import Batches, Feeder, WaitTimer
 from trainmark.backends.setup import Setup
+from trainmark.data.batches import Owners, is_array
 from trainmark.data.feeds import PREFETCH, Loader, Stream, raise_fault
 
 
@@ -22,6 +26,18 @@ class JaxFeeder(Feeder):
 
     def to_device(self, values: Any) -> Any:
         return jax.device_put(values, self.device)
+
+    def place_part(self, value: Any, owners: Owners) -> Any:
+        if is_array(value):
+            # Another framework's loader may feed it.
+            is_foreign = not isinstance(value, jax.Array | np.ndarray) and self.can_hold(value)
+            return super().place_part(np.asarray(value) if is_foreign else value, owners)
+        placed = super().place_part(value, owners)
+        if placed is not value and jax.tree_util.all_leaves([placed]):
+            kind = type(placed)
+            unflatten = functools.partial(pytrees.unflatten, kind)
+            jax.tree_util.register_pytree_node(kind, pytrees.flatten, unflatten)
+        return placed
 
     def arrange(self, inputs: Any) -> Any:
         return inputs

@@ -1,17 +1,23 @@
 """Batches for TensorFlow, with images decoded in parallel by `tf.data`."""
 
-from collections.abc import Callable, Sequence
+import functools
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.eager import context
 
+from trainmark.backends import pytrees
 from trainmark.backends.feeder import Batches, Feeder, WaitTimer
 from trainmark.backends.setup import Setup
+from trainmark.data.batches import Owners, is_array, map_parts
 from trainmark.data.feeds import PREFETCH, Feed, Loader, Resident, raise_fault
 
 # A dataset, and what turns each of its elements into a batch.
 Pipeline = tuple[Any, Callable[..., Any]]
+_PROTOCOLS = ("__tf_flatten__", "__tf_tracing_type__", "__attrs_attrs__")
 
 
 class TensorFlowFeeder(Feeder):
@@ -25,6 +31,11 @@ class TensorFlowFeeder(Feeder):
     def to_device(self, values: Any) -> Any:
         with tf.device(self._device):
             return tf.identity(values)
+
+    def place_part(self, value: Any, owners: Owners) -> Any:
+        if tf.is_tensor(value) or (is_array(value) and hasattr(value, "__array__")):
+            return self.to_device(value)
+        return _traceable(value, map_parts(self.place_part, value, owners))
 
     def arrange(self, inputs: Any) -> Any:
         return tf.cast(inputs, self.setup.weight_dtype) if inputs.dtype.is_floating else inputs
@@ -54,10 +65,12 @@ class TensorFlowFeeder(Feeder):
             # A dataset lives on the host, and would send the batch to the device at every step.
             placed = [self.place(batch) for batch in feed.batches]
             return tf.data.Dataset.range(len(placed)).repeat(), lambda index: placed[int(index)]
-        first = next(feed.open())
-        signature = tuple(tf.TensorSpec([None] * each.ndim, each.dtype) for each in _leaves(first))
+        # Opened once, since a user's loader may not give the same batches again.
+        batches = map(_nested, feed.open())
+        first = next(batches)
+        elements = map(_leaves, itertools.chain([first], batches))
         dataset = tf.data.Dataset.from_generator(
-            lambda: map(_leaves, feed.open()), output_signature=signature
+            lambda: elements, output_signature=tuple(map(_open_spec, _leaves(first)))
         )
         return dataset.prefetch(PREFETCH), lambda *leaves: self.place(
             tf.nest.pack_sequence_as(first, leaves)
@@ -94,3 +107,44 @@ class TensorFlowFeeder(Feeder):
 
 def _leaves(batch: Any) -> tuple[Any, ...]:
     return tuple(tf.nest.flatten(batch))
+
+
+def _open_spec(leaf: Any) -> Any:
+    spec = tf.type_spec_from_value(leaf if tf.is_tensor(leaf) else tf.constant(leaf))
+    sides = [None] * spec.shape.rank
+    if isinstance(spec, tf.RaggedTensorSpec):
+        return tf.RaggedTensorSpec(sides, spec.dtype, spec.ragged_rank, spec.row_splits_dtype)
+    return type(spec)(sides, spec.dtype)
+
+
+def _nested(value: Any, owners: Owners = ()) -> Any:
+    return value if is_array(value) else _traceable(value, map_parts(_nested, value, owners))
+
+
+class _Namespace(SimpleNamespace):
+    """The built-in class can be given no methods."""
+
+
+def _traceable(original: Any, value: Any) -> Any:
+    """`tf.function` would trace anew for each object that it cannot look into."""
+    if value is original or isinstance(value, tuple | list):
+        return value
+    if isinstance(value, Mapping):
+        return value if _is_made_from_pairs(type(value)) else dict(value)
+    if type(value) is SimpleNamespace:
+        value = _Namespace(**vars(value))
+    kind = type(value)
+    # Not by `tf.nest.is_nested`, which remembers its answer for a class.
+    if not any(hasattr(kind, name) for name in _PROTOCOLS):
+        kind.__tf_flatten__ = lambda self: pytrees.flatten(self)[::-1]
+        kind.__tf_unflatten__ = classmethod(pytrees.unflatten)
+    return value
+
+
+@functools.cache
+def _is_made_from_pairs(kind: Any) -> bool:
+    """As `tf.function` makes the mapping that it traces with."""
+    try:
+        return list(kind([("key", 0)])) == ["key"]
+    except Exception:
+        return False

@@ -1,8 +1,10 @@
 """Batches for PyTorch, with images decoded by a `DataLoader`'s processes."""
 
+import copy
 import itertools
 import math
 import mmap
+from collections import UserDict
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +14,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from trainmark.backends.feeder import Batches, Feeder, WaitTimer
 from trainmark.backends.setup import Setup
+from trainmark.data.batches import Owners
 from trainmark.data.feeds import PREFETCH, Array, Loader, raise_fault
 
 
@@ -62,9 +65,19 @@ class TorchFeeder(Feeder):
 
     def to_device(self, values: Any) -> torch.Tensor:
         tensor = torch.as_tensor(values)
-        if self._pins and not tensor.is_cuda:
+        if self._pins and not tensor.is_cuda and tensor.layout == torch.strided:
             return tensor.pin_memory().to(self.device, non_blocking=True)
         return tensor.to(self.device)
+
+    def place_part(self, value: Any, owners: Owners) -> Any:
+        if isinstance(value, torch.Tensor):
+            return self.to_device(value)
+        if isinstance(value, dict | UserDict) or not callable(getattr(type(value), "to", None)):
+            return super().place_part(value, owners)
+        # It knows what must stay on the host, as a PackedSequence's sizes must. Some move in place.
+        own = copy.copy(value)
+        moved = own.to(self.device)
+        return own if moved is None else moved
 
     def arrange(self, inputs: torch.Tensor) -> torch.Tensor:
         if not inputs.is_floating_point():

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from trainmark.backends.base import Runtime, Trainer, TreeTrainer
+from trainmark.backends.base import FlopCounter, Runtime, Trainer, TreeTrainer
 from trainmark.backends.feeder import Feeder, WaitTimer
 from trainmark.backends.setup import Setup, Tree
 from trainmark.backends.torch import compiling
@@ -107,6 +107,12 @@ class TorchRuntime(Runtime):
 
     def adopt(self, native: Native, feeder: TorchFeeder) -> Trainer:
         return TorchNativeTrainer(native, feeder, self._strategy)
+
+    def flop_counter(self, native: Native) -> FlopCounter:
+        # Built-in models are spared the import.
+        from trainmark.backends.torch.flops import TorchFlopCounter
+
+        return TorchFlopCounter(native.model)
 
     def multiply(self, left: Array, right: Array) -> Array:
         product: Array = (self._place(left) @ self._place(right)).cpu().numpy()

@@ -1,0 +1,143 @@
+"""How many samples a user's batch holds, where the user has not said."""
+
+import functools
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from trainmark.data.batch_layout import Layout, Part, Path, looks_like_image
+
+_SHOWN_PARTS = 4
+# One more than there are samples: where each starts, and where the last ends.
+_BOUNDARIES = ("ptr", "cu_seqlens", "cu_seq_lens", "row_splits", "indptr")
+
+
+class Count(NamedTuple):
+    # 0 for a batch that has nothing to count.
+    samples: int
+    # Why it may be wrong.
+    doubt: str | None = None
+
+
+class SampleCounter:
+    """For the batches of one loader, in their order."""
+
+    def __init__(self, batch_size: int | None = None, time_major: bool = False) -> None:
+        """`batch_size` is what the user's function was given."""
+        self._batch_size, self.time_major = batch_size, time_major
+        # The axes that had that length, by which a short batch is then counted.
+        self._axes: frozenset[tuple[Path, int]] = frozenset()
+        self._remembered = functools.lru_cache(maxsize=1024)(self._count)
+
+    def count(self, layout: Layout) -> Count:
+        return self._remembered(layout, self.time_major)
+
+    def _count(self, layout: Layout, time_major: bool) -> Count:
+        if self._batch_size and not self._axes:
+            self._axes = _axes_of_length(layout, self._batch_size)
+        lengths = {
+            side
+            for part in layout
+            for axis, side in enumerate(part.shape[:2])
+            if side and (part.path, axis) in self._axes
+        }
+        if len(lengths) == 1:
+            return Count(lengths.pop())
+        sequences = first_sequences(layout)
+        if time_major and sequences and sequences.shape[1]:
+            reason = f"the model's layers take {_describe([sequences])} as positions by samples"
+            return Count(sequences.shape[1], reason)
+        return _infer(layout)
+
+
+def first_sequences(layout: Layout) -> Part | None:
+    """The array that would be time-major, unless the batch rules that out."""
+    parts = _witnesses(layout)
+    is_settled = len(_rows(parts)) == 1 and any(len(part.shape) == 1 for part in parts)
+    if is_settled or any(part.kind == "pack" for part in parts):
+        return None
+    return next((part for part in parts if len(part.shape) > 1), None)
+
+
+def first_rows(layout: Layout) -> int:
+    return next((part.shape[0] or 0 for part in _witnesses(layout)), 0)
+
+
+def _infer(layout: Layout) -> Count:
+    parts = _witnesses(layout)
+    if not parts:
+        return Count(0)
+    listed = _witnesses(layout, by_lists=True)
+    rows, lengths = _rows(parts), _rows(listed)
+    if len(rows) == 1:
+        # Labels beside a list, such as one of several views, say that it is no list of samples.
+        if len(lengths) > 1 or lengths == rows:
+            return Count(rows[0])
+        are_images = looks_like_image(parts[0].shape)
+        if listed[0].kind == "list" and listed[0].shape == (2,) and not are_images:
+            return Count(rows[0])
+        reason = f"{listed[0].name} lists {lengths[0]} items, each of {rows[0]} rows"
+        return Count(lengths[0] if are_images or not listed[0].path else rows[0], reason)
+    reason = f"its parts disagree ({_describe(listed)})"
+    return Count(_likeliest(parts, listed), reason)
+
+
+def _likeliest(parts: Sequence[Part], listed: Sequence[Part]) -> int:
+    for part in parts:
+        if part.kind == "pack":
+            return part.shape[0] or 0
+        if part.path and str(part.path[-1]).startswith(_BOUNDARIES):
+            return max(1, (part.shape[0] or 0) - 1)
+    if len(lengths := _rows(listed)) == 1:
+        return lengths[0]
+    # Time-major arrays, perhaps with a label for each sample.
+    if len(seconds := {part.shape[:2][-1] for part in parts}) == 1 and None not in seconds:
+        return seconds.pop() or 0
+    edges = [part for part in parts if len(part.shape) == 2 and part.shape[0] == 2]
+    if len(edges) == 1 and len(parts) > 2 and len(_rows(parts)) > 2:
+        return min(_rows([part for part in parts if part not in edges]))
+    votes = Counter(part.shape[0] or 0 for part in listed)
+    # Labels come last, and have a row for each sample.
+    return max((part.shape[0] or 0 for part in reversed(listed)), key=votes.__getitem__)
+
+
+def _axes_of_length(layout: Layout, length: int) -> frozenset[tuple[Path, int]]:
+    parts = _witnesses(layout)
+    lists = [part for part in _witnesses(layout, by_lists=True) if part.kind == "list"]
+    # A length that all other arrays contradict is a coincidence, such as a number of features.
+    agree = len(_rows(parts)) == 1
+    seconds = [part for part in parts if part.shape[1:2] == (length,)]
+    choices = (
+        ([part for part in parts if part.shape[0] == length] if agree else [], 0),
+        ([part for part in lists if part.shape[0] == length], 0),
+        ([part for part in parts if part.shape[0] == length], 0),
+        (seconds if seconds == parts or not agree else [], 1),
+    )
+    found, axis = next((choice for choice in choices if choice[0]), ([], 0))
+    return frozenset((part.path, axis) for part in found)
+
+
+def _witnesses(layout: Layout, by_lists: bool = False) -> list[Part]:
+    """The parts whose rows may be the samples. A pack, or a list, speaks for what is in it."""
+    found: list[Part] = []
+    whole = None
+    for part in layout:
+        if (whole and part.is_within(whole)) or (part.kind == "list" and not by_lists):
+            continue
+        if part.kind in ("pack", "list"):
+            whole = part
+        if part.shape and part.shape[0]:
+            found.append(part)
+    return found
+
+
+def _rows(parts: Sequence[Part]) -> list[int]:
+    return list(dict.fromkeys(part.shape[0] or 0 for part in parts))
+
+
+def _describe(parts: Sequence[Part]) -> str:
+    shown = [
+        f"{part.name} of {'x'.join(str(side or '?') for side in part.shape)}"
+        for part in parts[:_SHOWN_PARTS]
+    ]
+    return ", ".join(shown) + ", ..." * (len(parts) > _SHOWN_PARTS)

@@ -1,0 +1,130 @@
+"""A user's loader, started again whenever it ends, and what its starts and its queues hide."""
+
+import contextlib
+import itertools
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from trainmark.backends.loaders import Queues
+from trainmark.errors import InputError
+from trainmark.worker.timing import Clock
+
+# A shorter start is within the noise of a first call. More is asked where its share is unknown.
+_SHORTEST_START, _SHORTEST_START_OF_UNKNOWN_EPOCH = 0.1, 0.5
+# Of the rate.
+_TOLERANCE = 0.1
+
+
+class OwnLoader:
+    def __init__(self, source: Iterable[Any], clock: Clock = time.perf_counter) -> None:
+        self._source, self._clock = source, clock
+        self._iterator: Iterator[Any] | None = None
+        # How long each epoch's first batch took, by the batch's number since the very first.
+        self.starts: dict[int, float] = {}
+        self._drawn, self._other_seconds = 0, 0.0
+
+    def __iter__(self) -> Iterator[Any]:
+        return self
+
+    def __next__(self) -> Any:
+        began = self._clock()
+        batch = _END if self._iterator is None else next(self._iterator, _END)
+        if batch is _END:
+            self._iterator = iter(self._source)
+            if (batch := next(self._iterator, _END)) is _END:
+                raise InputError("the 'loader' has no more batches. Make it endless, or reusable.")
+            self.starts[self._drawn] = self._clock() - began
+        else:
+            self._other_seconds += self._clock() - began
+        self._drawn += 1
+        return batch
+
+    def queues(self) -> Queues:
+        """Once it has given a batch."""
+        return Queues(self._iterator, self._source)
+
+    def start_warnings(self, timed: "Timed", may_restart: bool) -> tuple[str, ...]:
+        """After the timing, since this may start another epoch."""
+        usual = self._other_seconds / max(1, self._drawn - len(self.starts))
+        costs = {step: max(0.0, seconds - usual) for step, seconds in self.starts.items()}
+        inside = [cost for step, cost in costs.items() if step in timed.steps]
+        # The first may include what is done only once, such as starting persistent workers.
+        first, *later = costs.values()
+        length = self._length()
+        if length is None:
+            # An endless one hides its epochs, which show in the timing only as waits.
+            is_slow = first > max(_SHORTEST_START_OF_UNKNOWN_EPOCH, _TOLERANCE * timed.seconds)
+            if not is_slow or timed.waited - usual * len(timed.steps) > first / 2:
+                return ()
+            return (
+                f"the loader took {first:.1f} s to start. If it does so in each epoch, training is "
+                "slower than this rate, since no start was timed. Time whole epochs with --steps",
+            )
+        if not later and timed.is_distorted(first, length, inside) and may_restart:
+            later = [max(0.0, seconds - usual) for seconds in self._restart()]
+        cost = sorted(later)[(len(later) - 1) // 2] if later else first
+        if not timed.is_distorted(cost, length, inside):
+            return ()
+        share = f"{len(inside)} of {len(timed.steps):,} timed steps" if inside else "no timed step"
+        return (
+            f"the loader takes {cost:.1f} s to start {'each' if later else 'an'} epoch of "
+            f"{length:,} steps, and {share} began one. Over whole epochs, expect about "
+            f"{_rounded(timed.rate_with(cost, length, inside))} samples/s. "
+            f"To time that, give --steps in multiples of {length}",
+        )
+
+    def _length(self) -> int | None:
+        if len(self.starts) > 1:
+            return max(self.starts) // (len(self.starts) - 1)
+        with contextlib.suppress(Exception):  # Many have the method, and refuse.
+            return len(self._source) or None  # type: ignore[arg-type]
+        return None
+
+    def _restart(self) -> Sequence[float]:
+        """Empty if it cannot."""
+        with contextlib.suppress(Exception):
+            began = self._clock()
+            for _ in itertools.islice(iterator := iter(self._source), 1):
+                seconds, self._iterator = self._clock() - began, iterator
+                return [seconds]
+        return []
+
+
+@dataclass
+class Timed:
+    """What the windows since warm-up came to."""
+
+    # By their numbers since the first.
+    steps: range = field(default_factory=lambda: range(0))
+    # Of all replicas.
+    samples: int = 0
+    seconds: float = 0.0
+    waited: float = 0.0
+
+    def rate_with(self, cost: float, length: int, inside: Sequence[float]) -> float:
+        """Of an epoch with one start, in place of the starts that were timed."""
+        step_seconds = max(0.0, self.seconds - sum(inside)) / len(self.steps)
+        return length * self.samples / len(self.steps) / (length * step_seconds + cost)
+
+    def is_distorted(self, cost: float, length: int, inside: Sequence[float]) -> bool:
+        if cost < _SHORTEST_START:
+            return False
+        ratio = self.samples / self.seconds / self.rate_with(cost, length, inside)
+        return not 1 / (1 + _TOLERANCE) < ratio < 1 + _TOLERANCE
+
+
+def queue_warnings(before: int, after: int, steps: int) -> tuple[str, ...]:
+    """From how many batches were ready at each end of the timing."""
+    # One may have been on its way.
+    if before - after <= max(1, _TOLERANCE * steps):
+        return ()
+    return ("the loader's queue ran down during the timing, which flatters it; give more --steps",)
+
+
+def _rounded(rate: float) -> str:
+    return f"{float(f'{rate:.2g}'):,.10g}"
+
+
+_END = object()
