@@ -98,10 +98,13 @@ def seed_libraries() -> None:
             operator.attrgetter(function)(sys.modules[name])(0)
 
 
-def is_time_major(framework: str, native: Native, batch: Any, samples: int) -> bool:
+def is_time_major(native: Native, batch: Any, samples: int) -> bool:
     """Whether its layers see that many samples, which is the length of the batch's second axis."""
+    framework = framework_of(native.model)
     name = f"trainmark.backends.{framework}.sequences"
-    return bool(find_spec(name) and import_module(name).is_time_major(native, batch, samples))
+    if not (framework and find_spec(name)):
+        return False
+    return bool(import_module(name).is_time_major(native, batch, samples))
 
 
 def refusal(case: Case) -> str | None:

@@ -37,9 +37,9 @@ def layout_of(batch: Any) -> Layout:
     return tuple(found)
 
 
-def looks_like_image(shape: Shape) -> bool:
-    """One image, with its channels first or last."""
-    return len(shape) == 3 and (shape[0] in (1, 3) or shape[2] == 3)
+def are_images(shape: Shape, count: int) -> bool:
+    """Whether so many arrays of that shape are single images, and not the parts of a batch."""
+    return len(shape) == 3 and (shape[0] == 3 or (count > 2 and (shape[0] == 1 or shape[2] == 3)))
 
 
 def _walk(value: Any, path: Path, owners: Owners, found: list[Part]) -> None:
@@ -75,19 +75,20 @@ def _packed_count(value: Any, parts: Mapping[Any, Any]) -> int:
 
 
 def _may_list_samples(items: Sequence[Any], is_whole_batch: bool) -> bool:
-    if is_whole_batch and len(items) < _FEWEST_LISTED_SEQUENCES:
-        if type(items) is tuple or (isinstance(items[0], list | tuple) and len(items) < 3):
-            return False
-        if is_array(items[0]) and not _are_images_or_sequences(items):
-            return False
-    return len(set(map(_form, items))) == 1
-
-
-def _are_images_or_sequences(items: Sequence[Any]) -> bool:
-    shapes = [shape_of(item) if is_array(item) else () for item in items]
-    if all(map(looks_like_image, shapes)):
-        return len(items) != 2 or shapes[0] != shapes[1]
-    return len(items) > 2 and len(shapes[0]) > 1 and len({shape[:1] for shape in shapes}) > 1
+    if len(set(map(_form, items))) > 1:
+        return False
+    if not is_whole_batch or len(items) >= _FEWEST_LISTED_SEQUENCES:
+        return True
+    if not is_array(items[0]):
+        # Two tuples or dictionaries in a tuple are inputs and targets.
+        return len(items) > 2 or (type(items) is list and isinstance(items[0], Mapping))
+    shapes = list(map(shape_of, items))
+    if type(items) is tuple and len(items) <= 2:
+        return False
+    if all(are_images(shape, len(items)) for shape in shapes):
+        return True
+    are_sequences = len(shapes[0]) > 1 and len({shape[0] for shape in shapes}) > 1
+    return type(items) is list and len(items) > 2 and are_sequences
 
 
 def _form(item: Any) -> object:

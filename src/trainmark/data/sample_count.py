@@ -5,9 +5,11 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from trainmark.data.batch_layout import Layout, Part, Path, looks_like_image
+from trainmark.data.batch_layout import Layout, Part, Path, are_images
 
 _SHOWN_PARTS = 4
+# A batch of more arrays than this, all alike, is likelier a list of samples.
+_MOST_FIELDS = 6
 # One more than there are samples: where each starts, and where the last ends.
 _BOUNDARIES = ("ptr", "cu_seqlens", "cu_seq_lens", "row_splits", "indptr")
 
@@ -27,6 +29,7 @@ class SampleCounter:
         self._batch_size, self.time_major = batch_size, time_major
         # The axes that had that length, by which a short batch is then counted.
         self._axes: frozenset[tuple[Path, int]] = frozenset()
+        self._clear_paths: tuple[Path, ...] = ()
         self._remembered = functools.lru_cache(maxsize=1024)(self._count)
 
     def count(self, layout: Layout) -> Count:
@@ -35,19 +38,31 @@ class SampleCounter:
     def _count(self, layout: Layout, time_major: bool) -> Count:
         if self._batch_size and not self._axes:
             self._axes = _axes_of_length(layout, self._batch_size)
-        lengths = {
-            side
+        found = {
+            (side, axis)
             for part in layout
             for axis, side in enumerate(part.shape[:2])
             if side and (part.path, axis) in self._axes
         }
-        if len(lengths) == 1:
-            return Count(lengths.pop())
+        parts = _witnesses(layout)
+        rows, paths = _rows(parts), tuple(part.path for part in parts)
+        if len(found) == 1:
+            samples, axis = found.pop()
+            # They might be several batches, whose gradients the step accumulates.
+            is_open = axis == 1 and len(rows) == 1 and not time_major
+            reason = f"{_describe(parts[:1])} has the batch size on its second axis"
+            return Count(samples, reason if is_open else None)
         sequences = first_sequences(layout)
         if time_major and sequences and sequences.shape[1]:
             reason = f"the model's layers take {_describe([sequences])} as positions by samples"
             return Count(sequences.shape[1], reason)
-        return _infer(layout)
+        # A batch of three is not three channels, if larger ones have come before it.
+        if len(rows) == 1 and paths == self._clear_paths:
+            return Count(rows[0])
+        count = _infer(layout)
+        if not count.doubt:
+            self._clear_paths = paths
+        return count
 
 
 def first_sequences(layout: Layout) -> Part | None:
@@ -73,11 +88,14 @@ def _infer(layout: Layout) -> Count:
         # Labels beside a list, such as one of several views, say that it is no list of samples.
         if len(lengths) > 1 or lengths == rows:
             return Count(rows[0])
-        are_images = looks_like_image(parts[0].shape)
-        if listed[0].kind == "list" and listed[0].shape == (2,) and not are_images:
+        whole, first = listed[0], parts[0]
+        is_of_images = are_images(first.shape, lengths[0])
+        if whole.path and lengths[0] <= 2 and not is_of_images:
             return Count(rows[0])
-        reason = f"{listed[0].name} lists {lengths[0]} items, each of {rows[0]} rows"
-        return Count(lengths[0] if are_images or not listed[0].path else rows[0], reason)
+        is_of_records = len(first.path) > len(whole.path) + 1
+        is_long = not whole.path and lengths[0] > _MOST_FIELDS and len(first.shape) < 4
+        reason = f"{whole.name} lists {lengths[0]} items, each of {rows[0]} rows"
+        return Count(lengths[0] if is_of_images or is_of_records or is_long else rows[0], reason)
     reason = f"its parts disagree ({_describe(listed)})"
     return Count(_likeliest(parts, listed), reason)
 
@@ -97,8 +115,12 @@ def _likeliest(parts: Sequence[Part], listed: Sequence[Part]) -> int:
     if len(edges) == 1 and len(parts) > 2 and len(_rows(parts)) > 2:
         return min(_rows([part for part in parts if part not in edges]))
     votes = Counter(part.shape[0] or 0 for part in listed)
-    # Labels come last, and have a row for each sample.
-    return max((part.shape[0] or 0 for part in reversed(listed)), key=votes.__getitem__)
+    # Among equals the last wins, since labels come last and have a row for each sample.
+    best = max(
+        reversed(listed),
+        key=lambda part: (votes[part.shape[0] or 0], part.kind != "column", len(part.shape) > 1),
+    )
+    return best.shape[0] or 0
 
 
 def _axes_of_length(layout: Layout, length: int) -> frozenset[tuple[Path, int]]:

@@ -45,6 +45,13 @@ class Native:
     tokens: PerBatch = None
     flops: PerBatch = None
 
+    def run(self, batch: Any) -> Any:
+        """Its loss, or its step, as the user would call it."""
+        if self.loss:
+            return self.loss(self.model, batch)
+        assert self.step
+        return self.step(self.model, self.optimizer, batch)
+
 
 @dataclass(frozen=True, kw_only=True)
 class OwnTree:

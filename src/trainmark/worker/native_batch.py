@@ -10,13 +10,14 @@ from trainmark.data.batch_layout import Layout
 from trainmark.data.sample_count import SampleCounter, first_rows, first_sequences
 from trainmark.errors import InputError
 from trainmark.models.own import Native
+from trainmark.worker.own_loader import ExhaustedError
 from trainmark.worker.tally import SAMPLES_KEY, Tally
 
 # A loader is read until so many batches in a row have had one size, or else up to these limits.
 _ALIKE, _MOST_BATCHES, _MOST_SECONDS = 4, 256, 20.0
 
 
-def own_batch_size(native: Native, framework: str) -> tuple[int, bool]:
+def own_batch_size(native: Native) -> tuple[int, bool]:
     """For a function that takes none. Also whether the model's layers are time-major."""
     seed_libraries()
     counter = SampleCounter()
@@ -24,25 +25,32 @@ def own_batch_size(native: Native, framework: str) -> tuple[int, bool]:
     sequences = first_sequences(tally.first_work.layout) if native.samples is None else None
     if sequences and sequences.shape[1] not in (None, sequences.shape[0]):
         assert sequences.shape[1]
-        counter.time_major = is_time_major(framework, native, tally.first, sequences.shape[1])
+        counter.time_major = is_time_major(native, tally.first, sequences.shape[1])
     sizes, is_whole = _sizes(tally)
     # Shuffling that no seed reaches must not make each run another case.
     return max(sizes) if is_whole else 1 << (max(sizes) - 1).bit_length(), counter.time_major
 
 
-def check_batch_size(name: str, native: Native, size: int, call: Callable[[int], Any]) -> None:
-    """That a function which was given `size` has heeded it. `call` gives it another."""
+def check_batch_size(name: str, native: Native, size: int, call: Callable[[int], Any]) -> bool:
+    """That a function which was given `size` has heeded it. `call` gives it another.
+
+    Returns whether the model's layers are time-major.
+    """
     tally = Tally(native, SampleCounter(size))
-    if native.samples is not None:
-        return
-    work = tally.first_work
+    work, rows = tally.first_work, first_rows(tally.first_work.layout)
+    if native.samples is not None or rows == size:
+        return False
     if work.samples != size:
         # One that varies may take it as a limit, or as a number of tokens.
         if len(set(_sizes(tally)[0])) == 1:
             raise InputError(unheeded(name, size, work.samples))
-    elif first_rows(work.layout) != size and _layout(call, size // 2 or 2) == work.layout:
-        # Some other axis happens to have that length.
-        raise InputError(unheeded(name, size, first_rows(work.layout)))
+        return False
+    if not tally.doubt:
+        return False
+    # The second axis may have that length by chance.
+    if _layout(call, size // 2 or 2) == work.layout:
+        raise InputError(unheeded(name, size, rows))
+    return is_time_major(native, tally.first, size)
 
 
 def unheeded(name: str, size: int, rows: int) -> str:
@@ -63,11 +71,14 @@ def _sizes(tally: Tally) -> tuple[list[int], bool]:
     """Of the first batches, and whether the largest that there is must be among them."""
     sizes: list[int] = []
     deadline = time.monotonic() + _MOST_SECONDS
-    for _ in itertools.islice(tally.batches() if tally.loader else [None], _MOST_BATCHES):
-        sizes += (work.samples for work in tally.take(1))
-        if not tally.loader or len(tally.loader.starts) > 1 or sizes == sizes[:1] * _ALIKE:
-            return sizes, True
-        if time.monotonic() > deadline:
-            break
+    try:
+        for _ in itertools.islice(tally.batches() if tally.loader else [None], _MOST_BATCHES):
+            sizes += (work.samples for work in tally.take(1))
+            if not tally.loader or len(tally.loader.starts) > 1 or sizes == sizes[:1] * _ALIKE:
+                return sizes, True
+            if time.monotonic() > deadline:
+                break
+    except ExhaustedError:
+        return sizes, True
     # Two sizes are those of full batches and of an epoch's last.
     return sizes, len(set(sizes)) <= 2

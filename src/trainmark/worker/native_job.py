@@ -59,11 +59,10 @@ def describe(order: Describe, at_hand: str) -> ModelInfo:
             f"the 'model' of {order.model} is a {type(found.model).__name__}, which belongs to "
             f"none of {', '.join(FRAMEWORKS)}."
         )
-    time_major = False
     if "batch_size" in takes:
-        check_batch_size(order.model, found, batch_size, call)
+        time_major = check_batch_size(order.model, found, batch_size, call)
     else:
-        batch_size, time_major = own_batch_size(found, framework)
+        batch_size, time_major = own_batch_size(found)
     return ModelInfo(
         recipe=replace(function.recipe(found, batch_size), time_major=time_major),
         takes=takes,
@@ -133,7 +132,6 @@ class NativeJob(Job):
         timed.steps = range(timed.steps.start, self._steps)
         timed.samples += window.samples * self._case.replicas // len(self._tallies)
         timed.seconds += window.seconds
-        timed.waited += window.input_wait_seconds or 0
         return replace(trained, window=window)
 
     def end_warmup(self) -> None:

@@ -15,6 +15,11 @@ from trainmark.worker.timing import Clock
 _SHORTEST_START, _SHORTEST_START_OF_UNKNOWN_EPOCH = 0.1, 0.5
 # Of the rate.
 _TOLERANCE = 0.1
+_END = object()
+
+
+class ExhaustedError(InputError):
+    """A loader has ended, and does not start again."""
 
 
 class OwnLoader:
@@ -24,6 +29,8 @@ class OwnLoader:
         # How long each epoch's first batch took, by the batch's number since the very first.
         self.starts: dict[int, float] = {}
         self._drawn, self._other_seconds = 0, 0.0
+        # The number of the latest other batch that took about as long as the first.
+        self._last_long_wait = -1
 
     def __iter__(self) -> Iterator[Any]:
         return self
@@ -34,10 +41,14 @@ class OwnLoader:
         if batch is _END:
             self._iterator = iter(self._source)
             if (batch := next(self._iterator, _END)) is _END:
-                raise InputError("the 'loader' has no more batches. Make it endless, or reusable.")
+                raise ExhaustedError(
+                    "the 'loader' has no more batches. Make it endless, or reusable."
+                )
             self.starts[self._drawn] = self._clock() - began
         else:
-            self._other_seconds += self._clock() - began
+            self._other_seconds += (seconds := self._clock() - began)
+            if 2 * seconds > self.starts[0]:
+                self._last_long_wait = self._drawn
         self._drawn += 1
         return batch
 
@@ -54,26 +65,34 @@ class OwnLoader:
         first, *later = costs.values()
         length = self._length()
         if length is None:
-            # An endless one hides its epochs, which show in the timing only as waits.
-            is_slow = first > max(_SHORTEST_START_OF_UNKNOWN_EPOCH, _TOLERANCE * timed.seconds)
-            if not is_slow or timed.waited - usual * len(timed.steps) > first / 2:
-                return ()
-            return (
-                f"the loader took {first:.1f} s to start. If it does so in each epoch, training is "
-                "slower than this rate, since no start was timed. Time whole epochs with --steps",
-            )
+            return self._hidden_start_warnings(first, timed, may_restart)
         if not later and timed.is_distorted(first, length, inside) and may_restart:
             later = [max(0.0, seconds - usual) for seconds in self._restart()]
         cost = sorted(later)[(len(later) - 1) // 2] if later else first
         if not timed.is_distorted(cost, length, inside):
             return ()
         share = f"{len(inside)} of {len(timed.steps):,} timed steps" if inside else "no timed step"
+        condition = "Over whole epochs" if later else "If each starts as slowly"
         return (
-            f"the loader takes {cost:.1f} s to start {'each' if later else 'an'} epoch of "
-            f"{length:,} steps, and {share} began one. Over whole epochs, expect about "
+            f"the loader takes {cost:.1f} s to start an epoch of {length:,} steps, and {share} "
+            f"began one. {condition}, expect about "
             f"{_rounded(timed.rate_with(cost, length, inside))} samples/s. "
             f"To time that, give --steps in multiples of {length}",
         )
+
+    def _hidden_start_warnings(
+        self, cost: float, timed: "Timed", may_restart: bool
+    ) -> tuple[str, ...]:
+        """For one whose epochs have no known length. An endless one's show only as waits."""
+        least = max(_SHORTEST_START_OF_UNKNOWN_EPOCH, _TOLERANCE * timed.seconds)
+        if cost < least or self._last_long_wait >= timed.steps.start:
+            return ()
+        if may_restart and not isinstance(self._source, Iterator):
+            cost = min([cost, *self._restart()])
+        return (
+            f"the loader took {cost:.1f} s to start. If it does so in each epoch, training is "
+            "slower than this rate, since no start was timed. Time whole epochs with --steps",
+        ) * (cost >= least)
 
     def _length(self) -> int | None:
         if len(self.starts) > 1:
@@ -101,7 +120,6 @@ class Timed:
     # Of all replicas.
     samples: int = 0
     seconds: float = 0.0
-    waited: float = 0.0
 
     def rate_with(self, cost: float, length: int, inside: Sequence[float]) -> float:
         """Of an epoch with one start, in place of the starts that were timed."""
@@ -125,6 +143,3 @@ def queue_warnings(before: int, after: int, steps: int) -> tuple[str, ...]:
 
 def _rounded(rate: float) -> str:
     return f"{float(f'{rate:.2g}'):,.10g}"
-
-
-_END = object()

@@ -67,7 +67,7 @@ class Tally:
     def take(self, steps: int) -> Steps:
         """Of the next steps, which have been made."""
         if self.loader is None:
-            return Counter({self.first_work: steps})
+            return Counter({self._work(*self._noted[0]): steps})
         return Counter(self._work(*self._noted.popleft()) for _ in range(steps))
 
     def warnings(self, timed: Steps) -> tuple[str, ...]:

@@ -12,11 +12,8 @@ from trainmark.models.own import Native
 
 def is_time_major(native: Native, batch: Any, samples: int) -> bool:
     """Whether the first scan that carries a matrix carries that many rows."""
-    function = native.loss or native.step
-    state = () if native.loss else (native.optimizer,)
-    assert function
     try:
-        traced = jax.make_jaxpr(function)(native.model, *state, map_arrays(np.asarray, batch))
+        traced = jax.make_jaxpr(native.run)(map_arrays(np.asarray, batch))
     except Exception:  # The first step will meet the same fault, and report it.
         return False
     for scan in _scans(traced.jaxpr):

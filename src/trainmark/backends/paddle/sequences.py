@@ -9,10 +9,6 @@ from trainmark.data.batches import map_arrays
 from trainmark.models.own import Native
 
 
-class _ReachedError(Exception):
-    pass
-
-
 def is_time_major(native: Native, batch: Any, samples: int) -> bool:
     """Whether the first such layer is given that many. The model is of no more use afterwards."""
     layers = [
@@ -26,14 +22,10 @@ def is_time_major(native: Native, batch: Any, samples: int) -> bool:
 
     def note(layer: Any, inputs: Any) -> None:
         seen.append(inputs[0].shape[int(getattr(layer, "time_major", False))])
-        raise _ReachedError
+        raise InterruptedError
 
     for layer in layers:
         layer.register_forward_pre_hook(note)
     with contextlib.suppress(Exception), paddle.no_grad():
-        placed = map_arrays(paddle.to_tensor, batch)
-        if native.loss:
-            native.loss(native.model, placed)
-        elif native.step:
-            native.step(native.model, native.optimizer, placed)
+        native.run(map_arrays(paddle.to_tensor, batch))
     return seen[0] == samples if seen else bool(getattr(layers[0], "time_major", False))

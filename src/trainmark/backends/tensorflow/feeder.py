@@ -72,9 +72,7 @@ class TensorFlowFeeder(Feeder):
         dataset = tf.data.Dataset.from_generator(
             lambda: elements, output_signature=tuple(map(_open_spec, _leaves(first)))
         )
-        return dataset.prefetch(PREFETCH), lambda *leaves: self.place(
-            tf.nest.pack_sequence_as(first, leaves)
-        )
+        return dataset.prefetch(PREFETCH), lambda *leaves: self.place(_packed_like(first, leaves))
 
     def _decoding(self, loader: Loader) -> Pipeline:
         def load(step: Any) -> Any:
@@ -106,7 +104,12 @@ class TensorFlowFeeder(Feeder):
 
 
 def _leaves(batch: Any) -> tuple[Any, ...]:
-    return tuple(tf.nest.flatten(batch))
+    return tuple(leaf for leaf in tf.nest.flatten(batch) if leaf is not None)
+
+
+def _packed_like(batch: Any, leaves: Sequence[Any]) -> Any:
+    remaining = iter(leaves)
+    return tf.nest.map_structure(lambda leaf: None if leaf is None else next(remaining), batch)
 
 
 def _open_spec(leaf: Any) -> Any:

@@ -12,10 +12,6 @@ from trainmark.models.own import Native
 _LAYERS = (nn.RNNBase, nn.RNNCellBase, nn.MultiheadAttention)
 
 
-class _ReachedError(Exception):
-    pass
-
-
 def is_time_major(native: Native, batch: Any, samples: int) -> bool:
     """Whether the first such layer is given that many. The model is of no more use afterwards."""
     layers = [each for each in native.model.modules() if isinstance(each, _LAYERS)]
@@ -31,17 +27,13 @@ def is_time_major(native: Native, batch: Any, samples: int) -> bool:
             seen.append(len(inputs) if inputs.ndim == 2 else None)
         else:
             seen.append(inputs.shape[0 if layer.batch_first else 1] if inputs.ndim == 3 else None)
-        raise _ReachedError
+        raise InterruptedError
 
     for layer in layers:
         layer.register_forward_pre_hook(note, with_kwargs=True)
     with contextlib.suppress(Exception), torch.no_grad():
         device = next(native.model.parameters()).device
-        placed = map_arrays(lambda array: torch.as_tensor(array, device=device), batch)
-        if native.loss:
-            native.loss(native.model, placed)
-        elif native.step:
-            native.step(native.model, native.optimizer, placed)
+        native.run(map_arrays(lambda array: torch.as_tensor(array, device=device), batch))
     if seen:
         return seen[0] == samples
     # The pass failed, perhaps for want of its GPU.
