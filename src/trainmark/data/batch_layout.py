@@ -29,9 +29,23 @@ Layout = tuple[Part, ...]
 
 # Fewer arrays that are alike, and make up the whole batch, are inputs, masks and labels.
 _FEWEST_LISTED_SEQUENCES = 5
+_flat_layouts: dict[object, Layout] = {}
 
 
 def layout_of(batch: Any) -> Layout:
+    """This runs in each step, so the commonest batches are known again by their shapes alone."""
+    kind = type(batch)
+    arrays = batch.values() if kind is dict else batch if kind in (tuple, list) else [batch]
+    if not all(map(is_array, arrays)):
+        return _walked(batch)
+    names = tuple(batch) if kind is dict else None
+    key = (kind, names, *[(shape_of(each), getattr(each, "dtype", None)) for each in arrays])
+    if key not in _flat_layouts:
+        _flat_layouts[key] = _walked(batch)
+    return _flat_layouts[key]
+
+
+def _walked(batch: Any) -> Layout:
     found: list[Part] = []
     _walk(batch, (), (), found)
     return tuple(found)
@@ -75,16 +89,15 @@ def _packed_count(value: Any, parts: Mapping[Any, Any]) -> int:
 
 
 def _may_list_samples(items: Sequence[Any], is_whole_batch: bool) -> bool:
-    if len(set(map(_form, items))) > 1:
+    is_pair = is_whole_batch and type(items) is tuple and len(items) <= 2
+    if is_pair or _form(items[0]) != _form(items[-1]) or len(set(map(_form, items))) > 1:
         return False
     if not is_whole_batch or len(items) >= _FEWEST_LISTED_SEQUENCES:
         return True
     if not is_array(items[0]):
-        # Two tuples or dictionaries in a tuple are inputs and targets.
-        return len(items) > 2 or (type(items) is list and isinstance(items[0], Mapping))
+        # Two tuples or lists are inputs and targets.
+        return len(items) > 2 or isinstance(items[0], Mapping)
     shapes = list(map(shape_of, items))
-    if type(items) is tuple and len(items) <= 2:
-        return False
     if all(are_images(shape, len(items)) for shape in shapes):
         return True
     are_sequences = len(shapes[0]) > 1 and len({shape[0] for shape in shapes}) > 1

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 from collections import UserDict
 from collections.abc import Callable, Mapping
 from enum import Enum
@@ -14,12 +15,18 @@ Shape = tuple[int | None, ...]
 Owners = tuple[Any, ...]
 
 _PLAIN = frozenset([str, bytes, int, float, bool, type(None)])
+_CONTAINERS = (tuple, list, dict, UserDict)
 _CODE = (type, ModuleType, Enum, FunctionType, MethodType)
 
 
 def is_array(value: Any) -> bool:
-    kind = type(value)
-    if kind in (tuple, list, dict) or issubclass(kind, Mapping):
+    kind: Any = type(value)
+    return _is_array_class(kind)
+
+
+@functools.cache
+def _is_array_class(kind: type) -> bool:
+    if issubclass(kind, Mapping):
         return False
     # Asked of the class, since a nested tensor raises an error for its shape.
     return hasattr(kind, "shape") and (hasattr(kind, "dtype") or hasattr(kind, "__array__"))
@@ -28,7 +35,7 @@ def is_array(value: Any) -> bool:
 def shape_of(array: Any) -> Shape:
     if getattr(array, "is_nested", False) is True:
         return (int(array.size(0)), *[None] * (array.dim() - 1))
-    return tuple(None if side is None else int(side) for side in array.shape)
+    return tuple(array.shape)
 
 
 def is_column(value: Any) -> bool:
@@ -38,7 +45,7 @@ def is_column(value: Any) -> bool:
 
 def is_object(value: Any) -> bool:
     """Whether it keeps its parts in attributes."""
-    return not isinstance(value, tuple | list | dict | UserDict)
+    return not isinstance(value, _CONTAINERS)
 
 
 def attributes(value: Any) -> dict[str, Any]:
@@ -53,6 +60,8 @@ def attributes(value: Any) -> dict[str, Any]:
 
 def parts_of(value: Any, owners: Owners = ()) -> Mapping[Any, Any]:
     """By index, key or attribute. Empty for whatever is to be passed on as it is."""
+    if type(value) in (tuple, list):
+        return {} if is_column(value) else dict(enumerate(value))
     if isinstance(value, dict | UserDict):
         return value
     if isinstance(value, tuple | list):

@@ -19,7 +19,7 @@ _LAYERS = (
 
 def is_time_major(native: Native, batch: Any, samples: int) -> bool:
     """Whether the first such layer is given that many. The model is of no more use afterwards."""
-    nested = getattr(native.model, "_flatten_layers", list)()
+    nested: list[Any] = getattr(native.model, "_flatten_layers", list)()
     layers = [each for each in nested if isinstance(each, _LAYERS)]
     seen: list[int | None] = []
 
