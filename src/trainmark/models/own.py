@@ -29,6 +29,9 @@ DEFAULT_BATCH_SIZE = 32
 _DEFAULT_OPTIMIZER = "momentum"
 _imported: dict[str, ModuleType] = {}
 
+# An amount in each batch: a number, or a function of the batch.
+PerBatch = float | Callable[[Any], Any] | None
+
 
 @dataclass(frozen=True, kw_only=True)
 class Native:
@@ -40,6 +43,16 @@ class Native:
     loss: Callable[..., Any] | None = None
     optimizer: Any = None
     step: Callable[..., Any] | None = None
+    samples: PerBatch = None
+    tokens: PerBatch = None
+    flops: PerBatch = None
+
+    def run(self, batch: Any) -> Any:
+        """Its loss, or its step, as the user would call it."""
+        if self.loss:
+            return self.loss(self.model, batch)
+        assert self.step
+        return self.step(self.model, self.optimizer, batch)
 
 
 @dataclass(frozen=True, kw_only=True)
