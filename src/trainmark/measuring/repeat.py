@@ -166,6 +166,7 @@ class Repeat:
         check_updates(self.record.windows)
         finished = self._session.ask_trainers(protocol.Finish(), protocol.Finished)
         ranks.check_in_step(self._case, self.record.ranks, finished)
+        self.record = ranks.with_flops(self.record, finished)
         self._note(ranks=ranks.with_memory(self.record.ranks, finished))
         self._note(memory=ranks.fullest_memory(self.record.ranks))
         self._note(settings=self.record.settings | finished[0].settings)

@@ -33,6 +33,8 @@ class Recipe:
     gpu_batch_size: int
     # The image size or sequence length that `verify` uses, where the usual one is too large.
     verify_size: int | None = None
+    # Whether a native model's layers were seen to take its samples along the second axis.
+    time_major: bool = False
     # Raise it with any change to the work that a step does.
     version: int = 1
 

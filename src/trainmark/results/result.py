@@ -282,7 +282,7 @@ def _figures(measured: list[Record], goal: Goal | None) -> _Fields:
 
     def per_second(amounts: Iterable[float | None]) -> float | None:
         known = _present(amounts)
-        return sum(known) / seconds if known else None
+        return sum(known) / seconds if len(known) == len(windows) else None
 
     return {
         "samples": sum(window.samples for window in windows),

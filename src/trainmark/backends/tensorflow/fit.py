@@ -1,12 +1,14 @@
 """Training through one call of Keras's `fit`, which a callback holds between windows."""
 
 import contextlib
+import functools
 import queue
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
+import tensorflow as tf
 
 from trainmark.backends.tensorflow.feeder import TensorFlowFeeder
 from trainmark.data.feeds import Feed
@@ -20,8 +22,8 @@ class LossModel(keras.Model):
         self.parts, self._loss_of, self._loss_weight = layers, loss, loss_weight
         self.built = True
 
-    def call(self, batch: Any, training: bool = True) -> Any:
-        self._step_loss = self._loss_of(batch)
+    def call(self, leaves: Any, training: bool = True) -> Any:
+        self._step_loss = self._loss_of(self._as_batch(leaves))
         return self._step_loss
 
     def compute_loss(
@@ -35,8 +37,10 @@ class LossModel(keras.Model):
         return y_pred * self._loss_weight
 
     def train_step(self, batch: Any) -> dict[str, Any]:
+        # Keras cannot look into a batch of a user's own class.
+        self._as_batch = functools.partial(tf.nest.pack_sequence_as, batch)
         # Keras's own logs hold only a running mean of the loss.
-        return {**super().train_step((batch,)), "step_loss": self._step_loss}
+        return {**super().train_step((tf.nest.flatten(batch),)), "step_loss": self._step_loss}
 
 
 class ReplicatedLossModel(LossModel):
