@@ -76,6 +76,24 @@ def write_cifar(folder, form, per_batch=8):
     return pixels, labels
 
 
+def write_cifar100(folder, train, test, binary=False):
+    """The fine labels count down from 99."""
+    random, written = np.random.default_rng(0), {}
+    for name, count in (("train", train), ("test", test)):
+        pixels, fine = (
+            random.integers(256, size=(count, 3072), dtype=np.uint8),
+            99 - np.arange(count),
+        )
+        batch = {b"data": pixels, b"coarse_labels": list(fine // 5), b"fine_labels": list(fine)}
+        records = np.column_stack([fine // 5, fine, pixels]).astype(np.uint8).tobytes()
+        write_files(folder, {f"{name}.bin": records} if binary else {name: pickle.dumps(batch)})
+        written[name] = pixels
+    names = [f"kind{number}" for number in range(100)]
+    meta = {"meta": pickle.dumps({"fine_label_names": names})}
+    write_files(folder, {"fine_label_names.txt": "\n".join(names)} if binary else meta)
+    return written
+
+
 COLOURS = {"blue": (20, 20, 230), "green": (20, 230, 20), "red": (230, 20, 20)}
 
 

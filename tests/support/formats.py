@@ -1,11 +1,12 @@
 """A small data set of each format, by the name that records give the format."""
 
 import io
+from pathlib import Path
 
 import numpy as np
 from scipy.io import savemat
 
-from support.datasets import photo, write_cifar, write_files, write_idx
+from support.datasets import photo, write_cifar, write_cifar100, write_files, write_idx
 from trainmark.data.formats import example, tfrecords
 
 
@@ -25,6 +26,13 @@ def write_flowers(folder):
     savemat(f"{folder}/setid.mat", {"tstid": [[1, 2, 3]], "trnid": [[4]]})
 
 
+def write_npz(folder):
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    images, labels = np.zeros((4, 6, 6), np.uint8), np.array([0, 1, 0, 1])
+    splits = {"x_train": images[:3], "y_train": labels[:3], "x_test": images[3:], "y_test": [1]}
+    np.savez(f"{folder}/digits.npz", **splits)
+
+
 def files(contents):
     return lambda folder: write_files(folder, contents)
 
@@ -34,12 +42,15 @@ WRITERS = {
     "cifar10": lambda folder: write_cifar(folder, "binary", per_batch=1),
     "tfrecord": write_shards,
     "flowers102": write_flowers,
+    "cifar100": lambda folder: write_cifar100(f"{folder}/cifar-100-python", train=3, test=1),
     "image-list": files(
-        {"a.jpg": jpeg(), "train_list.txt": 3 * "a.jpg 0\n", "val_list.txt": "a.jpg 1\n"}
+        {f"{name}.jpg": jpeg() for name in "abcd"}
+        | {"train_list.txt": "a.jpg 0\nb.jpg 0\nc.jpg 1\n", "val_list.txt": "d.jpg 1\n"}
     ),
     "image-folders": files(
         {f"{name}.jpg": jpeg() for name in ("train/a/1", "train/a/2", "train/b/1", "val/a/1")}
     ),
+    "numpy": write_npz,
     "imdb": files(
         {f"train/{name}.txt": "fine" for name in ("pos/1", "pos/2", "neg/1")}
         | {"test/pos/1.txt": "good", "test/neg/1.txt": "bad"}

@@ -1,35 +1,52 @@
 """Checking all of a set of small, equal images."""
 
+import zlib
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 from trainmark.data.dataset import Chunk, Dataset, Part, Split
+from trainmark.data.fingerprint import fingerprint
+from trainmark.data.label_base import first_label, label_warnings
 from trainmark.errors import InputError
 
 
-def check_arrays(name: str, path: Path, chunks: Iterator[Chunk]) -> Dataset:
+def check_arrays(
+    name: str, path: Path, chunks: Iterator[Chunk], *, counts_from_0: bool = False
+) -> Dataset:
     """Read every byte, a chunk at a time, so that damage is found before any work."""
     counts: Counter[tuple[str, Split]] = Counter()
+    checksums: Counter[tuple[str, Split]] = Counter()
     shapes: dict[tuple[int, ...], str] = {}
-    highest_label = 0
+    labels: set[int] = set()
     for chunk in chunks:
-        counts[chunk.part, chunk.split] += len(chunk.labels)
+        key = chunk.part, chunk.split
+        counts[key] += len(chunk.labels)
+        # Of the samples and not the files, so that an archive matches what it unpacks to.
+        for values in (chunk.labels.astype("<i8"), np.ascontiguousarray(chunk.images)):
+            checksums[key] = zlib.crc32(values.data, checksums[key])
         shapes.setdefault(chunk.images.shape[1:], chunk.part)
-        highest_label = max(highest_label, int(chunk.labels.max()))
-        del chunk  # Otherwise it stays in memory while the next one is read.
+        labels.update(np.unique(chunk.labels).tolist())
+        del chunk, values  # Otherwise they stay in memory while the next one is read.
     if len(shapes) > 1:
         found = ", ".join(
             f"{'x'.join(map(str, shape))} in {part}" for shape, part in shapes.items()
         )
         raise InputError(f"{path} has images of different shapes: {found}.")
-    if highest_label == 0:
+    if max(labels) == 0:
         raise InputError(f"every label in {path} is 0, so there is nothing to learn.")
+    shape, first = next(iter(shapes)), 0 if counts_from_0 else first_label(labels)
+    parts = sorted((split, part, checksum) for (part, split), checksum in checksums.items())
     return Dataset(
         format=name,
         path=str(path),
-        input_shape=next(iter(shapes)),
-        stored_shape=next(iter(shapes)),
-        classes=highest_label + 1,
+        input_shape=shape,
+        stored_shape=shape,
+        classes=max(labels) + 1 - first,
+        first_label=first,
         parts=tuple(Part(*key, count) for key, count in sorted(counts.items())),
+        fingerprint=fingerprint((), [shape, *((split, checksum) for split, _, checksum in parts)]),
+        warnings=() if counts_from_0 else tuple(label_warnings(path, labels)),
     )

@@ -38,4 +38,6 @@ def load_arrays(dataset: Dataset) -> dict[Split, Samples]:
         unfilled[chunk.part] = space[count:]
     if any(unfilled.values()):
         raise changed_error(dataset)
+    for samples in splits.values():
+        samples.labels[:] -= dataset.first_label
     return splits

@@ -1,23 +1,35 @@
 """Recognises a path's format, and checks it before any work. Only the controller does this."""
 
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from trainmark.data.dataset import Dataset
-from trainmark.data.files import naming_errors
+from trainmark.data.files import is_archive, is_folder, naming_errors, scan, several_sets, some
 from trainmark.data.formats import table
-from trainmark.data.formats.kinds import Format
+from trainmark.data.formats.image_folders import UnlabelledError
+from trainmark.data.formats.kinds import Format, TextFormat
+from trainmark.data.split_names import TESTING, TRAINING, is_aside, plain_split_of, split_of
 from trainmark.errors import InputError
+
+# In the search for a set inside wrapper folders.
+_MOST_FOLDERS = 200
 
 
 def check_dataset(path: Path) -> Dataset:
     with naming_errors(path):
         if not path.exists():
             raise InputError(f"no data at {path}. Give --data a folder or a file, or 'synthetic'.")
-        data_format = _recognise(path)
-        return data_format.check(data_format.name, path)
+        first = _recognise(path)
+        # Nearly any folder passes for text, if only by its notes.
+        if first and (not isinstance(first, TextFormat) or _names_training_data(path)):
+            return _check(first, path)
+        return _check_wrapped(path, first)
 
 
-def _recognise(path: Path) -> Format:
+def _recognise(path: Path) -> Format | None:
     for index, first in enumerate(table.FORMATS):
         if not first.recognises(path):
             continue
@@ -26,7 +38,120 @@ def _recognise(path: Path) -> Format:
             names = " and ".join([first.name, *others])
             raise InputError(f"{path} holds both {names} data. Name one set's folder.")
         return first
+    return None
+
+
+def _check(first: Format, path: Path) -> Dataset:
+    try:
+        dataset = first.check(first.name, path)
+    except UnlabelledError as error:
+        for folder in error.trail[1:]:
+            if (inner := _recognise(folder)) and inner.distinct:
+                return _check(inner, folder)
+        # The images may only illustrate a set of another format.
+        for other in _later_formats(first, path):
+            if not isinstance(other, TextFormat) or _names_training_data(path, files_only=True):
+                with suppress(InputError):
+                    unused = f"the image files in {path} have no labels, so {other.title} is read"
+                    return _noted(other.check(other.name, path), warnings=(unused,))
+        raise
+    if isinstance(first, TextFormat) or not path.is_dir():
+        return dataset
+    # The two readings of image files are of the same set.
+    others = [
+        each.title
+        for each in _later_formats(first, path, text=False)
+        if each.name != "image-folders" or first.name not in ("image-list", "flowers102")
+    ]
+    if not others:
+        return dataset
+    doubt = (
+        f"{path} is read as {first.name}, and also seems to hold {some(others)}. "
+        "To read that, give --data its own file or folder"
+    )
+    return _noted(dataset, warnings=(doubt,))
+
+
+def _later_formats(first: Format, path: Path, *, text: bool = True) -> Iterator[Format]:
+    for each in table.FORMATS[table.FORMATS.index(first) + 1 :]:
+        with suppress(InputError):
+            if (text or not isinstance(each, TextFormat)) and each.recognises(path):
+                yield each
+
+
+def _check_wrapped(path: Path, as_text: Format | None) -> Dataset:
+    found = dict(_sets_inside(path))
+    sure = {
+        folder: each
+        for folder, each in found.items()
+        if not isinstance(each, TextFormat)
+        or (_names_training_data(folder) and (not as_text or as_text.name == "text"))
+    }
+    if as_text:
+        if len(sure) == 1:
+            with suppress(InputError):
+                return _check_inner(*sure.popitem(), others=[path])
+        return _check(as_text, path)
+    if len(chosen := sure or found) > 1:
+        raise InputError(several_sets(path, list(chosen)))
+    if not chosen:
+        raise _unknown(path)
+    folder, inner = next(iter(chosen.items()))
+    if any(plain_split_of(name) in TESTING for name in folder.relative_to(path).parts):
+        raise InputError(f"{path} has only test data. To train on that, give --data {folder}.")
+    return _check_inner(folder, inner, others=[each for each in found if each != folder])
+
+
+def _check_inner(folder: Path, inner: Format, others: list[Path]) -> Dataset:
+    unread = (f"the text in {each}: no part of the set in {folder}" for each in others)
+    doubt = f"{folder} is read, and not the text in {some(others)}. To choose, give --data a file"
+    return _noted(_check(inner, folder), left_out=tuple(unread), warnings=(doubt,) * bool(others))
+
+
+def _sets_inside(path: Path) -> Iterator[tuple[Path, Format]]:
+    waiting = deque(_subfolders(path))
+    for _ in range(_MOST_FOLDERS):
+        if not waiting:
+            return
+        folder, found = waiting.popleft(), None
+        with suppress(InputError):
+            found = _recognise(folder)
+        if found:
+            yield folder, found
+        if not found or (isinstance(found, TextFormat) and not _names_training_data(folder)):
+            waiting += _subfolders(folder)
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    found = (Path(entry.path) for entry in scan(folder) if is_folder(entry))
+    return sorted(each for each in found if not is_aside(each.name))[:_MOST_FOLDERS]
+
+
+def _names_training_data(path: Path, *, files_only: bool = False) -> bool:
+    named = (entry for entry in scan(path) if "train" in entry.name.lower())
+    return not path.is_dir() or any(
+        split_of(entry.name) in TRAINING
+        for entry in named
+        if not entry.name.endswith((".py", ".sh", ".log", ".ipynb"))
+        and not (files_only and is_folder(entry))
+    )
+
+
+def _noted(
+    dataset: Dataset, left_out: tuple[str, ...] = (), warnings: tuple[str, ...] = ()
+) -> Dataset:
+    return replace(
+        dataset, left_out=dataset.left_out + left_out, warnings=dataset.warnings + warnings
+    )
+
+
+def _unknown(path: Path) -> InputError:
+    if path.is_file() and is_archive(path):
+        return InputError(
+            f"{path} is an archive of no set that trainmark reads in place. Unpack it, and give "
+            "--data the folder."
+        )
     *titles, last = (each.title for each in sorted(table.FORMATS, key=lambda f: f.title_place))
-    raise InputError(
+    return InputError(
         f"{path} is no data set that trainmark knows. It reads {', '.join(titles)} and {last}."
     )

@@ -44,6 +44,8 @@ class Dataset:
     words: int | None = None
     # The shape of every stored image, in a set that is used as it is, without augmentation.
     stored_shape: tuple[int, ...] | None = None
+    # What a set of arrays stores for the class that is trained as 0.
+    first_label: int = 0
     # For a format whose index only the controller can read.
     listing: tuple[Listed, ...] = ()
     # From `fingerprint`, over all that is read. None for synthetic data.

@@ -8,8 +8,8 @@ import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, cast
 
@@ -17,6 +17,11 @@ from trainmark.errors import InputError
 
 # Deep enough for torchvision's `root/FashionMNIST/raw`.
 _SEARCH_DEPTH = 2
+# A search leaves a folder that turns out to be one of images, and takes so many folders of a level.
+_MOST_IMAGES_PASSED, _MOST_SEARCHED = 50, 2000
+_SYSTEM_FOLDERS = ("__MACOSX", "__pycache__", "@eaDir", "lost+found", "$RECYCLE.BIN")
+EXTENSION = r"\.(?:jpe?g|jpe|jfif|png|bmp|gif|tiff?|webp|p[pgb]m|avif|hei[cf]|jp2|jxl)"
+IMAGE_NAME = re.compile(rf"{EXTENSION}\Z", re.IGNORECASE)
 _CP1252_FALLBACK = "trainmark-cp1252"
 LONGEST_LINE = 2**20
 LARGEST_SETTINGS = 2**22
@@ -27,15 +32,57 @@ TEST_NAMES = ("val", "valid", "validation", "dev", "test")
 
 def find_files(folder: Path, name: re.Pattern[str]) -> list[Path]:
     """Files with a matching name, from the shallowest level below `folder` that has any."""
+    level = [folder]
     for depth in range(_SEARCH_DEPTH + 1):
-        found = [
-            path
-            for path in folder.glob("/".join(["[!.]*"] * (depth + 1)))
-            if name.fullmatch(path.name) and not path.is_dir()
-        ]
+        found: list[Path] = []
+        below: list[Path] = []
+        for each in level:
+            images, matched = 0, len(found)
+            for entry in scan(each):
+                if is_folder(entry):
+                    below.append(Path(entry.path))
+                elif name.fullmatch(entry.name) and not entry.is_dir():
+                    found.append(Path(entry.path))
+                elif depth and len(found) == matched and IMAGE_NAME.search(entry.name):
+                    images += 1
+                    if images > _MOST_IMAGES_PASSED:
+                        break
         if found:
             return sorted(found)
+        level = below[:_MOST_SEARCHED]
     return []
+
+
+def scan(folder: str | Path) -> Iterator[os.DirEntry[str]]:
+    """For a search: visible entries in no order, and none of a folder that cannot be read."""
+    with suppress(OSError), os.scandir(folder) as entries:
+        yield from filter(is_visible, entries)
+
+
+def is_visible(entry: os.DirEntry[str]) -> bool:
+    return not entry.name.startswith(".") and entry.name not in _SYSTEM_FOLDERS
+
+
+def is_folder(entry: os.DirEntry[str]) -> bool:
+    """A link that leads back to a folder above it is none."""
+    if not entry.is_symlink():
+        return entry.is_dir()
+    link = Path(entry.path)
+    if not link.is_dir():
+        return False
+    target = link.resolve()
+    return not any(each.resolve().is_relative_to(target) for each in link.absolute().parents)
+
+
+def some(names: Iterable[object], most: int = 6) -> str:
+    """For a message."""
+    listed = list(map(str, names))
+    more = f" and {len(listed) - most:,} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + more
+
+
+def several_sets(folder: Path, sets: Iterable[Path]) -> str:
+    return f"{folder} holds several data sets: {some(sets)}. Give --data one of them."
 
 
 @contextmanager
@@ -59,17 +106,19 @@ def open_decompressed(path: Path) -> IO[bytes]:
 
 def visible_entries(folder: Path) -> list[os.DirEntry[str]]:
     with naming_errors(folder), os.scandir(folder) as entries:
-        shown = [e for e in entries if not e.name.startswith(".") and e.name != "__MACOSX"]
+        shown = list(filter(is_visible, entries))
     return sorted(shown, key=lambda entry: entry.name)
 
 
 def child_named(folder: Path, *names: str) -> Path | None:
     """The first of these lower-case names that the folder has, in any letter case."""
-    found = {entry.name.lower(): entry.path for entry in visible_entries(folder)}
+    with naming_errors(folder), os.scandir(folder) as entries:
+        named = sorted(entry.path for entry in entries if entry.name.lower() in names)
+    found = {Path(path).name.lower(): path for path in named}
     return next((Path(found[name]) for name in names if name in found), None)
 
 
-def text_pieces(path: Path) -> Iterator[tuple[str, bool]]:
+def text_pieces(path: Path, newline: str | None = None) -> Iterator[tuple[str, bool]]:
     """Lines, the long ones in pieces, each with whether it ends its line.
 
     Text is read as people save it: UTF-8, UTF-16 or Windows-1252, any line end, a BOM or none.
@@ -77,7 +126,7 @@ def text_pieces(path: Path) -> Iterator[tuple[str, bool]]:
     with naming_errors(path), open_decompressed(path) as file:
         wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
         file.seek(0)
-        text = io.TextIOWrapper(file, "utf-16" if wide else "utf-8-sig", _CP1252_FALLBACK)
+        text = io.TextIOWrapper(file, "utf-16" if wide else "utf-8-sig", _CP1252_FALLBACK, newline)
         piece = text.readline(LONGEST_LINE)
         while piece:
             if "\0" in piece:
@@ -87,8 +136,8 @@ def text_pieces(path: Path) -> Iterator[tuple[str, bool]]:
             piece = following
 
 
-def text_lines(path: Path) -> Iterator[str]:
-    for piece, ends_line in text_pieces(path):
+def text_lines(path: Path, newline: str | None = None) -> Iterator[str]:
+    for piece, ends_line in text_pieces(path, newline):
         if not ends_line:
             raise InputError(f"{path} has a line of over {LONGEST_LINE:,} characters.")
         yield piece.strip()
@@ -102,8 +151,12 @@ def settings_lines(path: Path) -> list[str]:
             raise InputError(
                 f"{path} has over {LARGEST_SETTINGS:,} characters, which is the limit."
             )
-        lines.append(line.translate(_INVISIBLE).strip())
+        lines.append(plain_text(line).strip())
     return lines
+
+
+def plain_text(text: str) -> str:
+    return text.translate(_INVISIBLE)
 
 
 def _decode_as_cp1252(error: UnicodeError) -> tuple[str, int]:

@@ -15,7 +15,9 @@ _BLOCKS, _BLOCK_BYTES = 2048, 4096
 
 def fingerprint(files: Sequence[str | Path], labels: Iterable[object] = ()) -> str:
     """Of the files in the reader's order, and of any labels that are not inside them."""
-    digest = hashlib.sha256(f"{len(files)} {','.join(map(ascii, labels))}".encode())
+    digest = hashlib.sha256(f"{len(files)} ".encode())
+    for label in labels:
+        digest.update(f"{label!a},".encode())
     digest.update(
         str([Path(file).stat().st_size for file in _spread(files, _SIZED_FILES)]).encode()
     )

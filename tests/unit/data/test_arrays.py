@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.datasets import idx_bytes, write_cifar, write_idx
+from support.datasets import idx_bytes, write_cifar, write_cifar100, write_idx
 from trainmark import InputError
 from trainmark.data.arrays import load_arrays
 from trainmark.data.check import check_dataset
@@ -148,3 +148,103 @@ def test_an_archive_cut_anywhere_is_refused(kind, share):
         os.truncate(archive, int(archive.stat().st_size * share))
         with pytest.raises(InputError, match="cifar"):
             check_dataset(archive)
+
+
+def test_a_file_chooses_one_of_the_sets_in_a_folder():
+    for name, count in (("digits", 8), ("letters", 12)):
+        write_idx(name, train=count)
+        for path in Path(name).iterdir():
+            os.renames(path, f"raw/emnist-{name}-{path.name}")
+    with pytest.raises(InputError, match=r"raw/emnist-letters-train-images-idx3-ubyte\. Give"):
+        check_dataset(Path("raw"))
+    assert len(load("raw/emnist-letters-train-images-idx3-ubyte")["train"].labels) == 12
+    assert len(load("raw/emnist-digits-t10k-labels-idx1-ubyte")["train"].labels) == 8
+
+
+@pytest.mark.parametrize(
+    ("stored", "trained", "warning"),
+    [([3, 1, 2], [2, 0, 1], "count from 1"), ([3, 1, 1], [3, 1, 1], "only 2 occur")],
+)
+def test_labels_count_from_1_only_if_they_are_exactly_1_to_n(stored, trained, warning):
+    np.savez("set.npz", images=np.zeros((3, 5, 5), np.uint8), labels=stored)
+    dataset = check_dataset(Path("set.npz"))
+    assert load_arrays(dataset)["train"].labels.tolist() == trained
+    assert dataset.classes == max(trained) + 1
+    assert warning in dataset.warnings[0]
+
+
+@pytest.mark.parametrize("archive", [None, "gztar"])
+@pytest.mark.parametrize("binary", [False, True])
+def test_cifar_100_is_read_with_its_fine_labels(binary, archive):
+    pixels = write_cifar100("download/cifar-100", train=3, test=2, binary=binary)
+    path = shutil.make_archive("cifar", archive, "download") if archive else "download"
+    dataset, splits = check_dataset(Path(path)), load(path)
+    assert (dataset.classes, dataset.class_names[99]) == (100, "kind99")
+    assert [each.labels.tolist() for each in splits.values()] == [[99, 98, 97], [99, 98]]
+    assert splits["test"].images[1, 2, 3, 2] == pixels["test"][1, 2 * 1024 + 2 * 32 + 3]
+
+
+def test_other_files_named_train_are_not_cifar_100():
+    Path("set").mkdir()
+    Path("set/train.bin").write_bytes(bytes(3074))
+    Path("set/train").write_text("a few words\n" * 40)
+    assert check_dataset(Path("set")).format == "text"
+
+
+def test_another_archive_is_told_to_be_unpacked():
+    write_idx("set")
+    with pytest.raises(InputError, match="Unpack it"):
+        check_dataset(Path(shutil.make_archive("mnist", "zip", "set")))
+
+
+PIXELS = np.random.default_rng(0).integers(256, size=(7, 6, 6, 1), dtype=np.uint8)
+CLASSES = np.array([0, 1, 2, 0, 1, 2, 1])
+
+
+@pytest.mark.parametrize(
+    ("names", "x", "y"),
+    [
+        ("x_train y_train x_test y_test", PIXELS[..., 0], CLASSES),
+        ("train_images train_labels val_images val_labels", PIXELS, CLASSES[:, None]),
+        ("X_train Y_train X_valid Y_valid", PIXELS.transpose(0, 3, 1, 2), np.eye(3)[CLASSES]),
+        ("trainX trainY testX testY", (PIXELS / 255).astype(">f4"), CLASSES.astype(float)),
+        ("x_train y_train x_test y_test", PIXELS.reshape(7, 36).astype(int), CLASSES),
+    ],
+    ids=range(5),
+)
+@pytest.mark.parametrize("form", ["npz", "npy", "by column"])
+def test_numpy_arrays_are_read_however_they_were_saved(names, x, y, form, monkeypatch):
+    monkeypatch.setattr("trainmark.data.formats.numpy_arrays._CHUNK_BYTES", 80)
+    arrays = dict(zip(names.split(), (x[:5], y[:5], x[5:], y[5:]), strict=True))
+    Path("set").mkdir()
+    if form == "npz":
+        np.savez_compressed("set/digits.npz", label_names=["a", "b", "c"], **arrays)
+    for name, values in arrays.items():
+        if form == "npy":
+            np.save(f"set/{name}.npy", values)
+        elif form == "by column":
+            np.savez(f"set/kmnist-{name}.npz", np.asfortranarray(values))
+    train, test = load("set").values()
+    assert (len(train.labels), len(test.labels)) == (5, 2)
+    assert np.array_equal(np.concatenate([train.images, test.images]), PIXELS)
+    assert [*train.labels, *test.labels] == CLASSES.tolist()
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"a": PIXELS, "b": CLASSES}, r"it has set.npz\[a\], set.npz\[b\]. Name the arrays"),
+        ({"x": PIXELS, "y": CLASSES[1:]}, "has 7 images, but .* has 6 labels"),
+        ({"x": PIXELS, "y": CLASSES / 2}, "one class, as a whole number"),
+        ({"x": PIXELS, "y": np.ones((7, 3))}, "one class, as a whole number"),
+        ({"x": PIXELS * np.nan, "y": CLASSES}, "not all values are finite"),
+        ({"x": np.ones((7, 13)), "y": CLASSES}, r"samples of shape \(13,\)"),
+        ({"x": np.array([[1], [2, 3]], object), "y": [0, 1]}, "should hold numbers"),
+        ({"x": PIXELS, "fine_labels": CLASSES, "coarse_labels": CLASSES}, "could be meant"),
+    ],
+    ids=range(8),
+)
+def test_numpy_arrays_that_are_no_labelled_images_are_refused(arrays, message):
+    np.savez("set.npz", **arrays)
+    with pytest.raises(InputError, match=message):
+        check_dataset(Path("set.npz"))

@@ -27,13 +27,18 @@ from trainmark.errors import InputError
 
 SET = Path("set")
 DISTINCT = ["idx", "cifar10", "tfrecord", "flowers102"]
-PRECEDENCE = [*DISTINCT, "image-list", "image-folders", "imdb", "parallel-text", "text"]
+PRECEDENCE = [
+    *(*DISTINCT, "cifar100", "image-list", "image-folders", "numpy"),
+    *("imdb", "parallel-text", "text"),
+]
 # The task, the training and test counts, and the feed.
 EXPECTED = {
     "idx": ("images", 3, 1, Stream),
     "cifar10": ("images", 5, 1, Stream),
     "tfrecord": ("images", 3, 1, Loader),
     "flowers102": ("images", 3, 1, Loader),
+    "cifar100": ("images", 3, 1, Stream),
+    "numpy": ("images", 3, 1, Stream),
     "image-list": ("images", 3, 1, Loader),
     "image-folders": ("images", 3, 1, Loader),
     "imdb": ("sentiment", 3, 2, Stream),
@@ -88,11 +93,62 @@ def test_an_unknown_path_is_told_every_format():
     write_files(SET, {"notes.pdf": "x"})
     with pytest.raises(InputError) as refusal:
         check_dataset(SET)
-    assert str(refusal.value) == (
-        "set is no data set that trainmark knows. It reads IDX files, CIFAR-10, a folder of "
-        "images for each class, an image list, Flowers 102, TFRecord shards, text, aclImdb and "
-        "parallel text."
+    start = "set is no data set that trainmark knows. It reads IDX files, CIFAR-10, CIFAR-100, "
+    assert str(refusal.value).startswith(start)
+    assert all(each.title in str(refusal.value) for each in table.FORMATS)
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_format_is_found_inside_wrapper_folders(name):
+    inner = SET / "download/archive (1)/unpacked/v2/files"
+    WRITERS[name](inner)
+    junk = ["README.md", "sources.txt", "download/LICENSE", "__MACOSX/download/train.txt"]
+    write_files(SET, dict.fromkeys(junk, "some words") | {"docs/figure.jpg": jpeg()})
+    (SET / "download/loop").symlink_to("..")
+    dataset = check_dataset(SET)
+    assert (dataset.format, dataset.count("train")) == (name, EXPECTED[name][1])
+    inputs, _ = first_batch(training_feed(dataset))
+    assert len(inputs) == 1
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_two_wrapped_sets_are_refused_by_name(name):
+    WRITERS[name](SET / "first/a/b")
+    WRITERS[name](SET / "second/c/d")
+    with pytest.raises(InputError, match=r"set/first.*set/second"):
+        check_dataset(SET)
+
+
+@pytest.mark.parametrize("name", ["idx", "cifar10", "cifar100", "numpy"])
+def test_a_second_format_beside_class_folders_is_never_passed_over_in_silence(name):
+    WRITERS["image-folders"](SET)
+    WRITERS[name](SET)
+    assert "also seems to hold" in check_dataset(SET).warnings[-1]
+
+
+def test_stray_files_beside_class_folders_do_not_take_over():
+    WRITERS["image-folders"](SET)
+    strays = {
+        "train-00000-of-00001.parquet": "PAR1",
+        "backup-0.tar": "x",
+        "train.jsonl": '{"text": "a b"}\n',
+        "train.csv": "epoch,loss\n1,0.5\n2,0.4\n",
+        "errors.csv": "image,label\ntrain/a/1.jpg,b\ntrain/a/2.jpg,a\n",
+    }
+    write_files(SET, strays)
+    dataset = check_dataset(SET)
+    assert (dataset.format, dataset.count("train"), dataset.count("test")) == (
+        "image-folders",
+        3,
+        1,
     )
+
+
+def test_figures_beside_a_corpus_do_not_take_over():
+    WRITERS["text"](SET)
+    names = ["assets/logo.jpg", "docs/plot.jpg", *(f"img/{number}.jpg" for number in range(5))]
+    write_files(SET, dict.fromkeys(names, jpeg()))
+    assert check_dataset(SET).format == "text"
 
 
 @pytest.mark.parametrize(
@@ -146,7 +202,7 @@ def test_one_row_makes_new_arrays_known_fed_and_packed(add_row):
     assert (inputs.ravel().tolist(), labels.tolist()) == (pytest.approx([1] * 4), [4])
     assert packed_labels(dataset) == [4]
     Path("notes.pdf").touch()
-    with pytest.raises(InputError, match=r"parallel text and new files\.$"):
+    with pytest.raises(InputError, match=r" and new files\.$"):
         check_dataset(Path("notes.pdf"))
 
 

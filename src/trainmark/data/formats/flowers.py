@@ -8,7 +8,7 @@ from typing import Any
 from trainmark.data.dataset import SPLITS, Dataset, Listed, Split
 from trainmark.data.files import child_named, find_files
 from trainmark.data.formats import image_folders
-from trainmark.data.formats.image_files import ImageFiles, check_image_files
+from trainmark.data.formats.image_files import ImageFiles, Notes, check_image_files
 from trainmark.errors import InputError
 
 _INDEX = re.compile(r"(imagelabels|setid)\.mat", re.IGNORECASE)
@@ -23,7 +23,8 @@ def recognises(path: Path) -> bool:
 
 def check(name: str, path: Path) -> Dataset:
     listing = _read_listing(path)
-    return replace(check_image_files(name, path, _splits(path, listing)), listing=listing)
+    notes = Notes(left_out={"the official validation split": "the training split is tested on"})
+    return replace(check_image_files(name, path, _splits(path, listing), notes), listing=listing)
 
 
 def open_splits(dataset: Dataset) -> dict[Split, ImageFiles]:

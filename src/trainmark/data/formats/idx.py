@@ -11,7 +11,7 @@ import numpy as np
 
 from trainmark.data.array_check import check_arrays
 from trainmark.data.dataset import Chunk, Dataset, Split
-from trainmark.data.files import find_files, naming_errors, open_decompressed
+from trainmark.data.files import find_files, naming_errors, open_decompressed, several_sets
 from trainmark.errors import InputError
 
 _NAME = re.compile(
@@ -30,40 +30,46 @@ _LARGEST_IMAGE_BYTES = 1 << 26
 
 
 def recognises(path: Path) -> bool:
-    return path.is_dir() and bool(find_files(path, _NAME))
+    return bool(find_files(path, _NAME) if path.is_dir() else _NAME.fullmatch(path.name))
 
 
 def check(name: str, path: Path) -> Dataset:
     return check_arrays(name, path, read(path))
 
 
-def read(folder: Path) -> Iterator[Chunk]:
-    files = _locate(folder)
+def read(path: Path) -> Iterator[Chunk]:
+    files = _locate(path)
     for split in ("train", "test"):
         yield from _read_split(split, files[split, "images"], files[split, "labels"])
 
 
-def _locate(folder: Path) -> dict[tuple[Split, str], Path]:
-    files: dict[tuple[Split, str], Path] = {}
-    sets = set()
-    for path in find_files(folder, _NAME):
-        match = _NAME.fullmatch(path.name)
+def _locate(path: Path) -> dict[tuple[Split, str], Path]:
+    """A file stands for its set, since one folder may hold several, as EMNIST's does."""
+    folder = path if path.is_dir() else _home(path)
+    sets: dict[tuple[Path, str], dict[tuple[Split, str], Path]] = {}
+    for file in find_files(folder, _NAME):
+        match = _NAME.fullmatch(file.name)
         assert match
-        # Some archives unpack each file into a folder of its own name.
-        home = path.parent.parent if _NAME.fullmatch(path.parent.name) else path.parent
-        sets.add(f"{home}/{match['set']}*")
         split: Split = "train" if match["split"].lower() == "train" else "test"
         # Sorted order puts an unpacked file before its `.gz`.
-        files.setdefault((split, match["kind"].lower()), path)
-    if len(sets) > 1:
-        raise InputError(
-            f"{folder} holds several data sets ({', '.join(sorted(sets))}). "
-            "Name a folder that holds one."
-        )
+        sets.setdefault(_set_of(file), {}).setdefault((split, match["kind"].lower()), file)
+    if path.is_dir() and len(sets) > 1:
+        firsts = (each.get(("train", "images"), min(each.values())) for each in sets.values())
+        raise InputError(several_sets(folder, firsts))
+    files = next(iter(sets.values()), {}) if path.is_dir() else sets.get(_set_of(path), {})
     missing = [name for key, name in _USUAL_NAMES.items() if key not in files]
     if missing:
         raise InputError(f"{folder} lacks {' and '.join(missing)} (gzipped or not).")
     return files
+
+
+def _home(file: Path) -> Path:
+    # Some archives unpack each file into a folder of its own name.
+    return file.parent.parent if _NAME.fullmatch(file.parent.name) else file.parent
+
+
+def _set_of(file: Path) -> tuple[Path, str]:
+    return _home(file), _NAME.sub(r"\g<set>", file.name, count=1)
 
 
 def _read_split(split: Split, images_path: Path, labels_path: Path) -> Iterator[Chunk]:

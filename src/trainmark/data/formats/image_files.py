@@ -1,17 +1,20 @@
 """What the formats share that keep each image in a file of its own."""
 
+import itertools
 import os
 import unicodedata
 from array import array
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from trainmark.data.dataset import Dataset, Split
 from trainmark.data.decoding import LARGEST_BYTES, Encoded, check_size
+from trainmark.data.files import EXTENSION as EXTENSION
 from trainmark.data.files import naming_errors
+from trainmark.data.fingerprint import fingerprint
 from trainmark.data.image_check import check_images
-
-EXTENSION = r"\.(?:jpe?g|jpe|jfif|png|bmp|gif|tiff?|webp|p[pgb]m|avif|hei[cf]|jp2|jxl)"
 
 
 class ImageFiles:
@@ -20,23 +23,67 @@ class ImageFiles:
     def __init__(self, entries: Iterable[tuple[str, int]] = ()) -> None:
         self._names, self._ends, self.labels = bytearray(), array("q", [0]), array("i")
         for name, label in entries:
-            self._names += os.fsencode(name)
-            self._ends.append(len(self._names))
-            self.labels.append(label)
+            self.append(name, label)
+
+    def append(self, name: str, label: int) -> None:
+        self._names += os.fsencode(name)
+        self._ends.append(len(self._names))
+        self.labels.append(label)
 
     def __len__(self) -> int:
         return len(self.labels)
 
+    def name(self, index: int) -> str:
+        return os.fsdecode(bytes(self._names[self._ends[index] : self._ends[index + 1]]))
+
+    def names(self) -> Iterator[str]:
+        return map(self.name, range(len(self)))
+
     def __getitem__(self, index: int) -> Encoded:
-        name = os.fsdecode(bytes(self._names[self._ends[index] : self._ends[index + 1]]))
+        name = self.name(index)
         with naming_errors(name), open(name, "rb") as file:  # noqa: PTH123
             check_size(name, size := os.fstat(file.fileno()).st_size)
             return Encoded(name, file.read(min(size, LARGEST_BYTES)), self.labels[index])
 
 
-def check_image_files(name: str, path: Path, splits: Mapping[Split, ImageFiles]) -> Dataset:
+@dataclass
+class Notes:
+    """Gathered while a set is read, for the fields of `Dataset` that have these names."""
+
+    class_names: Sequence[str] = ()
+    # The reason for each. It is empty for what was read after all.
+    left_out: dict[Path | str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+class _Names(Sequence[str]):
+    """Those of both splits, made only as they are asked for."""
+
+    def __init__(self, train: ImageFiles, test: ImageFiles) -> None:
+        self._train, self._test = train, test
+
+    def __len__(self) -> int:
+        return len(self._train) + len(self._test)
+
+    def __getitem__(self, index: Any) -> Any:
+        beyond = index - len(self._train)
+        return self._train.name(index) if beyond < 0 else self._test.name(beyond)
+
+
+def check_image_files(
+    name: str, path: Path, splits: Mapping[Split, ImageFiles], notes: Notes
+) -> Dataset:
+    train, test = splits["train"], splits["test"]
     highest_label = max(max(images.labels, default=0) for images in splits.values())
-    return check_images(name, path, splits, known_classes=highest_label + 1)
+    return replace(
+        check_images(name, path, splits, known_classes=highest_label + 1),
+        fingerprint=fingerprint(
+            _Names(train, test), itertools.chain(train.labels, ["test"], test.labels)
+        ),
+        class_names=tuple(notes.class_names),
+        left_out=tuple(sorted(f"{what}: {why}" for what, why in notes.left_out.items() if why)),
+        warnings=tuple(dict.fromkeys(notes.warnings)),
+    )
 
 
 def normalized(name: str) -> str:

@@ -1,25 +1,54 @@
-"""A folder of images for each class, with or without folders for the splits above them."""
+"""Images whose classes are in the names of their folders, or else of the files themselves."""
 
-import os
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from trainmark.data.dataset import Dataset, Split
-from trainmark.data.files import TEST_NAMES, naming_errors, visible_entries
-from trainmark.data.formats.image_files import EXTENSION, ImageFiles, check_image_files, normalized
+from trainmark.data.files import scan, several_sets, some
+from trainmark.data.formats.folder_layout import Layout
+from trainmark.data.formats.held_out import HeldOut
+from trainmark.data.formats.image_files import ImageFiles, Notes, check_image_files
+from trainmark.data.formats.image_tree import FEW_IMAGES, images_below
+from trainmark.data.formats.listed_images import Surroundings, is_named_as_labels
+from trainmark.data.formats.name_labels import are_classes, label_in_name, names_warning
+from trainmark.data.split_names import TESTING, is_aside, split_of
 from trainmark.errors import InputError
 
-_IMAGE_NAME = re.compile(rf".*{EXTENSION}", re.IGNORECASE | re.DOTALL)
-_DEEPEST = 8
+_INDEX_NAME = re.compile(r".*\.(txt|csv|tsv|lst|jsonl?|mat|pkl|npy|xlsx?|parquet)", re.IGNORECASE)
+_OF_A_SET = re.compile(r"train(_list)?\.|imagelabels\.mat", re.IGNORECASE)
+_MOST_SETS = 16
+
+
+class UnlabelledError(InputError):
+    """There are images, and nothing gives their classes."""
+
+    # The folders on the way to them.
+    trail: Sequence[Path] = ()
 
 
 def recognises(path: Path) -> bool:
-    return path.is_dir() and bool(_class_folders(path))
+    """Also images without labels, which `check` refuses, unless they only illustrate other data."""
+    if not path.is_dir():
+        return False
+    layout = Layout(path)
+    if layout.classes or layout.problem or layout.tests:
+        return True
+    if any(is_aside(each.name) for each in layout.trail[1:]):
+        return False
+    tree, folder = layout.tree, layout.train
+    samples = [each for each in tree.holders(folder) if not is_aside(each.name)]
+    count = tree.listing(folder).images + sum(tree.count_images(e, FEW_IMAGES) for e in samples)
+    return count >= (1 if any(split_of(each.name) for each in layout.trail[1:]) else FEW_IMAGES)
 
 
 def check(name: str, path: Path) -> Dataset:
-    return check_image_files(name, path, read_splits(path))
+    around = Surroundings(Layout(path))
+    splits = _read_splits(around)
+    _doubt_classes(around.layout)
+    _warn_of_tables(around, tested=len(splits["test"]) > 0)
+    return check_image_files(name, path, splits, _with_unread(around))
 
 
 def open_splits(dataset: Dataset) -> dict[Split, ImageFiles]:
@@ -27,65 +56,111 @@ def open_splits(dataset: Dataset) -> dict[Split, ImageFiles]:
 
 
 def read_splits(path: Path) -> dict[Split, ImageFiles]:
-    train = _split_folder(path, ("train", "training"))
-    classes = _class_folders(train or path)
-    if len(classes) < 2:
-        raise InputError(
-            f"{train or path} needs a folder of images for each of at least two classes, "
-            f"and has only {classes[0].name}."
+    return _read_splits(Surroundings(Layout(path)))
+
+
+def _read_splits(around: Surroundings) -> dict[Split, ImageFiles]:
+    layout = around.layout
+    if layout.problem:
+        raise InputError(layout.problem)
+    if layout.classes:
+        layout.notes.class_names = list(layout.classes)
+        folders = enumerate(layout.classes.values())
+        train = ImageFiles(
+            (image, label) for label, each in folders for image in images_below(each)
         )
-    inside = {frozenset(each.name for each in _subfolders(folder)) for folder in classes}
-    if not train and len(inside) == 1 and len(inside.pop()) > 1:
+    else:
+        train = _labelled_by_names(around)
+    test = HeldOut(around, layout.notes.class_names).images()
+    return {"train": train, "test": ImageFiles(test or ())}
+
+
+def _labelled_by_names(around: Surroundings) -> ImageFiles:
+    layout = around.layout
+    unused = tuple(f"{each}/" for each in [*layout.tests, *layout.notes.left_out])
+    files = ImageFiles(
+        (image, 0) for image in images_below(layout.train) if not image.startswith(unused)
+    )
+    if layout.tests and not len(files):
         raise InputError(
-            f"{classes[0]} and {classes[1].name} hold the same folders, so they look like splits "
-            "and not classes. Name them train and val, or give the one to train on."
+            f"{layout.train} has only test images, in {some(each.name for each in layout.tests)}. "
+            "To train on those, give --data their folder."
         )
-    labels = {normalized(folder.name): label for label, folder in enumerate(classes)}
-
-    def labelled(folders: list[Path]) -> Iterator[tuple[str, int]]:
-        for folder in folders:
-            if normalized(folder.name) not in labels:
-                raise InputError(f"{folder} is not one of the classes in {train}.")
-            yield from ((image, labels[normalized(folder.name)]) for image in _images_below(folder))
-
-    test = _split_folder(path, (*TEST_NAMES, "testing")) if train else None
-    tested = _class_folders(test) if test else []
-    # Such as val/images or test/unknown: not sorted by class, so no use for testing.
-    if not any(normalized(folder.name) in labels for folder in tested):
-        tested = []
-    return {"train": ImageFiles(labelled(classes)), "test": ImageFiles(labelled(tested))}
-
-
-def _class_folders(folder: Path) -> list[Path]:
-    return [each for each in _subfolders(folder) if next(_images_below(each), None)]
-
-
-def _split_folder(path: Path, names: tuple[str, ...]) -> Path | None:
-    """Such as `train` or `seg_train`, if it holds classes: a class may be named `train` too."""
-    for name in names:
-        for folder in sorted(_subfolders(path), key=lambda each: len(each.name)):
-            if name in re.split(r"[-_. ]", folder.name.lower()) and _class_folders(folder):
-                return folder
-    return None
+    counts = Counter(map(label_in_name, files.names()))
+    if not are_classes(counts):
+        tables = some(file.name for file in around.table_files)
+        error = UnlabelledError(
+            f"{layout.train} has no class folders, and the names of its images give no classes"
+            + (f"; nor are they labelled by {tables}" if tables else "")
+            + ". Sort them into a folder for each of at least two classes, or add a train.csv "
+            "with the columns image and label."
+        )
+        error.trail = layout.trail
+        raise error
+    layout.notes.class_names = sorted(counts)
+    layout.notes.warnings.append(names_warning(layout.train, files.name(0)))
+    labels = {name: label for label, name in enumerate(layout.notes.class_names)}
+    for index, image in enumerate(files.names()):
+        files.labels[index] = labels[label_in_name(image)]
+    return files
 
 
-def _subfolders(folder: Path) -> list[Path]:
-    entries = visible_entries(folder) if folder.is_dir() else []
-    return [Path(entry.path) for entry in entries if entry.is_dir()]
+def _warn_of_tables(around: Surroundings, *, tested: bool) -> None:
+    layout, notes = around.layout, around.layout.notes
+    if not (tested or layout.tests):
+        names = (entry for each in around.places for entry in scan(each))
+        lists = [
+            entry.path
+            for entry in names
+            if _INDEX_NAME.fullmatch(entry.name)
+            and (split_of(entry.name) in TESTING or "split" in entry.name.lower())
+        ]
+        if lists:
+            notes.warnings.append(
+                f"every image is trained on, although {some(sorted(lists), 3)} may set some aside "
+                "for testing. To hold those out, list both splits in train.txt and test.txt"
+            )
 
 
-def _images_below(folder: Path, depth: int = 0) -> Iterator[str]:
-    if depth > _DEEPEST:
-        raise InputError(f"{folder} is nested too deeply. Is a link pointing back at its parent?")
-    for entry in visible_entries(folder):
-        if entry.is_dir():
-            yield from _images_below(Path(entry.path), depth + 1)
-        elif _IMAGE_NAME.fullmatch(entry.name) or _starts_as_image(entry):
-            yield entry.path
+def _doubt_classes(layout: Layout) -> None:
+    """A folder with a list of its own may be a whole set."""
+    folders = list(layout.classes.values()) if len(layout.classes) <= _MOST_SETS else []
+    lists = [sorted(_lists_in(layout, folder)) for folder in folders]
+    if lists and all(any(_OF_A_SET.match(file.name) for file in each) for each in lists):
+        raise InputError(several_sets(layout.train, folders))
+    if unread := [file for each in lists for file in each]:
+        layout.notes.warnings.append(
+            f"the folders in {layout.train} are taken as the classes, without reading "
+            f"{some(unread, 3)}. If each folder is a data set, give --data one of them"
+        )
 
 
-def _starts_as_image(entry: os.DirEntry[str]) -> bool:
-    if not entry.is_file():
-        return False
-    with naming_errors(entry.path), Path(entry.path).open("rb") as file:
-        return file.read(4).startswith((b"\xff\xd8\xff", b"\x89PNG"))
+def _lists_in(layout: Layout, folder: Path) -> Iterator[Path]:
+    files = (Path(entry.path) for entry in scan(folder) if _INDEX_NAME.fullmatch(entry.name))
+    # One that ends in a long number belongs to a single image.
+    yield from (f for f in files if is_named_as_labels(f) and not re.search(r"\d{3}$", f.stem))
+    if len(inner := layout.tree.groups(folder)) == 1:
+        yield from _lists_in(layout, inner[0])
+
+
+def _with_unread(around: Surroundings) -> Notes:
+    layout = around.layout
+    tree, reasons = layout.tree, layout.notes.left_out
+    read = {*layout.trail, *layout.classes.values()}
+    read |= {above for each in layout.classes.values() for above in each.parents}
+    for folder in layout.trail if layout.classes else layout.trail[:-1]:
+        listing = tree.listing(folder)
+        for each in listing.folders:
+            if each in read or each in reasons:
+                continue
+            if tree.holds_images(each):
+                reasons[each] = "not part of the training or test split"
+            else:
+                searched = " among its first entries" if each in tree.unsearched else ""
+                reasons[each] = f"no images{searched}"
+        if listing.images:
+            reasons[f"{listing.images:,} of the images in {folder}"] = "in no class folder"
+    for file in filter(is_named_as_labels, around.table_files):
+        if not any(above in reasons for above in file.parents if reasons.get(above)):
+            reasons.setdefault(file, "not used for labels or splits")
+    return layout.notes

@@ -1,86 +1,253 @@
-"""A text file that lists images, a name and a label to a line."""
+"""Images whose labels or splits are given in a list or table."""
 
+import itertools
 import os
 import re
-import unicodedata
+from array import array
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+import numpy.typing as npt
+
 from trainmark.data.dataset import Dataset, Split
-from trainmark.data.files import TEST_NAMES, child_named, text_lines, text_pieces
-from trainmark.data.formats.image_files import EXTENSION, ImageFiles, check_image_files, normalized
+from trainmark.data.files import some
+from trainmark.data.formats.held_out import HeldOut, placeholder_warnings
+from trainmark.data.formats.image_files import ImageFiles, check_image_files, normalized
+from trainmark.data.formats.image_tree import TABLE_NAME, images_below
+from trainmark.data.formats.label_table import Row, Table
+from trainmark.data.formats.name_labels import are_classes, label_in_name, names_warning
+from trainmark.data.formats.table_cells import PAIRS
+from trainmark.data.formats.table_choice import Tables
+from trainmark.data.label_base import first_label, label_warnings
+from trainmark.data.split_names import TESTING, TRAINING, preference
 from trainmark.errors import InputError
 
-_LISTED = re.compile(
-    rf"""["']?(?P<file>.+{EXTENSION})["']?[\s,;]+["']?(?P<label>\d{{1,9}})["']?[\s,;]*""",
-    re.IGNORECASE,
-)
-_LIST_SUFFIXES = (".txt", "_list.txt")
-_LINES_SNIFFED = 5
+# With more rows than this, labels that all differ are captions or ids.
+_FEW_ROWS = 20
 
 
 def recognises(path: Path) -> bool:
-    listing = _train_list(path)
-    if listing is None or listing.suffix.lower() not in (".txt", ".csv", ".tsv", ".lst"):
-        return False
-    pieces = (piece.strip() for piece, _ in text_pieces(listing))
-    lines = zip(range(_LINES_SNIFFED), filter(_has_entry, pieces), strict=False)
-    return any(len(line) < 4096 and _LISTED.fullmatch(line) for _, line in lines)
+    return (path.is_dir() or bool(TABLE_NAME.search(path.name))) and Tables(path).describe_the_set()
 
 
 def check(name: str, path: Path) -> Dataset:
-    return check_image_files(name, path, _read_splits(path))
+    reader = _Reader(path)
+    splits = reader.read()
+    reader.note_the_rest(splits)
+    return check_image_files(name, path, splits, reader.notes)
 
 
 def open_splits(dataset: Dataset) -> dict[Split, ImageFiles]:
-    return _read_splits(dataset.location)
+    return _Reader(dataset.location).read()
 
 
-def _read_splits(path: Path) -> dict[Split, ImageFiles]:
-    train = _train_list(path)
-    assert train
-    names = [name + suffix for name in TEST_NAMES for suffix in _LIST_SUFFIXES]
-    test = child_named(train.parent, *names) if train.name.lower().startswith("train") else None
-    return {"train": ImageFiles(_listed(train)), "test": ImageFiles(_listed(test) if test else ())}
+class _Reader:
+    def __init__(self, path: Path) -> None:
+        self._tables = Tables(path)
+        self._around = self._tables.around
+        self.notes = self._around.layout.notes
+        # What was doubtful in the folders no longer counts.
+        self.notes.warnings.clear()
+        self._table = self._tables.training()
+        # Until all are known, labels are numbered as they are met.
+        self._labels: dict[str, int] = {}
+        self._parts: dict[str, ImageFiles] = defaultdict(ImageFiles)
+        self._sources: dict[str, Path] = {}
+        self._rows = 0
+        classes = self._around.layout.classes
+        self._class_at = {os.path.normpath(folder): name for name, folder in classes.items()}
 
+    def read(self) -> dict[Split, ImageFiles]:
+        self._add(self._table, self._tables.split_of_training)
+        for table in self._tables.testing(self._table):
+            if self._test_name():
+                self.notes.left_out[table.path] = "another split is tested on"
+            else:
+                self._add(table, self._around.split_at(table.path))
+        train, tested = self._training(), self._test_name()
+        test = self._parts[tested] if tested else ImageFiles()
+        for name, part in self._parts.items():
+            if part is not train and part is not test:
+                why = "another split is tested on" if len(test) else "it has no training class"
+                self.notes.left_out[f"the split '{name}' of {self._sources[name]}"] = (
+                    why if name in TESTING else "neither training nor test data"
+                )
+        self._number(train, test)
+        if tested:
+            self.notes.warnings += placeholder_warnings(self._sources[tested], test.labels)
+        elif self.notes.class_names and self._tables.path.is_dir():
+            test = ImageFiles(HeldOut(self._around, self.notes.class_names).images() or ())
+        return {"train": train, "test": test}
 
-def _train_list(path: Path) -> Path | None:
-    return child_named(path, *(f"train{s}" for s in _LIST_SUFFIXES)) if path.is_dir() else path
+    def _training(self) -> ImageFiles:
+        if name := next((each for each in TRAINING if each in self._parts), None):
+            return self._parts[name]
+        if not self._parts:
+            raise _unlabelled(self._table)
+        raise InputError(
+            f"{self._table.path} has no training images, but only "
+            f"{some(map(repr, self._parts))}. Name the splits train and test."
+        )
 
+    def _test_name(self) -> str | None:
+        """Labels that no training image has only fill the column, or are of other classes."""
+        trained = set(self._training().labels)
+        usable = (
+            name
+            for name, part in self._parts.items()
+            if name in TESTING and (self._table.dialect == PAIRS or trained & set(part.labels))
+        )
+        # `trainval` includes `val`.
+        wider = "train" not in self._parts
+        return min(
+            usable, key=lambda name: (wider and name != "test", preference(name)), default=None
+        )
 
-def _has_entry(line: str) -> bool:
-    return bool(line.strip(",; \t")) and not line.startswith("#")
+    def _add(self, table: Table, split: str | None) -> None:
+        self.notes.left_out[table.path] = ""
+        unlabelled, splits_at = 0, {}
+        for row, file, label in self._labelled(table):
+            self._rows += 1
+            if not label:
+                unlabelled += 1
+                continue
+            if (name := row.split if row.split is not None else split) is None:
+                folder = file.rpartition("/")[0]
+                if folder not in splits_at:
+                    splits_at[folder] = self._split_of_folder(Path(folder))
+                name = splits_at[folder]
+            self._sources.setdefault(name, table.path)
+            self._parts[name].append(file, self._labels.setdefault(label, len(self._labels)))
+        if unlabelled:
+            self.notes.left_out[f"{unlabelled:,} of the rows of {table.path}"] = "no label"
 
+    def _split_of_folder(self, folder: Path) -> str:
+        tests = (each for each in self._around.layout.tests if folder.is_relative_to(each))
+        return next(map(self._around.split_at, tests), None) or "train"
 
-def _listed(listing: Path) -> Iterator[tuple[str, int]]:
-    split = listing.stem.removesuffix("_list")
-    # Names count from the list's own folder, or from the one named after it.
-    roots = [listing.parent / name for name in ("", split, f"{split}_set", "images")]
-    for number, line in enumerate(text_lines(listing), 1):
-        if not _has_entry(line):
-            continue
-        match = _LISTED.fullmatch(line)
-        if not match and number == 1 and not re.search(EXTENSION, line, re.IGNORECASE):
-            continue  # A heading.
-        if not match:
+    def _labelled(self, table: Table) -> Iterator[tuple[Row, str, str]]:
+        rows = self._around.located(table)
+        if table.label:
+            self._warn_of_rivals(table)
+            return ((row, file, row.label or "") for row, file in rows)
+        if other := self._tables.labels_for(table):
+            self.notes.left_out[other.path] = ""
+            self._warn_of_rivals(other)
+            labels = {file: row.label or "" for row, file in self._around.located(other)}
+            return ((row, file, labels.get(file, "")) for row, file in rows)
+        if self._around.layout.classes:
+            return ((row, file, self._folder_label(file)) for row, file in rows)
+        if table.rivals:
             raise InputError(
-                f"{listing}, line {number}: expected '<image> <label>', not {line[:80]!r}."
+                f"{table.path} has several columns that could be the label: "
+                f"{some(map(table.heading, table.rivals))}. Rename one of them to 'label'."
             )
-        found = next(_candidates(roots, match["file"]), None)
-        if not found:
-            raise InputError(f"{listing}, line {number}: there is no image {match['file']}.")
-        if found[0] != roots[0]:
-            roots.sort(key=lambda root: root != found[0])
-        yield found[1], int(match["label"])
+        return ((row, file, label_in_name(file)) for row, file in rows)
+
+    def _folder_label(self, file: str) -> str:
+        folder = os.path.normpath(file).rpartition("/")[0]
+        if folder not in self._class_at:
+            path, names = Path(folder), self._around.layout.classes
+            above = (self._class_at.get(str(each)) for each in path.parents)
+            named = (name for name in map(normalized, reversed(path.parts[-2:])) if name in names)
+            self._class_at[folder] = next(filter(None, itertools.chain(above, named)), "")
+        return self._class_at[folder]
+
+    def _warn_of_rivals(self, table: Table) -> None:
+        if table.rivals and (table is self._table or not self._table.label):
+            self.notes.warnings.append(
+                f"the labels of {table.path} are taken from column {table.heading(table.label[0])}"
+                f", and not {some(map(table.heading, table.rivals))}. To state the column, head "
+                "it 'label'"
+            )
+
+    def _number(self, train: ImageFiles, test: ImageFiles) -> None:
+        names, source = list(self._labels), self._table.path
+        counts = Counter({names[label]: count for label, count in Counter(train.labels).items()})
+        self._check_classes(counts, train)
+        used = set(counts) | {names[label] for label in set(test.labels)}
+        numbers = {int(name) for name in used if name.isdecimal()}
+        is_numbered = len(numbers) == len(used) and bool(self._table.label)
+        if is_numbered and (self._table.dialect == PAIRS or max(numbers) <= len(numbers)):
+            first = first_label(numbers)
+            labels = {name: int(name) - first for name in used}
+            self.notes.warnings += label_warnings(source, numbers)
+        else:
+            self.notes.class_names = sorted(used, key=int if is_numbered else str)
+            labels = {name: label for label, name in enumerate(self.notes.class_names)}
+            if untrained := sorted(used - set(counts)):
+                self.notes.warnings.append(
+                    f"no training image in {source} has the test images' label {some(untrained)}. "
+                    "Each still counts as a class, so mend any that is misspelt"
+                )
+        final = [labels.get(name, 0) for name in names]
+        for part in (train, test):
+            part.labels = array("i", map(final.__getitem__, part.labels))
+
+    def _check_classes(self, counts: Counter[str], train: ImageFiles) -> None:
+        table = self._table
+        if table.dialect == PAIRS and table.label:
+            return
+        is_stated = table.label or self._tables.labels_for(table) or self._around.layout.classes
+        if not is_stated:
+            if not are_classes(counts) or self._rows > sum(map(len, self._parts.values())):
+                raise _unlabelled(table)
+            self.notes.warnings.append(names_warning(table.path, train.name(0)))
+        elif len(counts) < 2 or len(counts) == len(train) > _FEW_ROWS:
+            found = "the same label" if len(counts) < 2 else "a label of its own"
+            raise InputError(
+                f"every training image in {table.path} has {found}, such as "
+                f"{next(iter(counts))[:40]!r}. Head the column of their classes 'label'."
+            )
+        folded = Counter(name.casefold() for name in counts)
+        if alike := sorted(name for name in counts if folded[name.casefold()] > 1):
+            self.notes.warnings.append(
+                f"labels in {table.path} that differ only in case are taken as different classes: "
+                f"{some(alike)}. If they are one, spell them alike"
+            )
+        parts = {name: re.split(r"[\s|,;]+", name) for name in counts}
+        joined = [name for name, each in parts.items() if each[1:] and set(each) <= counts.keys()]
+        if joined:
+            self.notes.warnings.append(
+                f"some images in {table.path} seem to have several labels, such as '{joined[0]}'. "
+                "Each combination is taken as one class"
+            )
+
+    def note_the_rest(self, splits: dict[Split, ImageFiles]) -> None:
+        """What only the controller needs to know."""
+        train, test = _hashes(splits["train"].names()), _hashes(splits["test"].names())
+        source, reasons = self._table.path, self.notes.left_out
+        if repeated := len(train) - len(np.unique(train)):
+            self.notes.warnings.append(
+                f"{repeated:,} of the training rows in {source} name an image again, and each row "
+                "counts as a sample"
+            )
+        if shared := int(np.isin(test, train).sum()):
+            self.notes.warnings.append(
+                f"{shared:,} of the test images are also trained on, since {source} lists them "
+                "too. Remove them there"
+            )
+        layout, listed = self._around.layout, np.union1d(train, test)
+        if self._tables.path.is_dir() and not layout.problem:
+            beside = (each for above in layout.trail[:-1] for each in layout.tree.holders(above))
+            for folder in (layout.train, *(each for each in beside if each not in layout.trail)):
+                found = _hashes(images_below(folder))
+                unread = int(np.isin(found, listed, invert=True).sum())
+                what = folder if unread == len(found) else f"{unread:,} of the images in {folder}"
+                if unread and not reasons.get(folder):
+                    reasons[what] = "not listed with a label in the splits that are read"
+        for table in self._tables.opened():
+            reasons.setdefault(table.path, "not used for labels or splits")
 
 
-def _candidates(roots: list[Path], name: str) -> Iterator[tuple[Path, str]]:
-    """Lists are often written on another system, or with the extension in the other case."""
-    stem, _, extension = name.replace("\\", "/").rpartition(".")
-    for form in dict.fromkeys([stem, normalized(stem), unicodedata.normalize("NFD", stem)]):
-        # Names on disk are UTF-8, even where the locale is not.
-        form = os.fsdecode(form.encode())
-        for ending in dict.fromkeys([extension, extension.upper(), extension.lower()]):
-            for root in roots:
-                if os.path.isfile(file := os.path.join(root, f"{form}.{ending}")):  # noqa: PTH113, PTH118
-                    yield root, file
+def _hashes(files: Iterator[str]) -> npt.NDArray[np.int64]:
+    return np.fromiter(map(hash, map(os.path.normpath, files)), np.int64)
+
+
+def _unlabelled(table: Table) -> InputError:
+    return InputError(
+        f"{table.path} names images, but no column, folder or file name gives their classes. "
+        "Add a column named 'label'."
+    )

@@ -1,0 +1,250 @@
+"""Which folders of a set of images are wrappers, splits and classes. No image is read for this."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from trainmark.data.files import settings_lines, several_sets, some
+from trainmark.data.formats.image_files import Notes, normalized
+from trainmark.data.formats.image_tree import FEW_IMAGES, Tree
+from trainmark.data.split_names import (
+    GENERIC,
+    TESTING,
+    TRAINING,
+    is_aside,
+    other_words,
+    plain_split_of,
+    preference,
+    split_of,
+    words,
+)
+
+_CLASS_LIST = re.compile(r"class(es|_?names?)\.txt|categories.*\.txt", re.IGNORECASE)
+_PART = re.compile(r"part|shard|batch|chunk|fold|images?|imgs?")
+# These may well name a class, unless another folder shows that they are splits.
+_EVERYDAY_WORDS = ("train", "valid", "dev")
+# Among more folders than this, one such as `train_station` is a class.
+_MOST_SPLITS = 6
+
+
+class Layout:
+    def __init__(self, path: Path) -> None:
+        self.path, self.tree, self.notes = path, Tree(), Notes()
+        # From the path down to the folder of the training images.
+        self.trail: list[Path] = []
+        # The training folder of each. Empty where the images are not sorted by class.
+        self.classes: dict[str, Path] = {}
+        # In order of preference.
+        self.tests: list[Path] = []
+        # Whether those are inside the class folders, as `cat/test` is.
+        self.class_first = False
+        # Why the folders alone cannot be read.
+        self.problem: str | None = None
+        self._descend(path)
+
+    @property
+    def train(self) -> Path:
+        return self.trail[-1]
+
+    def class_folders(self, folder: Path) -> dict[str, Path]:
+        """By name. SUN397 and Places group theirs under the first letter."""
+        holders = self.tree.holders(folder)
+        if all(map(self._is_initial, holders)):
+            holders = [leaf for each in holders for leaf in self._leaves(each)]
+        return {normalized(each.relative_to(folder).as_posix()): each for each in holders}
+
+    def _descend(self, folder: Path) -> None:
+        self.trail.append(folder)
+        holders = self.tree.holders(folder)
+        if plain_split_of(folder.name) in TRAINING and len(self.trail) > 1:
+            holders = self._without_copies(holders)
+        if trains := self._training_folders(holders):
+            train = self._choose(trains)
+            self._add_tests([each for each in holders if split_of(each.name) in TESTING], train)
+            others = [each for each in holders if not (split_of(each.name) or is_aside(each.name))]
+            if others and not self.tests:
+                self._warn_of_choice(train, others)
+            return self._descend(train)
+        self._add_tests(list(filter(self._is_held_out, holders)), folder)
+        holders = self._without_copies([each for each in holders if each not in self.tests])
+        if inner := self._wrapped(folder, holders):
+            return self._descend(inner)
+        if len(holders) > 1 and not all(is_aside(each.name) for each in holders):
+            self._take_classes(folder, holders)
+        return None
+
+    def _training_folders(self, holders: list[Path]) -> list[Path]:
+        named = [each for each in holders if split_of(each.name) in TRAINING]
+        tests = [each.name for each in holders if split_of(each.name) in TESTING]
+        sorted_by_class = [
+            each
+            for each in named
+            if (plain_split_of(each.name) or len(holders) <= _MOST_SPLITS)
+            and (len(self.tree.holders(each)) > 1 or self._has_classes(each))
+        ]
+        found = sorted_by_class or [
+            each
+            for each in named
+            for test in tests
+            if (plain_split_of(each.name) and plain_split_of(test))
+            or other_words(each.name) == other_words(test)
+            or (len(holders) == len(named) + len(tests) and plain_split_of(each.name))
+        ]
+        images = [each for each in dict.fromkeys(found) if not is_aside(each.name)]
+        return images or found
+
+    def _choose(self, trains: list[Path]) -> Path:
+        first, *others = sorted(trains, key=lambda each: len(each.name))
+        if others and other_words(first.name):
+            self.problem = (
+                f"{first.parent} has several training folders: "
+                f"{some(each.name for each in trains)}. "
+                "Rename one of them to train, or give --data that folder."
+            )
+        elif others:
+            self._warn_of_choice(first, others)
+        return first
+
+    def _warn_of_choice(self, chosen: Path, others: list[Path]) -> None:
+        self.notes.warnings.append(
+            f"{chosen} is trained on, and not {some(each.name for each in others)} beside it. "
+            "To train on another folder, give it to --data"
+        )
+
+    def _add_tests(self, folders: list[Path], train: Path) -> None:
+        self.tests += sorted(
+            (each for each in folders if not is_aside(each.name)),
+            key=lambda each: (
+                preference(split_of(each.name)),
+                other_words(each.name) != other_words(train.name),
+                len(each.name),
+            ),
+        )
+
+    def _is_held_out(self, folder: Path) -> bool:
+        """A test folder with no training folder beside it."""
+        split = plain_split_of(folder.name)
+        if split not in TESTING or self._has_splits(folder):
+            return False
+        return split not in _EVERYDAY_WORDS or self._has_classes(folder)
+
+    def _without_copies(self, holders: list[Path]) -> list[Path]:
+        """Archives often hold the classes again, in a folder among them."""
+        names, kept = {each.name for each in holders}, []
+        for each in holders:
+            inside = {inner.name for inner in self._inner_groups(each)}
+            if len(inside) > 1 and inside <= names - {each.name}:
+                self.notes.left_out[each] = "a second copy of the classes beside it"
+            else:
+                kept.append(each)
+        return kept
+
+    def _wrapped(self, folder: Path, holders: list[Path]) -> Path | None:
+        """The one folder that holds the whole set."""
+        main = [each for each in holders if not is_aside(each.name)] or holders
+        if len(main) > 1:
+            nested = list(filter(self._has_classes, main))
+            if len(nested) != 1 or not self._has_splits(nested[0]):
+                return None
+            self._warn_of_choice(nested[0], [each for each in main if each not in nested])
+            return nested[0]
+        if not main or self._has_classes(main[0]):
+            return main[0] if main else None
+        # `mask` and `no_mask` are two classes, while `masks` and `images` are none.
+        is_generic = all(map(GENERIC.fullmatch, other_words(main[0].name)))
+        is_alone = len(holders) == 1 or is_generic or bool(self.tree.groups(main[0]))
+        return main[0] if is_alone and self.tree.listing(folder).images < FEW_IMAGES else None
+
+    def _take_classes(self, folder: Path, holders: list[Path]) -> None:
+        if listed := self._listed_classes(folder):
+            self.classes = listed
+        elif all(map(self._is_initial, holders)):
+            self.classes = self.class_folders(folder)
+        elif any(map(self._has_splits, holders)):
+            self._take_class_first(folder, holders)
+        elif not _are_parts(holders):
+            self.classes = {normalized(each.name): each for each in holders}
+            self._doubt_classes(folder, holders)
+
+    def _take_class_first(self, folder: Path, holders: list[Path]) -> None:
+        for each in holders:
+            inside = self.tree.groups(each)
+            trains = [inner for inner in inside if plain_split_of(inner.name) in TRAINING]
+            if len(trains) != 1 or self._has_classes(trains[0]) or self.tree.listing(each).tables:
+                self.classes, self.problem = {}, several_sets(folder, holders)
+                return
+            self.classes[normalized(each.name)] = trains[0]
+            self._add_tests([one for one in inside if split_of(one.name) in TESTING], each)
+        self.class_first = True
+        self.tests.sort(key=lambda each: preference(split_of(each.name)))
+
+    def _doubt_classes(self, folder: Path, holders: list[Path]) -> None:
+        in_split = any(split_of(each.name) for each in self.trail[1:])
+        inside = {frozenset(inner.name for inner in self._inner_groups(each)) for each in holders}
+        if not in_split and len(inside) == 1 and len(inside.pop()) > 1:
+            self.problem = (
+                f"{holders[0]} and {holders[1].name} hold the same folders, so they look like "
+                "splits and not classes. Name them train and val, or give the one to train on."
+            )
+        if nested := [each.name for each in holders if self._has_classes(each)]:
+            self.notes.warnings.append(
+                f"each folder in {folder} is taken as one class, although there are further "
+                f"folders in {some(nested)}. If those are the classes, list their paths in "
+                f"{folder}/classes.txt, or give --data the folder that holds them"
+            )
+        if not in_split:
+            self.notes.warnings += [
+                f"{each} is taken as a class, since no folder beside it is named as another "
+                "split. If it is a split, give --data the folder to train on"
+                for each in holders
+                if plain_split_of(each.name)
+            ]
+
+    def _listed_classes(self, folder: Path) -> dict[str, Path]:
+        """Only a list of deeper folders says more than the folders do."""
+        for each in dict.fromkeys([folder, *self.trail]):
+            for file in self.tree.listing(each).tables:
+                if not _CLASS_LIST.fullmatch(file.name):
+                    continue
+                lines = filter(None, settings_lines(file))
+                names = sorted({re.sub(r"\s+\d+$", "", line).strip("/") for line in lines})
+                if any("/" in name for name in names) and all(
+                    self.tree.holds_images(folder / name) and (folder / name).is_dir()
+                    for name in names
+                ):
+                    self.notes.left_out[file] = ""
+                    return {normalized(name): folder / name for name in names}
+        return {}
+
+    def _inner_groups(self, folder: Path) -> list[Path]:
+        return self.tree.groups(self.tree.innermost(folder))
+
+    def _has_classes(self, folder: Path) -> bool:
+        return len(self._inner_groups(folder)) > 1
+
+    def _has_splits(self, folder: Path) -> bool:
+        while len(inner := self.tree.groups(folder)) == 1 and not split_of(inner[0].name):
+            folder = inner[0]
+        return bool(self._training_folders(inner))
+
+    def _is_initial(self, folder: Path) -> bool:
+        inner = self.tree.groups(folder) if len(folder.name) == 1 and folder.name.isalpha() else []
+        initial = folder.name.lower()
+        return bool(inner) and all(
+            each.name.lower().startswith(initial) and each.name[1:2].isalpha() for each in inner
+        )
+
+    def _leaves(self, folder: Path) -> Iterator[Path]:
+        inner = self.tree.groups(folder)
+        if not inner or self.tree.listing(folder).images:
+            yield folder
+        else:
+            for each in inner:
+                yield from self._leaves(each)
+
+
+def _are_parts(folders: list[Path]) -> bool:
+    """Such as `images_001` and `images_002`, which only divide a large set."""
+    stems = {tuple(word for word in words(each.name) if not word.isdigit()) for each in folders}
+    (stem, *others) = stems
+    return not others and bool(stem) and bool(_PART.fullmatch(stem[-1]))

@@ -1,0 +1,61 @@
+"""What the name of a file or folder says about the split that it holds."""
+
+import re
+
+from trainmark.data.files import TEST_NAMES
+
+TRAINING = ("train", "trainval")
+# In order of preference.
+TESTING = (*TEST_NAMES, "eval")
+
+_SYNONYMS = {"training": "train", "validate": "val", "testing": "test", "evaluation": "eval"}
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_]+")
+_RUN_TOGETHER = re.compile(r"(train|training|val|valid|test)(set|data|images|labels|list)")
+# Words that say nothing of what is pictured.
+GENERIC = re.compile(
+    r"\d+|sets?|data|dataset|images?|imgs?|jpe?g|png|photos?|pictures|files?|dir|folder|seg|split"
+    r"|final|labels?|list|annotations?|metadata"
+)
+_ASIDE = re.compile(
+    r"annotations?|labels?|masks?|trimaps|segmentations?|meta|metadata|lists|splits|partitions"
+    r"|docs?|assets|figures|plots|previews?|screenshots|thumbnails|examples|scripts|src|code"
+    r"|notebooks|logs|pred|predict|predictions?|unlabell?ed"
+)
+
+
+def words(name: str) -> list[str]:
+    found: list[str] = []
+    for word in map(str.lower, _WORD.findall(name)):
+        found += match.groups() if (match := _RUN_TOGETHER.fullmatch(word)) else [word]
+    return [_SYNONYMS.get(word, word) for word in found]
+
+
+def split_of(name: str) -> str | None:
+    """One of `TRAINING` or `TESTING`. A name such as `train_test_split` is of neither."""
+    found = set(words(name)) & {*TRAINING, *TESTING}
+    if found == {"train", "val"}:
+        return "trainval"
+    if found.intersection(TRAINING) and len(found) > 1:
+        return None
+    return next((each for each in (*TRAINING, *TESTING) if each in found), None)
+
+
+def other_words(name: str) -> list[str]:
+    return [word for word in words(name) if word not in (*TRAINING, *TESTING)]
+
+
+def plain_split_of(name: str) -> str | None:
+    """For `val2017` or `test_set`, and not for a class such as `test_tube`."""
+    return split_of(name) if all(map(GENERIC.fullmatch, other_words(name))) else None
+
+
+def preference(split: str | None) -> int:
+    return TESTING.index(split) if split in TESTING else len(TESTING)
+
+
+def is_aside(name: str) -> bool:
+    """Whether a folder is named as one that comes with a set, and holds none of its samples."""
+    rest = other_words(name)
+    return any(map(_ASIDE.fullmatch, rest)) and all(
+        _ASIDE.fullmatch(word) or GENERIC.fullmatch(word) for word in rest
+    )
