@@ -5,7 +5,7 @@ import functools
 import itertools
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -15,8 +15,10 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from trainmark.measuring.progress import Observer, Progress
+from trainmark.planning.planned import Planned
 from trainmark.reporting import formatting, labels
 from trainmark.reporting.console import make_console
+from trainmark.reporting.datasets import dataset_summary
 from trainmark.results.statistics import rate
 from trainmark.schema.case import Case
 from trainmark.schema.record import Record
@@ -30,6 +32,13 @@ class _Display(Observer):
         self._console = console
         self._done, self._total = 0, 0
         self._expected_end: float | None = None
+        self._datasets_shown: set[str | None] = set()
+
+    def on_plan(self, plan: Sequence[Planned]) -> None:
+        for dataset in (planned.dataset for planned in plan):
+            if dataset and not dataset.is_synthetic and dataset.path not in self._datasets_shown:
+                self._datasets_shown.add(dataset.path)
+                self._print(dataset_summary(dataset))
 
     def on_sweep(self, done: int, total: int, seconds_left: float | None) -> None:
         self._done, self._total = done, total

@@ -193,6 +193,11 @@ class CompatOptions(Printing):
 
 
 @dataclass(frozen=True)
+class DataShowOptions(Printing):
+    path: str = _argument("PATH", "What you would give to --data.")
+
+
+@dataclass(frozen=True)
 class PackOptions(Printing):
     source: str = _argument("SRC", "Any image data set.")
     destination: str = _argument("DST", "A new or empty folder.")
@@ -218,6 +223,7 @@ OWN_OPTIONS: Mapping[str, type] = {
     "doctor": Printing,
     "manifest": ManifestOptions,
     "compat": CompatOptions,
+    "data show": DataShowOptions,
     "data pack": PackOptions,
 }
 
