@@ -378,6 +378,11 @@ REFUSED = {
     "line 11: there is no image 10": images("train/{n}.png")
     | images("test/{n}.png", "test")
     | {"train.csv": "id,label\n" + rows("{n},{c}") + "10,cat"},
+    "val.txt, line 3: there is no image 2.png": images("train/{n}.png")
+    | images("val/{n}.png", "test", range(2))
+    | {"train.txt": rows("{n}.png {l}"), "val.txt": rows("{n}.png {l}", numbers=range(3))},
+    "line 1: expected one JSON object": images("{n}.png")
+    | {"metadata.jsonl": "// mine\n" + json_rows("train")},
     "could be set/large/i0.png or set/small/i0.png": images("large/i{n}.png", "test", range(9))
     | images("small/i{n}.png")
     | {"train.csv": "id,label\n" + rows("i{n},{c}")},
@@ -407,11 +412,14 @@ WARNED = {
     | under("b", FLAT | {"labels.csv": rows("i{n},{c}")}),
     "3 of the test images are also trained on": FLAT
     | {"train.csv": rows("i{n},{c}"), "val.csv": rows("i{n},{c}", numbers=range(3))},
+    "have the split 'trian'": FLAT
+    | {"a.csv": "id,label,split\n" + rows("i{n},{c},train", numbers=range(8)) + "i8,owl,trian"},
+    "have no label": FLAT | {"train.csv": rows("i{n},{c}", numbers=range(8)) + "i8,"},
     "9 of the training rows": FLAT | {"train.csv": 2 * rows("i{n},{c}")},
     "makes 21 classes, but only 3 occur": FLAT | {"train.txt": rows("i{n}.png {l}0")},
     "several labels, such as 'cat dog'": FLAT
     | {"train.csv": "id,tags\n" + rows("i{n},{c}", numbers=range(8)) + "i8,cat dog"},
-    "differ only in case": FLAT | {"train.csv": rows("i{n},{c}", numbers=range(8)) + "i8,Owl"},
+    "hardly differ": FLAT | {"train.csv": rows("i{n},{c}", numbers=range(8)) + "i8,Owl"},
     "every test image in set/test.txt has the same label": both("{n}.png")
     | {"train.txt": rows("{n}.png {l}"), "test.txt": rows("{n}.png 0", "test")},
 }

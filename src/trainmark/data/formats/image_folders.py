@@ -13,6 +13,7 @@ from trainmark.data.formats.image_files import ImageFiles, Notes, check_image_fi
 from trainmark.data.formats.image_tree import FEW_IMAGES, images_below
 from trainmark.data.formats.listed_images import Surroundings, is_named_as_labels
 from trainmark.data.formats.name_labels import are_classes, label_in_name, names_warning
+from trainmark.data.formats.table_cells import fault_in
 from trainmark.data.split_names import TESTING, is_aside, split_of
 from trainmark.errors import InputError
 
@@ -88,12 +89,13 @@ def _labelled_by_names(around: Surroundings) -> ImageFiles:
         )
     counts = Counter(map(label_in_name, files.names()))
     if not are_classes(counts):
+        faults = filter(None, map(fault_in, filter(is_named_as_labels, around.table_files)))
         tables = some(file.name for file in around.table_files)
         error = UnlabelledError(
             f"{layout.train} has no class folders, and the names of its images give no classes"
-            + (f"; nor are they labelled by {tables}" if tables else "")
+            + (f"; nor does a column of {tables} name them" if tables else "")
             + ". Sort them into a folder for each of at least two classes, or add a train.csv "
-            "with the columns image and label."
+            f"with the columns image and label. {next(faults, '')}".rstrip()
         )
         error.trail = layout.trail
         raise error
@@ -158,6 +160,13 @@ def _with_unread(around: Surroundings) -> Notes:
             else:
                 searched = " among its first entries" if each in tree.unsearched else ""
                 reasons[each] = f"no images{searched}"
+        if folder == layout.train and (
+            cut := sorted(tree.unsearched.intersection(listing.folders) - read)
+        ):
+            layout.notes.warnings.append(
+                f"the search for images was cut short in {some(cut, 3)}. If those are classes, "
+                "move their other files away"
+            )
         if listing.images:
             reasons[f"{listing.images:,} of the images in {folder}"] = "in no class folder"
     for file in filter(is_named_as_labels, around.table_files):

@@ -3,6 +3,7 @@
 import itertools
 import os
 import re
+import unicodedata
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -70,16 +71,23 @@ class _Reader:
         test = self._parts[tested] if tested else ImageFiles()
         for name, part in self._parts.items():
             if part is not train and part is not test:
-                why = "another split is tested on" if len(test) else "it has no training class"
-                self.notes.left_out[f"the split '{name}' of {self._sources[name]}"] = (
-                    why if name in TESTING else "neither training nor test data"
-                )
+                self._leave_out(name, tested)
         self._number(train, test)
         if tested:
             self.notes.warnings += placeholder_warnings(self._sources[tested], test.labels)
         elif self.notes.class_names and self._tables.path.is_dir():
             test = ImageFiles(HeldOut(self._around, self.notes.class_names).images() or ())
         return {"train": train, "test": test}
+
+    def _leave_out(self, split: str, tested: str | None) -> None:
+        why = "another split is tested on" if tested else "it has no training class"
+        if split not in TESTING:
+            why = "neither training nor test data"
+            self.notes.warnings.append(
+                f"{len(self._parts[split]):,} of the rows of {self._sources[split]} have the split "
+                f"{split!r}, and are not read. To use them, name it train or test"
+            )
+        self.notes.left_out[f"the split {split!r} of {self._sources[split]}"] = why
 
     def _training(self) -> ImageFiles:
         if name := next((each for each in TRAINING if each in self._parts), None):
@@ -122,6 +130,10 @@ class _Reader:
             self._parts[name].append(file, self._labels.setdefault(label, len(self._labels)))
         if unlabelled:
             self.notes.left_out[f"{unlabelled:,} of the rows of {table.path}"] = "no label"
+        if unlabelled and table is self._table:
+            self.notes.warnings.append(
+                f"{unlabelled:,} of the rows of {table.path} have no label, and are not read"
+            )
 
     def _split_of_folder(self, folder: Path) -> str:
         tests = (each for each in self._around.layout.tests if folder.is_relative_to(each))
@@ -201,11 +213,14 @@ class _Reader:
                 f"every training image in {table.path} has {found}, such as "
                 f"{next(iter(counts))[:40]!r}. Head the column of their classes 'label'."
             )
-        folded = Counter(name.casefold() for name in counts)
-        if alike := sorted(name for name in counts if folded[name.casefold()] > 1):
+        spelt = {
+            name: unicodedata.normalize("NFKC", name).casefold().strip(".\0") for name in counts
+        }
+        folded = Counter(spelt.values())
+        if alike := sorted(name for name in counts if folded[spelt[name]] > 1):
             self.notes.warnings.append(
-                f"labels in {table.path} that differ only in case are taken as different classes: "
-                f"{some(alike)}. If they are one, spell them alike"
+                f"labels in {table.path} that hardly differ are taken as different classes: "
+                f"{some(map(repr, alike))}. If they are one, spell them alike"
             )
         parts = {name: re.split(r"[\s|,;]+", name) for name in counts}
         joined = [name for name, each in parts.items() if each[1:] and set(each) <= counts.keys()]
@@ -219,22 +234,22 @@ class _Reader:
         """What only the controller needs to know."""
         train, test = _hashes(splits["train"].names()), _hashes(splits["test"].names())
         source, reasons = self._table.path, self.notes.left_out
-        if repeated := len(train) - len(np.unique(train)):
+        if repeated := int((np.diff(train) == 0).sum()):
             self.notes.warnings.append(
                 f"{repeated:,} of the training rows in {source} name an image again, and each row "
                 "counts as a sample"
             )
-        if shared := int(np.isin(test, train).sum()):
+        if shared := _count_among(test, train):
             self.notes.warnings.append(
                 f"{shared:,} of the test images are also trained on, since {source} lists them "
                 "too. Remove them there"
             )
-        layout, listed = self._around.layout, np.union1d(train, test)
+        layout, listed = self._around.layout, np.sort(np.concatenate([train, test]))
         if self._tables.path.is_dir() and not layout.problem:
             beside = (each for above in layout.trail[:-1] for each in layout.tree.holders(above))
             for folder in (layout.train, *(each for each in beside if each not in layout.trail)):
                 found = _hashes(images_below(folder))
-                unread = int(np.isin(found, listed, invert=True).sum())
+                unread = len(found) - _count_among(found, listed)
                 what = folder if unread == len(found) else f"{unread:,} of the images in {folder}"
                 if unread and not reasons.get(folder):
                     reasons[what] = "not listed with a label in the splits that are read"
@@ -243,7 +258,12 @@ class _Reader:
 
 
 def _hashes(files: Iterator[str]) -> npt.NDArray[np.int64]:
-    return np.fromiter(map(hash, map(os.path.normpath, files)), np.int64)
+    """Sorted. They stand for a set of the names, in a tenth of its memory."""
+    return np.sort(np.fromiter(map(hash, map(os.path.normpath, files)), np.int64))
+
+
+def _count_among(some_hashes: npt.NDArray[np.int64], hashes: npt.NDArray[np.int64]) -> int:
+    return int((hashes.take(hashes.searchsorted(some_hashes), mode="clip") == some_hashes).sum())
 
 
 def _unlabelled(table: Table) -> InputError:

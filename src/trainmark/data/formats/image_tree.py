@@ -1,8 +1,8 @@
 """Looking through folders for images, without wandering through a large tree that has none."""
 
+import itertools
 import os
 import re
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -70,9 +70,7 @@ class Tree:
         """The same, unless it is a folder of images itself, which takes only a glance."""
         if folder not in self._is_flat:
             images = (entry for entry in scan(folder) if IMAGE_NAME.search(entry.name))
-            self._is_flat[folder] = len(list(zip(range(FEW_IMAGES), images, strict=False))) == (
-                FEW_IMAGES
-            )
+            self._is_flat[folder] = len(list(itertools.islice(images, FEW_IMAGES))) == FEW_IMAGES
         return [] if self._is_flat[folder] else self.holders(folder)
 
     def innermost(self, folder: Path) -> Path:
@@ -90,12 +88,14 @@ class Tree:
 
     def count_images(self, folder: Path, enough: int) -> int:
         limit = min(_SEARCH, max(self._entries_left, _SHORT_SEARCH))
-        waiting, count, passed = deque([str(folder)]), 0, 0
+        waiting, count, passed = [str(folder)], 0, 0
         while waiting and passed < limit:
             for entry in scan(waiting.pop()):
                 if is_folder(entry):
                     waiting.append(entry.path)
-                elif _may_be_image(entry):
+                elif IMAGE_NAME.search(entry.name) or (
+                    passed < _MOST_OPENED and _may_be_image(entry)
+                ):
                     self.extensions.update(IMAGE_NAME.findall(entry.name))
                     if (count := count + 1) == enough:
                         return count
@@ -135,6 +135,4 @@ def _is_image(entry: os.DirEntry[str]) -> bool:
 
 def _may_be_image(entry: os.DirEntry[str]) -> bool:
     """For a search, which passes over a file that it may not open."""
-    if IMAGE_NAME.search(entry.name):
-        return True
     return not _NO_IMAGE.search(entry.name) and os.access(entry, os.R_OK) and _is_image(entry)

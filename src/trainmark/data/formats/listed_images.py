@@ -66,8 +66,11 @@ class Surroundings:
 
     def open(self, file: Path, within: Path | None = None) -> Table | None:
         def count_found(names: list[str], are_names: bool) -> int:
-            finder = Finder(self, file, self.split_at(file), within, searches=are_names)
-            return sum(finder.finds(name) for name in names)
+            for searches in (False, True)[: 1 + are_names]:
+                finder = Finder(self, file, self.split_at(file), within, searches=searches)
+                if (found := sum(map(finder.finds, names))) > len(names) // 2:
+                    break
+            return found
 
         return open_table(file, count_found)
 
@@ -119,7 +122,7 @@ class Finder:
         self._around, self._table, self._split = around, table, split
         self._within, self._searches = within, searches
         self._ways: list[_Way] = []
-        self._is_by_name = False
+        self._is_by_name = self._has_own_folder = False
         places = [table.parent, *around.places]
         if is_aside(table.parent.name):
             places.append(table.parent.parent)
@@ -151,8 +154,15 @@ class Finder:
             if found := {way: file for way in ways if (file := self._try(way, form))}:
                 way = self._best({way: self._ranks[way[0]] for way in found}, found, name)
                 self._ways = sorted([*self._ways, way], key=lambda each: self._ranks[each[0]])
+                self._keep_to_split(Path(way[0]))
                 return found[way]
         return None
+
+    def _keep_to_split(self, root: Path) -> None:
+        """A split with a folder of its own must not make up a missing image from another's."""
+        if self._split and self._around.split_at(root) == self._split:
+            self._has_own_folder = True
+            self._ranks = {r: rank for r, rank in self._ranks.items() if self._rank(Path(r))}
 
     def _find_by_name(self, name: str) -> str | None:
         if not self._searches or "/" in name:
@@ -190,7 +200,8 @@ class Finder:
         if place == self._table.parent and self._around.split_at(place) in (None, self._split):
             return (-1,)
         own, wanted = self._around.split_at(place), self._split or "train"
-        if own in TESTING and self._split in TRAINING:
+        is_another = self._has_own_folder and own not in (None, wanted)
+        if is_another or (own in TESTING and self._split in TRAINING):
             return None
         base = self._around.layout.path
         names: Sequence[str] = place.relative_to(base).parts if place.is_relative_to(base) else ()

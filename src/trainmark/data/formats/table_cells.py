@@ -45,6 +45,15 @@ def first_rows(path: Path, dialect: str) -> list[Cells]:
     return rows
 
 
+def fault_in(path: Path) -> str | None:
+    """What keeps its first rows from being read."""
+    try:
+        list(itertools.islice(read_cells(path, dialects_of(path)[-1]), _SAMPLED_ROWS))
+    except InputError as error:
+        return str(error)
+    return None
+
+
 def read_cells(path: Path, dialect: str) -> Iterator[Cells]:
     if dialect == _BY_ID:
         yield from _joined_by_id(path)
