@@ -16,6 +16,9 @@ from trainmark.errors import InputError
 
 # In the search for a set inside wrapper folders.
 _MOST_FOLDERS = 200
+# Less text than this is only a note about the set in a folder below it.
+_NOTES_BYTES = 256
+_TEXT = (".txt", ".text", ".tokens", ".raw", ".tsv", ".jsonl", ".parquet", ".gz")
 
 
 def check_dataset(path: Path) -> Dataset:
@@ -89,8 +92,10 @@ def _check_wrapped(path: Path, as_text: Format | None) -> Dataset:
     }
     if as_text:
         if len(sure) == 1:
-            with suppress(InputError):
-                return _check_inner(*sure.popitem(), others=[path])
+            ((folder, inner),) = sure.items()
+            if not isinstance(inner, TextFormat) or _size(path) < max(_size(folder), _NOTES_BYTES):
+                with suppress(InputError):
+                    return _check_inner(folder, inner, others=[path])
         return _check(as_text, path)
     if len(chosen := sure or found) > 1:
         raise InputError(several_sets(path, list(chosen)))
@@ -120,6 +125,11 @@ def _sets_inside(path: Path) -> Iterator[tuple[Path, Format]]:
             yield folder, found
         if not found or (isinstance(found, TextFormat) and not _names_training_data(folder)):
             waiting += _subfolders(folder)
+
+
+def _size(folder: Path) -> int:
+    files = (entry for entry in scan(folder) if entry.name.lower().endswith(_TEXT))
+    return sum(e.stat().st_size for e in files if e.is_file() and "readme" not in e.name.lower())
 
 
 def _subfolders(folder: Path) -> list[Path]:

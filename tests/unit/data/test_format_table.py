@@ -144,6 +144,11 @@ def test_stray_files_beside_class_folders_do_not_take_over():
     )
 
 
+def test_a_corpus_is_not_given_up_for_a_smaller_one_below_it():
+    write_files(SET, {"book.txt": "a b c\n" * 100, "old/train.txt": "a\n" * 50})
+    assert check_dataset(SET).location == SET
+
+
 def test_figures_beside_a_corpus_do_not_take_over():
     WRITERS["text"](SET)
     names = ["assets/logo.jpg", "docs/plot.jpg", *(f"img/{number}.jpg" for number in range(5))]

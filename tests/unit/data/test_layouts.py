@@ -415,6 +415,8 @@ WARNED = {
     "have the split 'trian'": FLAT
     | {"a.csv": "id,label,split\n" + rows("i{n},{c},train", numbers=range(8)) + "i8,owl,trian"},
     "have no label": FLAT | {"train.csv": rows("i{n},{c}", numbers=range(8)) + "i8,"},
+    "set/cars_test is taken as a class": images("{c}/{n}.png") | images("cars_test/{n}.png"),
+    "taken from column 'age'": FLAT | {"train.csv": "id,age\n" + rows("i{n},2{l}")},
     "9 of the training rows": FLAT | {"train.csv": 2 * rows("i{n},{c}")},
     "makes 21 classes, but only 3 occur": FLAT | {"train.txt": rows("i{n}.png {l}0")},
     "several labels, such as 'cat dog'": FLAT
@@ -440,11 +442,20 @@ def test_what_may_be_misread_is_warned_of(warning):
         ("0", "1"),
         ("class_0", "class_1"),
         ("A", "B"),
+        ("photos", "screenshots"),
     ],
 )
 def test_classes_with_unlucky_names_stay_classes(names):
     write_files("set", {f"{name}/{n}.png": png(0, "train") for name in names for n in range(2)})
     assert check_dataset(Path("set")).class_names == names
+
+
+def test_a_test_folder_shows_that_any_name_is_a_class():
+    names = ("figures", "test", "train")
+    files = [f"{split}/{name}/1.png" for split in ("train", "val") for name in names]
+    write_files("set", dict.fromkeys(files, png(0, "train")))
+    dataset = check_dataset(Path("set"))
+    assert (dataset.class_names, dataset.count("test"), dataset.warnings) == (names, 3, ())
 
 
 def test_what_is_left_out_is_named_with_its_reason():

@@ -8,7 +8,6 @@ from trainmark.data.files import settings_lines, several_sets, some
 from trainmark.data.formats.image_files import Notes, normalized
 from trainmark.data.formats.image_tree import FEW_IMAGES, Tree
 from trainmark.data.split_names import (
-    GENERIC,
     TESTING,
     TRAINING,
     is_aside,
@@ -20,9 +19,11 @@ from trainmark.data.split_names import (
 )
 
 _CLASS_LIST = re.compile(r"class(es|_?names?)\.txt|categories.*\.txt", re.IGNORECASE)
+_IMAGES = re.compile(r"(jpe?g)?(images?|imgs?)|jpe?g|data(set)?", re.IGNORECASE)
 _PART = re.compile(r"part|shard|batch|chunk|fold|images?|imgs?")
 # These may well name a class, unless another folder shows that they are splits.
 _EVERYDAY_WORDS = ("train", "valid", "dev")
+_UNLABELLED = ("unlabeled", "unlabelled", "pred", "predict")
 # Among more folders than this, one such as `train_station` is a class.
 _MOST_SPLITS = 6
 
@@ -58,6 +59,9 @@ class Layout:
         holders = self.tree.holders(folder)
         if plain_split_of(folder.name) in TRAINING and len(self.trail) > 1:
             holders = self._without_copies(holders)
+        if self._are_tested(holders):
+            self.classes = {normalized(each.name): each for each in holders}
+            return None
         if trains := self._training_folders(holders):
             train = self._choose(trains)
             self._add_tests([each for each in holders if split_of(each.name) in TESTING], train)
@@ -72,6 +76,16 @@ class Layout:
         if len(holders) > 1 and not all(is_aside(each.name) for each in holders):
             self._take_classes(folder, holders)
         return None
+
+    def _are_tested(self, holders: list[Path]) -> bool:
+        """Folders of images that a test folder has too are classes, whatever their names."""
+        names = {each.name for each in holders}
+        return (
+            len(names) > 1
+            and any(names == {each.name for each in self.tree.groups(test)} for test in self.tests)
+            and not any(self.tree.groups(each) or _IMAGES.fullmatch(each.name) for each in holders)
+            and not _are_parts(holders)
+        )
 
     def _training_folders(self, holders: list[Path]) -> list[Path]:
         named = [each for each in holders if split_of(each.name) in TRAINING]
@@ -151,7 +165,7 @@ class Layout:
         if not main or self._has_classes(main[0]):
             return main[0] if main else None
         # `mask` and `no_mask` are two classes, while `masks` and `images` are none.
-        is_generic = all(map(GENERIC.fullmatch, other_words(main[0].name)))
+        is_generic = bool(_IMAGES.fullmatch(main[0].name) or plain_split_of(main[0].name))
         is_alone = len(holders) == 1 or is_generic or bool(self.tree.groups(main[0]))
         return main[0] if is_alone and self.tree.listing(folder).images < FEW_IMAGES else None
 
@@ -192,13 +206,14 @@ class Layout:
                 f"folders in {some(nested)}. If those are the classes, list their paths in "
                 f"{folder}/classes.txt, or give --data the folder that holds them"
             )
-        if not in_split:
-            self.notes.warnings += [
-                f"{each} is taken as a class, since no folder beside it is named as another "
-                "split. If it is a split, give --data the folder to train on"
-                for each in holders
-                if plain_split_of(each.name)
-            ]
+        for each in holders if not in_split else ():
+            last = words(each.name)[-1:]
+            is_doubtful = plain_split_of(each.name) or set(last) & {*TESTING, *_UNLABELLED}
+            if is_doubtful and not (each.name.lower() == "valid" and (folder / "invalid").exists()):
+                self.notes.warnings.append(
+                    f"{each} is taken as a class, and trained on. If it is a split, move it away, "
+                    "or give --data the folder to train on"
+                )
 
     def _listed_classes(self, folder: Path) -> dict[str, Path]:
         """Only a list of deeper folders says more than the folders do."""

@@ -51,7 +51,7 @@ class _Reader:
         self.notes = self._around.layout.notes
         # What was doubtful in the folders no longer counts.
         self.notes.warnings.clear()
-        self._table = self._tables.training()
+        self._table = self._tables.training
         # Until all are known, labels are numbered as they are met.
         self._labels: dict[str, int] = {}
         self._parts: dict[str, ImageFiles] = defaultdict(ImageFiles)
@@ -142,11 +142,11 @@ class _Reader:
     def _labelled(self, table: Table) -> Iterator[tuple[Row, str, str]]:
         rows = self._around.located(table)
         if table.label:
-            self._warn_of_rivals(table)
+            self._warn_of_column(table)
             return ((row, file, row.label or "") for row, file in rows)
         if other := self._tables.labels_for(table):
             self.notes.left_out[other.path] = ""
-            self._warn_of_rivals(other)
+            self._warn_of_column(other)
             labels = {file: row.label or "" for row, file in self._around.located(other)}
             return ((row, file, labels.get(file, "")) for row, file in rows)
         if self._around.layout.classes:
@@ -167,12 +167,12 @@ class _Reader:
             self._class_at[folder] = next(filter(None, itertools.chain(above, named)), "")
         return self._class_at[folder]
 
-    def _warn_of_rivals(self, table: Table) -> None:
-        if table.rivals and (table is self._table or not self._table.label):
+    def _warn_of_column(self, table: Table) -> None:
+        if table.label_is_guessed and (table is self._table or not self._table.label):
+            rivals = f", and not {some(map(table.heading, table.rivals))}" if table.rivals else ""
             self.notes.warnings.append(
                 f"the labels of {table.path} are taken from column {table.heading(table.label[0])}"
-                f", and not {some(map(table.heading, table.rivals))}. To state the column, head "
-                "it 'label'"
+                f"{rivals}. To state the column, head it 'label'"
             )
 
     def _number(self, train: ImageFiles, test: ImageFiles) -> None:

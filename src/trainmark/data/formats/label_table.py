@@ -65,6 +65,13 @@ class Table:
     def heading(self, index: int) -> str:
         return f"'{_cell(self.header, index)}'" if self.header else str(index + 1)
 
+    @property
+    def label_is_guessed(self) -> bool:
+        key = _key(_cell(self.header, self.label[0])) if len(self.label) == 1 else ""
+        return bool(
+            self.rivals or (key and not (_LABEL.fullmatch(key) or _LIKELY_LABEL.fullmatch(key)))
+        )
+
     def rows(self) -> Iterator[Row]:
         for line, cells in read_cells(self.path, self.dialect):
             if line < self.first_line or cells == self.header:

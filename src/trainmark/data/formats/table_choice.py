@@ -42,7 +42,7 @@ class Tables:
     @property
     def split_of_training(self) -> str | None:
         """None if the training table is of no one split."""
-        split = self.around.split_at(self.training().path)
+        split = self.around.split_at(self.training.path)
         return split if split in (*TRAINING, None) else "train"
 
     def describe_the_set(self) -> bool:
@@ -73,7 +73,7 @@ class Tables:
             or (bool(self._of_split(*TRAINING)) and self._holds_out_from_classes())
         )
 
-    @functools.cache  # noqa: B019
+    @functools.cached_property
     def training(self) -> Table:
         if self._stated:
             return self._stated
