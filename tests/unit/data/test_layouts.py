@@ -458,6 +458,15 @@ def test_a_test_folder_shows_that_any_name_is_a_class():
     assert (dataset.class_names, dataset.count("test"), dataset.warnings) == (names, 3, ())
 
 
+def test_a_table_sorted_by_label_overrules_folders_that_are_no_classes(monkeypatch):
+    monkeypatch.setattr("trainmark.data.formats.table_cells._SAMPLED_ROWS", 4)
+    names = {n: f"{'xy'[n % 2]}/{n}.png" for n in sorted(range(9), key=lambda n: n % 3)}
+    table = "".join(f"{name},{KINDS[n % 3]}\n" for n, name in names.items())
+    files = {name: png(n % 3, "train") for n, name in names.items()}
+    write_files("set", files | {"labels.csv": "image,label\n" + table})
+    assert read("set")[1]["train"] == right("train", 9)
+
+
 def test_what_is_left_out_is_named_with_its_reason():
     extras = {"train/cover.png": png(0, "unused"), "train/empty/notes.md": "x"}
     write_files("set", SORTED | FLAT_TEST | under("copy", SORTED) | extras)

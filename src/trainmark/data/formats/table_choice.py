@@ -176,7 +176,9 @@ class Tables:
         """Whether images of one folder have different labels, or each is in several folders."""
         pairs = {pair for pair in self._class_folders_of(table) if all(pair)}
         if pairs or not table.label:
-            return len(pairs) > len({folder for folder, _ in pairs})
+            # A table that is sorted by label starts with one label, in whatever folders.
+            is_one_label = len({label for _, label in pairs}) == 1
+            return len(pairs) > (1 if is_one_label else len({folder for folder, _ in pairs}))
         names, labels = table.column(table.image), set(table.column(table.label[0]))
         return (
             len(set(names)) == len(names)
