@@ -57,6 +57,7 @@ _COMMANDS = {
         TOOL is tensorflow-benchmark, nvidia, nvidia-perf, dlbench or fluid. trainmark's own
         options go before it, and win: trainmark compat --device cpu --steps 5 fluid --model mnist
         """,
+    "data show": "Print a data set's format, splits and classes, and what is left out.",
     "data pack": "Write an image data set as shuffled TFRecord shards.",
 }
 # These end in the words of another command.

@@ -90,6 +90,7 @@ def _plan_pairs(
     plans, notices = [], []
     for suite in (a, b):
         plan = plan_suite(suite, stack.enter_context(open_fleet(suite.options, None)))
+        observer.on_plan(plan)
         notices += [*plan_notices(suite, plan), *_unraced_keys(suite)]
         if not suite.options.dry_run:
             plan = preflight(plan, suite.options.timeout, observer.on_notice)

@@ -70,6 +70,7 @@ def tune_model(
     with open_fleet(options, None) as fleet:
         assert fleet
         plan = make_plan(options, fleet)
+        observer.on_plan(plan)
         for notice in plan_notices(single_sweep(options), plan):
             observer.on_notice(notice)
         for planned in plan:
