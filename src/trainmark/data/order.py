@@ -1,8 +1,10 @@
 """Which samples each step trains on: seeded, and so the same in every framework."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +12,8 @@ from trainmark.data.feeds import Array
 
 # Keep these random streams apart from each other and from the weights', which use the bare seed.
 SYNTHETIC_STREAM, ORDER_STREAM, AUGMENTATION_STREAM = 1, 2, 3
+# A global batch draws on so many stretches of grouped samples, whether 1, 2, 4 or 8 ranks share it.
+_STRETCHES = 8
 
 
 def steps_per_epoch(epoch_size: int, global_batch_size: int) -> int:
@@ -22,6 +26,38 @@ def bucket_edges(longest: int) -> list[int]:
     return sorted({max(min(2, longest), -(-longest // share)) for share in (8, 4, 2, 1)})
 
 
+class Groups(NamedTuple):
+    """Consecutive samples that can only be read together."""
+
+    # Group `i` lies from `bounds[i]` up to `bounds[i + 1]`.
+    bounds: Array
+    # How far a sample may be moved from the rest of its group.
+    spread: int
+
+    @property
+    def largest(self) -> int:
+        return int(np.diff(self.bounds).max(initial=0))
+
+    def of(self, samples: Array | int) -> Array:
+        return np.asarray(np.searchsorted(self.bounds, samples, "right") - 1)
+
+    def shuffled(self, count: int, stretches: int, random: np.random.Generator) -> Array:
+        """`count` samples, in rows that each pass through groups of their own, a few at a time."""
+        starts, sizes = self.bounds[:-1], np.diff(self.bounds)
+        groups = [starts[n] + random.permutation(sizes[n]) for n in random.permutation(len(sizes))]
+        rows = np.concatenate(groups)[:count].reshape(stretches, -1)
+        length = rows.shape[1]
+        # They wrap around, so that groups are opened at the same pace from the first step on.
+        places = (
+            np.arange(length) + random.uniform(0, min(self.spread, length), rows.shape)
+        ) % length
+        return np.take_along_axis(rows, np.argsort(places), axis=1)
+
+    def in_use(self, stretches: int) -> int:
+        """Samples that are read between a group's first use and its last, at an epoch's turn."""
+        return stretches * (2 * self.spread + 4 * self.largest)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Order:
     samples: int
@@ -31,6 +67,7 @@ class Order:
     shuffle_buffer: int | None = None
     rank: int = 0
     ranks: int = 1
+    groups: Groups | None = None
 
     @property
     def steps(self) -> int:
@@ -40,6 +77,10 @@ class Order:
         """This rank's samples as steps x batch. Given each sample's bucket, batches keep to one."""
         random = np.random.default_rng([self.seed, ORDER_STREAM, number])
         width = self.batch_size * self.ranks
+        if self.groups and self.shuffle_buffer is None:
+            # A stretch fills adjacent places of each global batch, so it is one rank's alone.
+            rows = self.groups.shuffled(self.steps * width, self._stretches, random)
+            return self.own(np.hstack(list(rows.reshape(len(rows), self.steps, -1))))
         chosen = _shuffled(self.samples, self.shuffle_buffer, random)[: self.steps * width]
         if buckets is None:
             batches = chosen.reshape(-1, width)
@@ -48,6 +89,18 @@ class Order:
             batches = chosen[np.argsort(buckets[chosen], kind="stable")].reshape(-1, width)
             batches = batches[_evenly_mixed(buckets[batches].max(1))]
         return self.own(batches)
+
+    def in_use(self, steps_ahead: int) -> int:
+        """How many grouped samples this rank must keep, so as to read no group again and again."""
+        assert self.groups
+        ahead = 2 * steps_ahead * self.batch_size
+        if self.shuffle_buffer is None:
+            return self.groups.in_use(self._stretches // self.ranks) + ahead
+        return self.groups._replace(spread=self.shuffle_buffer).in_use(1) + ahead * self.ranks
+
+    @property
+    def _stretches(self) -> int:
+        return math.lcm(math.gcd(self.batch_size * self.ranks, _STRETCHES), self.ranks)
 
     def own(self, batches: Array) -> Array:
         """This rank's part of global batches."""

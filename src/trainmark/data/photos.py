@@ -3,13 +3,15 @@
 import functools
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from trainmark.data.dataset import Dataset
 from trainmark.data.decoding import Encoded, ImageSet, decode, open_image
-from trainmark.data.feeds import Array, Loader, Resize, as_fault
+from trainmark.data.feeds import PREFETCH, Array, Loader, Resize, as_fault
+from trainmark.data.grouped import GroupedImages
 from trainmark.data.jpeg import top_rows
 from trainmark.data.order import AUGMENTATION_STREAM, Order
 from trainmark.errors import InputError
@@ -25,21 +27,31 @@ _BILINEAR = 2
 
 
 def training_loader(images: ImageSet, dataset: Dataset, order: Order, workers: int) -> Loader:
+    ahead = PREFETCH * workers
+    if isinstance(images, GroupedImages):
+        order = replace(order, groups=images.groups)
+        images = images.holding(order.in_use(2 * ahead))
     epoch_samples = functools.lru_cache(maxsize=2)(order.epoch)
 
-    def load(step: int, resize: Resize | None) -> tuple[Array, Array, Array]:
+    def samples(step: int) -> Array:
         epoch, within = divmod(step, order.steps)
+        return np.asarray(epoch_samples(epoch)[within])
+
+    def load(step: int, resize: Resize | None) -> tuple[Array, Array, Array]:
+        if isinstance(images, GroupedImages):
+            images.read_ahead(samples(step + ahead))
         # An image is cropped alike however the global batch is shared out.
         bits = np.random.PCG64([order.seed, AUGMENTATION_STREAM, step])
         random = np.random.Generator(bits.advance(order.rank * order.batch_size * _DRAWS_PER_IMAGE))
-        chosen = epoch_samples(epoch)[within].tolist()
-        return _load(images, chosen, order.batch_size, dataset, random, resize)
+        return _load(images, samples(step).tolist(), order.batch_size, dataset, random, resize)
 
     return _loader(load, dataset, order.batch_size, workers)
 
 
 def evaluation_loader(images: ImageSet, dataset: Dataset, batch_size: int, workers: int) -> Loader:
     """Every sample once, and then blanks that are labelled as padding."""
+    if isinstance(images, GroupedImages):
+        images = images.holding(2 * (images.groups.largest + PREFETCH * workers * batch_size))
 
     def load(step: int, resize: Resize | None) -> tuple[Array, Array, Array]:
         chosen = range(len(images))[step * batch_size : (step + 1) * batch_size]
