@@ -12,13 +12,18 @@ import numpy as np
 
 from trainmark.data.dataset import Dataset, Split
 from trainmark.data.decoding import Encoded, ImageSet, check_image, check_size, decode, open_image
+from trainmark.data.feeds import Array
 from trainmark.data.files import visible_entries
 from trainmark.data.formats import example, tfrecords
+from trainmark.data.formats.tfrecord_images import IMAGE, LABEL
+from trainmark.data.grouped import GroupedImages
 from trainmark.data.image_sets import open_images
 from trainmark.errors import InputError
 
 _PREFIXES: dict[Split, str] = {"train": "train", "test": "validation"}
 _SAMPLES_PER_SHARD = 1250
+# Than in training, where several stretches of groups are read side by side.
+_WIDER_SPREAD = 16
 
 
 @dataclass(frozen=True)
@@ -50,16 +55,27 @@ def pack(
         # Shards stay hidden until all are whole, so that a stopped pack cannot pass for a data set.
         with tempfile.TemporaryDirectory(prefix=".packing-", dir=folder) as hidden:
             for split, images in open_images(dataset).items():
-                order = random.permutation(len(images))
-                for number in range(counts[split]):
+                images, dealt = _deal(images, counts[split], random)
+                for number, chosen in enumerate(dealt):
                     name = f"{_PREFIXES[split]}-{number:05}-of-{counts[split]:05}"
-                    chosen = order[number :: counts[split]].tolist()
-                    _write_shard(Path(hidden, name), images, chosen, dataset, on_sample)
+                    _write_shard(Path(hidden, name), images, chosen.tolist(), dataset, on_sample)
             for shard in sorted(Path(hidden).iterdir(), reverse=True):
                 shard.rename(folder / shard.name)
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}.") from None
     return Packed(train, counts["train"], test, counts["test"])
+
+
+def _deal(
+    images: ImageSet, shards: int, random: np.random.Generator
+) -> tuple[ImageSet, list[Array]]:
+    """The images, made ready for this order, and those of each shard."""
+    if not (isinstance(images, GroupedImages) and shards):
+        order = random.permutation(len(images))
+        return images, [order[number::shards] for number in range(shards)]
+    groups = images.groups._replace(spread=_WIDER_SPREAD * images.groups.spread)
+    (order,) = groups.shuffled(len(images), 1, random)
+    return images.holding(groups.in_use(1)), np.array_split(order, shards)
 
 
 def _write_shard(
@@ -84,8 +100,8 @@ def _record(encoded: Encoded, dataset: Dataset) -> bytes:
         content = lossless.getvalue()
     record = example.encode(
         {
-            tfrecords.IMAGE: content,
-            tfrecords.LABEL: encoded.label + 1,
+            IMAGE: content,
+            LABEL: encoded.label + 1,
             "image/format": kind.encode(),
             "image/filename": os.fsencode(Path(encoded.name).name.rstrip(",")),
             "image/height": image.height,

@@ -19,6 +19,7 @@ from trainmark import InputError
 from trainmark.data.arrays import load_arrays
 from trainmark.data.check import check_dataset
 from trainmark.data.formats import example, tfrecords
+from trainmark.data.formats.tfrecord_images import IMAGE, LABEL
 
 
 def test_tensorflow_accepts_the_checksum_of_a_large_record():
@@ -83,7 +84,7 @@ def write_record(path, **features):
         (lambda path: path.write_bytes(tfrecords.frame(bytes(2**26 + 1))), "limit is 64 MiB"),
         (lambda path: write_record(path, other=1), "lacks 'image/encoded'"),
         (
-            lambda path: write_record(path, **{tfrecords.IMAGE: b"", tfrecords.LABEL: 0}),
+            lambda path: write_record(path, **{IMAGE: b"", LABEL: -1}),
             "count from 1",
         ),
     ],

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 _VARINT, _FIXED_64, _SIZED, _FIXED_32 = 0, 1, 2, 5
 _BYTES_LIST, _INT64_LIST = 1, 3
 
-Features = dict[str, bytes | int]
+Features = dict[str, bytes | int | None]
 
 
 def encode(features: Mapping[str, bytes | int]) -> bytes:
@@ -20,20 +20,35 @@ def encode(features: Mapping[str, bytes | int]) -> bytes:
 
 
 def decode(record: bytes | memoryview) -> Features:
-    """The first value of each feature. Raises `ValueError` for anything that is not an Example."""
+    """Raises `ValueError` for anything that is not an Example.
+
+    A feature is its first bytes, or its one integer. Floats and several integers are None.
+    """
     features: Features = {}
     for _, table in _nested(memoryview(record)):
         for _, entry in _nested(table):
             parts = dict(_nested(entry))
             for kind, values in _nested(parts.get(2, entry[:0])):
-                first = next((value for _, value in _fields(values)), None)
+                items = _fields(values)
+                first = next((value for _, value in items), None)
                 name = bytes(parts.get(1, b"")).decode()
                 if kind == _BYTES_LIST and isinstance(first, memoryview):
                     features[name] = bytes(first)
                 elif kind == _INT64_LIST and (isinstance(first, int) or first):
-                    number = first if isinstance(first, int) else _read_varint(first, 0)[0]
-                    features[name] = number - 2**64 if number >= 2**63 else number
+                    features[name] = None if next(items, None) else _only_integer(first)
+                elif first is not None:
+                    features[name] = None
     return features
+
+
+def _only_integer(packed: memoryview | int) -> int | None:
+    if isinstance(packed, int):
+        number = packed
+    else:
+        number, end = _read_varint(packed, 0)
+        if end < len(packed):
+            return None
+    return number - 2**64 if number >= 2**63 else number
 
 
 def _nested(message: memoryview) -> Iterator[tuple[int, memoryview]]:

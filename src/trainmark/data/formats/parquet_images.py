@@ -1,0 +1,77 @@
+"""Images and their labels in Parquet, as Hugging Face's `datasets` writes them."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from trainmark.data.dataset import SPLITS, Dataset, Split
+from trainmark.data.decoding import ImageSet
+from trainmark.data.formats import parquet
+from trainmark.data.formats.columns import Columns
+from trainmark.data.formats.findings import Findings
+from trainmark.data.formats.image_files import ImageFiles
+from trainmark.data.formats.labels import number_labels
+from trainmark.data.formats.shard_check import check_shards
+from trainmark.data.formats.split_files import files_below
+from trainmark.data.formats.stated import read_stated
+from trainmark.data.grouped import ROWS_AT_ONCE, Group, GroupedImages
+from trainmark.errors import InputError
+
+
+def recognises(path: Path) -> bool:
+    """A file that cannot be read is left to Parquet's text, whose check says why."""
+    folders = {file.parent: file for file in files_below(path, parquet.NAME)}
+    if not folders or read_stated(path).text:
+        return False
+    with suppress(InputError):
+        return any("image" in parquet.column_kinds(file).values() for file in folders.values())
+    return False
+
+
+def check(name: str, path: Path) -> Dataset:
+    return check_shards(name, *_read(path))
+
+
+def open_splits(dataset: Dataset) -> Mapping[Split, ImageSet]:
+    return _read(dataset.location)[1]
+
+
+def _read(path: Path) -> tuple[Findings, dict[Split, ImageSet], int]:
+    found = parquet.find(path)
+    files = dict(found.files)
+    columns = Columns(found, parquet.column_kinds(files["train"][0]))
+    image, label = columns.choose("image", columns.free("image")), columns.choose("label")
+    columns.leave_out_others()
+    stored = {split: _labels(files[split], label) for split in SPLITS}
+    labels = number_labels(found, stored, parquet.declared_classes(found, label))
+    splits: dict[Split, ImageSet] = {
+        split: GroupedImages(list(_groups(files[split], image)), labels.of[split])
+        for split in SPLITS
+    }
+    return found, splits, labels.classes
+
+
+def _labels(files: list[Path], column: str) -> Iterator[object]:
+    return (label for file in files for (label,) in parquet.rows(file, [column]))
+
+
+def _groups(files: list[Path], column: str) -> Iterator[Group]:
+    for file in files:
+        with parquet.opened(file) as table:
+            groups = [table.metadata.row_group(number) for number in range(table.num_row_groups)]
+        first_row = 0
+        for number, group in enumerate(groups):
+            read = partial(_images, file, column, number)
+            yield Group(str(file), first_row, group.num_rows, group.total_byte_size, read)
+            first_row += group.num_rows
+
+
+def _images(file: Path, column: str, group: int) -> Iterator[bytes]:
+    names = [column, f"{column}.bytes", f"{column}.path"]
+    for plain, embedded, path in parquet.rows(file, names, group, ROWS_AT_ONCE):
+        if embedded or not path:
+            yield plain or embedded or b""
+        else:
+            # `to_parquet` stores only the names of images that are files.
+            yield ImageFiles([(str(file.parent / path), 0)])[0].content

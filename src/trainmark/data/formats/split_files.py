@@ -1,0 +1,166 @@
+"""Sorting files into splits by their names and their folders' names, each sample only once."""
+
+import glob
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from trainmark.data.files import TEST_NAMES, naming_errors, visible_entries
+from trainmark.data.formats.findings import Findings, listed
+from trainmark.errors import InputError
+
+_DEEPEST, _HEAD_BYTES = 3, 4096
+_ALIASES = {"training": "train", "testing": "test", "eval": "validation"}
+# What people add to the name of a file that they have made from another.
+_DERIVED = re.compile(
+    r"[-_. ](?:copy(?: \d+)?|\(\d+\)|bak|backup|old|orig(?:inal)?|shuf(?:fled)?|clean(?:ed)?|small"
+    r"|tiny|subset|sample|tok(?:eni[sz]ed)?|bpe(?:[._]?\d+k?)?|spm|lower|norm|char|ids)(?=[-_. ]|$)"
+)
+_ENDING = re.compile(r"(?:\.(?:txt|text|tokens|raw|jsonl?|ndjson|tar|tgz|gz))+$")
+_NUMBERED = re.compile(r"\d+(?:-of-(?P<total>\d+)(?:-[0-9a-f]{8,})?)?")
+
+
+def files_below(path: Path, name: re.Pattern[str], depth: int = 0) -> Iterator[Path]:
+    if not path.is_dir():
+        yield from [path] if name.fullmatch(path.name) else []
+        return
+    for entry in visible_entries(path):
+        if not entry.is_dir():
+            yield from [Path(entry.path)] if name.fullmatch(entry.name) else []
+        elif depth < _DEEPEST and (os.access(entry, os.R_OK) or split_named(entry.name)):
+            yield from files_below(Path(entry.path), name, depth + 1)
+
+
+def split_named(name: str) -> str | None:
+    """The last word that names a split, since a set's own name comes first."""
+    words = (_ALIASES.get(word, word) for word in reversed(re.findall("[a-z]+", name.lower())))
+    return next((word for word in words if word in ("train", *TEST_NAMES)), None)
+
+
+def split_of(file: Path, root: Path) -> str | None:
+    """A folder that is named only for a split overrules the files in it."""
+    folders = file.relative_to(root).parts[-2::-1]
+    names = [*(name for name in folders if name.isalpha()), file.name, *folders]
+    return next(filter(None, map(split_named, names)), None)
+
+
+def sort_into_splits(found: Findings, files: list[Path], or_all: bool = False) -> None:
+    """Where none is named for training, those of no split are for it, or else, if asked, all."""
+    if not files:
+        raise InputError(f"{found.path} changed after it was checked.")
+    if not found.path.is_dir():
+        found.files["train"] = files
+        return
+    named: dict[str | None, list[Path]] = {}
+    root = found.path
+    if any(split_named(file.name) == "train" for file in files):
+        # A folder that holds them all is no split, whatever its name.
+        root = Path(os.path.commonpath([file.parent for file in files]))
+    for file in files:
+        named.setdefault(split_of(file, root), []).append(file)
+    train = named.get("train") or named.get(None) or (files if or_all else [])
+    test = next((named[name] for name in TEST_NAMES if name in named), [])
+    if found.stated.test is not None:
+        test = _matching(found, files, found.stated.test)
+    if found.stated.train is not None:
+        train = _matching(found, files, found.stated.train)
+    if found.stated.test is None:
+        test = sorted(set(test) - set(train))
+    train = sorted(set(train) - set(test))
+    if not train:
+        raise InputError(
+            f"{found.path} has no training files, only {listed(map(found.name, files))}. To train "
+            f"on those, {found.stated.advice(train=pattern_of(found, files[0]))}."
+        )
+    found.leave_out(sorted({*files} - {*train, *test}), "not the training or the test split")
+    found.files = {"train": without_copies(found, train), "test": without_copies(found, test)}
+
+
+def find_shards(path: Path, shards: Iterable[Path]) -> Findings:
+    found = Findings(path)
+    sort_into_splits(found, list(shards))
+    train, test = (_sets(found, files) for files in found.files.values())
+    if len(train) > 1 and found.stated.train is None:
+        raise InputError(
+            f"{path} has several sets of training files: {listed(train)}. Give --data the folder "
+            f"or file of one, or {found.stated.advice(train=next(iter(train)))}."
+        )
+    if len(test) > 1 and found.stated.test is None:
+        # The set that lies with the training files, such as that of the same configuration.
+        home = found.files["train"][0].parent
+        chosen = min(test, key=lambda pattern: test[pattern][0].parent != home)
+        found.files["test"] = test.pop(chosen)
+        found.left_out.append(f"{listed(test)}: other test sets")
+        found.warnings.append(
+            f"{path} has several test sets, and {chosen} was taken. To choose another, "
+            f"{found.stated.advice(test=next(iter(test)))}."
+        )
+    for files in found.files.values() if path.is_dir() else ():
+        for pattern, present in _sets(found, files).items():
+            totals = [int(m["total"]) for m in _NUMBERED.finditer(present[0].name) if m["total"]]
+            if totals and totals[-1] != len(present):
+                found.warnings.append(
+                    f"{path} has {len(present)} of the {totals[-1]} shards that {pattern} promises."
+                )
+    return found
+
+
+def without_copies(found: Findings, files: list[Path]) -> list[Path]:
+    """Of files whose names differ only as those of copies do, the one with the plainest name."""
+    alike: dict[Path, list[Path]] = {}
+    for file in sorted(files, key=lambda file: len(file.name)):
+        name = _ENDING.sub("", _DERIVED.sub("", file.name.lower()))
+        alike.setdefault(file.parent / name, []).append(file)
+    kept = sorted(first for first, *_ in alike.values())
+    if len(kept) > 2 and (whole := _whole_among(kept)):
+        kept = [whole]
+    copies = sorted({*files} - {*kept})
+    found.leave_out(copies, "another copy of the same split")
+    if doubtful := [file for file in copies if file.with_suffix("") not in kept]:
+        found.warnings.append(
+            f"{listed(map(found.name, doubtful))} in {found.path} was taken for a copy of other "
+            "files there, and left out. If it is more data, number it like a shard; if it is the "
+            "one to use, give it a folder of its own."
+        )
+    return kept
+
+
+def _whole_among(files: list[Path]) -> Path | None:
+    """A file that is the others joined together, as `cat` and `split` leave it."""
+    with naming_errors(files[0].parent):
+        sizes = {file: file.stat().st_size for file in files}
+        whole = max(files, key=sizes.__getitem__)
+        if 2 * sizes[whole] != sum(sizes.values()) or re.search(r"\d", whole.stem):
+            return None
+        heads = {}
+        for file in files:
+            with file.open("rb") as stream:
+                heads[file] = stream.read(_HEAD_BYTES)
+    head = heads.pop(whole)
+    return whole if any(map(head.startswith, filter(None, heads.values()))) else None
+
+
+def pattern_of(found: Findings, file: Path) -> str:
+    """That of the shards that were written together with this one."""
+    name = _NUMBERED.sub(lambda m: f"*-of-{m['total']}*" if m["total"] else "*", file.name)
+    return str(Path(glob.escape(found.name(file.parent)), name))
+
+
+def _sets(found: Findings, files: list[Path]) -> dict[str, list[Path]]:
+    sets: dict[str, list[Path]] = {}
+    for file in files:
+        # Names that say nothing of a split, such as Spark's, may differ in any way.
+        is_free = not split_named(file.name) and "-of-" not in file.name
+        pattern = pattern_of(found, file.with_name("*") if is_free else file)
+        sets.setdefault(pattern, []).append(file)
+    return sets
+
+
+def _matching(found: Findings, files: list[Path], pattern: str) -> list[Path]:
+    matched = {found.path / name for name in glob.glob(pattern, root_dir=found.path)}  # noqa: PTH207
+    if chosen := [file for file in files if file in matched or file.parent in matched]:
+        return chosen
+    raise InputError(
+        f"{found.stated.file}: '{pattern}' matches none of {listed(map(found.name, files))}."
+    )
