@@ -1,6 +1,7 @@
 """Text that is read as words: checking it, and numbering its words by frequency."""
 
 import itertools
+import string
 import unicodedata
 from array import array
 from collections import Counter
@@ -11,12 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from trainmark.data.dataset import Dataset, Part, changed_error
-from trainmark.data.tokenized import Sequences, Tokenized
+from trainmark.data.tokenized import Sequences, TokenFile, Tokenized
 from trainmark.errors import InputError
 from trainmark.schema.case import Task
 
 UNKNOWN, EOS = "<unk>", "<eos>"
 _HELD_OUT_SHARE = 0.05
+_MOST_TOKENS_IN_MEMORY = 2**21
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
 class Passage(NamedTuple):
@@ -32,10 +35,16 @@ class Corpus(NamedTuple):
     train: Callable[[], Iterator[Passage]]
     # Where there is none, the end of the training data is held out.
     test: Callable[[], Iterator[Passage]] | None
+    # Of labelled text.
+    classes: int = 2
 
 
 def split_words(line: str) -> list[str]:
     return unicodedata.normalize("NFC", line).split()
+
+
+def review_words(text: str) -> list[str]:
+    return split_words(text.lower().replace("<br />", " ").translate(_NO_PUNCTUATION))
 
 
 def check_corpus(name: str, path: Path, corpus: Corpus) -> Dataset:
@@ -51,41 +60,55 @@ def check_corpus(name: str, path: Path, corpus: Corpus) -> Dataset:
         path=str(path),
         task=corpus.task,
         input_shape=(),
-        classes=2 if corpus.task == "sentiment" else max(map(len, vocabularies)),
+        classes=corpus.classes if corpus.task == "sentiment" else max(map(len, vocabularies)),
         parts=(Part("train", "train", train), Part("test", "test", test)),
     )
 
 
 def tokenize(dataset: Dataset, corpus: Corpus) -> Tokenized:
-    """The whole corpus in memory, at 4 bytes a token."""
+    """The whole corpus, at 4 bytes a token. Those of a large one are in a temporary file."""
     size = dataset.words or dataset.classes
     source, target = (_Encoder(words[:size]) for words in _build_vocabularies(corpus)[0])
-    labels, count = [], 0
+    labels, count = array("q"), 0
     for passage in itertools.chain(corpus.train(), corpus.test() if corpus.test else ()):
-        source.append(passage.words)
-        target.append([] if passage.translation is None else [*passage.translation, EOS])
-        labels.append(passage.label)
+        source.extend(passage.words)
         count += _count(corpus, passage)
+        # Running text is cut into rows later, so its lines need no index.
+        if corpus.task != "next-word":
+            target.extend([] if passage.translation is None else [*passage.translation, EOS])
+            source.end_sequence()
+            target.end_sequence()
+            labels.append(passage.label)
     if count != dataset.count("train") + dataset.count("test"):
         raise changed_error(dataset)
     return Tokenized(
-        source.sequences(), target.sequences(), np.array(labels, np.int64), target.ids[EOS]
+        source.sequences(), target.sequences(), np.frombuffer(labels, np.int64), target.ids[EOS]
     )
 
 
 class _Encoder:
     def __init__(self, vocabulary: list[str]) -> None:
         self.ids = {word: token for token, word in enumerate(vocabulary)}
-        self._tokens, self._offsets = array("i"), array("q", [0])
+        self._tokens, self._offsets, self._file = array("i"), array("q", [0]), TokenFile()
 
-    def append(self, words: list[str]) -> None:
+    def extend(self, words: list[str]) -> None:
         self._tokens.extend(map(self.ids.get, words, itertools.repeat(0)))
-        self._offsets.append(len(self._tokens))
+        if len(self._tokens) > _MOST_TOKENS_IN_MEMORY:
+            self._move_to_file()
+
+    def end_sequence(self) -> None:
+        self._offsets.append(len(self._file) + len(self._tokens))
 
     def sequences(self) -> Sequences:
-        return Sequences(
-            np.frombuffer(self._tokens, np.int32), np.frombuffer(self._offsets, np.int64)
-        )
+        offsets = np.frombuffer(self._offsets, np.int64)
+        if not len(self._file):
+            return Sequences(np.frombuffer(self._tokens, np.int32), offsets)
+        self._move_to_file()
+        return Sequences(self._file, offsets)
+
+    def _move_to_file(self) -> None:
+        self._file.append(np.frombuffer(self._tokens, np.int32))
+        self._tokens = array("i")
 
 
 def _count(corpus: Corpus, passage: Passage) -> int:

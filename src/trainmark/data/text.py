@@ -53,10 +53,10 @@ class Text:
 
     def _running_batch(self, split: Split, chosen: Array, rows: int) -> Batch:
         (length,), start = self._dataset.input_shape, self._start(split)
-        text = self._sources.tokens[start:][: self._dataset.count(split)]
+        end = start + self._dataset.count(split)
         table = np.full((rows, length + 1), PADDING, np.int64)
-        for row, index in enumerate(chosen.tolist()):
-            tokens = text[index * length :][: length + 1]
+        for row, first in enumerate((start + chosen * length).tolist()):
+            tokens = self._sources.tokens[first : min(first + length + 1, end)]
             table[row, : len(tokens)] = tokens
         return Batch(table[:, :-1].copy(), table[:, 1:].copy())
 
@@ -70,6 +70,6 @@ def _padded(sequences: Sequences, chosen: Array, rows: int, length: int) -> Arra
     table[:, 0] = 0
     starts, ends = sequences.offsets[chosen].tolist(), sequences.offsets[chosen + 1].tolist()
     for row, (start, end) in enumerate(zip(starts, ends, strict=True)):
-        tokens = sequences.tokens[start:end][:length]
+        tokens = sequences.tokens[start : min(end, start + length)]
         table[row, : len(tokens)] = tokens
     return table

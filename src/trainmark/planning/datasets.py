@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from trainmark.data.dataset import Dataset, synthetic_dataset
+from trainmark.data.formats.stated import read_stated
 from trainmark.errors import InputError
 from trainmark.models.model import Recipe
 from trainmark.options.declarations import Options
@@ -11,7 +12,7 @@ from trainmark.schema.case import Case, Task
 _TASK_NEEDS: dict[Task, str] = {
     "images": "images",
     "next-word": "running text",
-    "sentiment": "labelled reviews (aclImdb)",
+    "sentiment": "labelled text",
     "translation": "parallel text",
 }
 
@@ -19,9 +20,12 @@ _TASK_NEEDS: dict[Task, str] = {
 def fit_dataset(recipe: Recipe, found: Dataset | None, options: Options) -> Dataset:
     """Settle the input shape and the classes from the options, the data and the model, in turn."""
     if found and found.task != recipe.task:
+        advice = ""
+        if (found.task, recipe.task) == ("sentiment", "next-word") and found.format != "imdb":
+            advice = f" To ignore its labels, {read_stated(found.location).advice(label=None)}."
         raise InputError(
             f"{recipe.name} trains on {_TASK_NEEDS[recipe.task]}, "
-            f"but {found.path} holds {_TASK_NEEDS[found.task]}."
+            f"but {found.path} holds {_TASK_NEEDS[found.task]}.{advice}"
         )
     shape = recipe.input_shape
     if recipe.task != "images":

@@ -1,18 +1,17 @@
 """aclImdb's reviews: a file for each, in `pos` and `neg` under each split's folder."""
 
-import string
 from collections.abc import Iterator
 from pathlib import Path
 
-from trainmark.data.corpus import Corpus, Passage, check_corpus, split_words, tokenize
-from trainmark.data.dataset import Dataset
+from trainmark.data.corpus import Corpus, Passage, check_corpus, review_words, tokenize
+from trainmark.data.dataset import SPLITS, Dataset
 from trainmark.data.files import TEST_NAMES, child_named, text_lines, visible_entries
+from trainmark.data.formats.findings import Findings
 from trainmark.data.formats.text_files import text_root
 from trainmark.data.tokenized import Tokenized
 from trainmark.errors import InputError
 
 _SENTIMENTS = ("pos", "neg")
-_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
 def recognises(path: Path) -> bool:
@@ -23,16 +22,32 @@ def recognises(path: Path) -> bool:
 
 
 def check(name: str, path: Path) -> Dataset:
-    return check_corpus(name, path, _corpus(path))
+    dataset, found = check_corpus(name, path, _corpus(path)), Findings(path)
+    found.class_names, read = _SENTIMENTS, []
+    for split, folder in zip(SPLITS, _split_folders(path), strict=True):
+        for sentiment in _SENTIMENTS if folder else ():
+            assert folder
+            files = _review_files(folder, sentiment)
+            found.files[split] += files
+            found.choices.append(len(files))
+            read += [folder, files[0].parent]
+    beside = (e for folder in [text_root(path), *read[::4]] for e in visible_entries(folder))
+    others = [Path(e.path) for e in beside if e.is_dir() and Path(e.path) not in read]
+    found.leave_out(others, "not the pos or neg reviews of the training or the test split")
+    return found.describe(dataset)
 
 
 def open_tokens(dataset: Dataset) -> Tokenized:
     return tokenize(dataset, _corpus(dataset.location))
 
 
-def _corpus(path: Path) -> Corpus:
+def _split_folders(path: Path) -> tuple[Path | None, Path | None]:
     root = text_root(path)
-    train, test = child_named(root, "train"), child_named(root, *TEST_NAMES)
+    return child_named(root, "train"), child_named(root, *TEST_NAMES)
+
+
+def _corpus(path: Path) -> Corpus:
+    train, test = _split_folders(path)
     assert train
     return Corpus("sentiment", lambda: _reviews(train), (lambda: _reviews(test)) if test else None)
 
@@ -52,5 +67,4 @@ def _reviews(folder: Path) -> Iterator[Passage]:
             raise InputError(f"{folder} has no reviews in {sentiment}/.")
         placed += [((index + 0.5) / len(files), label, file) for index, file in enumerate(files)]
     for _, label, file in sorted(placed):
-        text = " ".join(text_lines(file)).lower().replace("<br />", " ")
-        yield Passage(split_words(text.translate(_NO_PUNCTUATION)), label)
+        yield Passage(review_words(" ".join(text_lines(file))), label)

@@ -6,32 +6,28 @@ from pathlib import Path
 from trainmark.data.corpus import EOS, Corpus, Passage, check_corpus, split_words, tokenize
 from trainmark.data.dataset import Dataset
 from trainmark.data.files import text_pieces
-from trainmark.data.formats.text_files import split_files
+from trainmark.data.formats.findings import Findings
+from trainmark.data.formats.text_files import plain_text, sort_text
 from trainmark.data.tokenized import Tokenized
-
-_TEXT_SUFFIXES = (".txt", ".text", ".tokens", ".raw", ".md")
 
 
 def recognises(path: Path) -> bool:
-    train, _ = split_files(path)
-    return any(map(_is_text, train))
+    return bool(plain_text(path))
 
 
 def check(name: str, path: Path) -> Dataset:
-    return check_corpus(name, path, _corpus(path))
+    found = Findings(path)
+    return found.describe(check_corpus(name, path, _corpus(found)))
 
 
 def open_tokens(dataset: Dataset) -> Tokenized:
-    return tokenize(dataset, _corpus(dataset.location))
+    return tokenize(dataset, _corpus(Findings(dataset.location)))
 
 
-def _corpus(path: Path) -> Corpus:
-    train, test = (list(filter(_is_text, files)) for files in split_files(path))
+def _corpus(found: Findings) -> Corpus:
+    sort_text(found, plain_text(found.path))
+    train, test = found.files.values()
     return Corpus("next-word", lambda: _lines(train), (lambda: _lines(test)) if test else None)
-
-
-def _is_text(file: Path) -> bool:
-    return file.name.lower().removesuffix(".gz").endswith(_TEXT_SUFFIXES) or not file.suffix
 
 
 def _lines(files: list[Path]) -> Iterator[Passage]:

@@ -1,0 +1,103 @@
+"""A table's columns as running text, as labelled text, or as sentences and their translations."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from trainmark.data.corpus import EOS, Corpus, Passage, review_words, split_words
+from trainmark.data.dataset import SPLITS, Split
+from trainmark.data.formats.columns import Columns
+from trainmark.data.formats.labels import UNLABELLED, number_labels
+from trainmark.data.formats.languages import is_pair, source_first
+
+# Given a file, the columns of text and that of the label if any, each row's values in that order.
+Reader = Callable[[Path, Sequence[str], str | None], Iterator[Sequence[object]]]
+_HELD_OUT_ONE_IN = 20
+
+
+def table_corpus(
+    columns: Columns, read: Reader, class_names: Callable[[str], Sequence[str]] = lambda _: ()
+) -> Corpus:
+    found = columns.found
+    if pair := _pair(columns):
+        texts, label = [columns.choose("source", pair[0]), columns.choose("target", pair[1])], None
+    else:
+        labels = columns.named("label")
+        texts = [columns.choose("text", [n for n in columns.free("text") if n not in labels])]
+        label = columns.choose("label") if columns.named("label") else None
+    columns.leave_out_others()
+
+    def rows(split: Split) -> Iterator[Sequence[object]]:
+        return (row for file in found.files[split] for row in read(file, texts, label))
+
+    if label:
+        return _labelled(columns, rows, class_names(label))
+    passages = _translations if pair else _lines
+    return Corpus(
+        "translation" if pair else "next-word",
+        lambda: passages(rows("train")),
+        (lambda: passages(rows("test"))) if found.files["test"] else None,
+    )
+
+
+def _pair(columns: Columns) -> tuple[list[str], list[str]] | None:
+    """The columns that could be the source, and those that could be the target."""
+    stated, texts = columns.found.stated, columns.free("text")
+    sides = [name for name in texts if name.startswith("translation.")]
+    if stated.source or stated.target:
+        others = [name for name in sides or texts if name not in (stated.source, stated.target)]
+        return others, others
+    if stated.text or (not sides and columns.named("text")):
+        return None
+    if len(sides) > 2:
+        return sides, sides
+    ends = {name.rpartition(".")[2].lower(): name for name in sides or texts}
+    pairs = [(a, b) for a in ends for b in ends if a < b and (sides or is_pair(a, b))]
+    if len(pairs) != 1:
+        return (texts, texts) if pairs else None
+    source, target = source_first(*pairs[0])
+    return [ends[source]], [ends[target]]
+
+
+def _lines(rows: Iterator[Sequence[object]]) -> Iterator[Passage]:
+    """Each line ends as it does in a text file."""
+    for (text,) in rows:
+        for words in map(split_words, str(text or "").split("\n")):
+            if words:
+                yield Passage([*words, EOS])
+
+
+def _translations(rows: Iterator[Sequence[object]]) -> Iterator[Passage]:
+    for row in rows:
+        source, target = (split_words(str(side or "")) for side in row)
+        if source or target:
+            yield Passage(source, translation=target)
+
+
+def _labelled(
+    columns: Columns, rows: Callable[[Split], Iterator[Sequence[object]]], names: Sequence[str]
+) -> Corpus:
+    stored = {split: (label for _, label in rows(split)) for split in SPLITS}
+    labels = number_labels(columns.found, stored, names)
+
+    def passages(split: Split) -> Iterator[Passage]:
+        for (text, _), label in zip(rows(split), labels.of[split], strict=False):
+            if label != UNLABELLED:
+                yield Passage(review_words(str(text or "")), int(label))
+
+    train, test = partial(passages, "train"), partial(passages, "test")
+    if not columns.found.files["test"]:
+        count = int((labels.of["train"] != UNLABELLED).sum())
+        train, test = (partial(_part, train, count, held_out) for held_out in (False, True))
+    return Corpus("sentiment", train, test, labels.classes)
+
+
+def _part(
+    passages: Callable[[], Iterator[Passage]], count: int, held_out: bool
+) -> Iterator[Passage]:
+    """One of each twenty, at a moving place, since rows are often sorted by class or take turns."""
+    for index, passage in enumerate(passages()):
+        block, place = divmod(index, _HELD_OUT_ONE_IN)
+        is_held = block < count // _HELD_OUT_ONE_IN and place == 7 * block % _HELD_OUT_ONE_IN
+        if is_held == held_out:
+            yield passage
