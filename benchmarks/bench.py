@@ -12,6 +12,7 @@ import against_plain_scripts
 import against_revision
 import against_timm
 import controller_cost
+import data_formats
 import harness_cost
 import input_pipelines
 import large_store
@@ -31,6 +32,7 @@ def declared_rows(form: Form, timm_env: Path, revision: str | None) -> list[Row 
         *against_plain_scripts.rows(form),
         *against_timm.rows(form, timm_env),
         *input_pipelines.rows(form),
+        *data_formats.rows(form),
         *scaling.rows(form),
         *ab_verdicts.rows(form),
         *harness_cost.rows(form),
