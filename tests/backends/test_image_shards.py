@@ -57,6 +57,7 @@ LAYOUTS = {
     "cls": tars(),
     "gzip": tars(pattern="{split}-%06d.tar.gz"),
     "folders": tars(pattern="{split}/shard-%04d.tar"),
+    "run together": tars(pattern="{split}set_%d.tar"),
     "timm": tars(pattern="imagenet1k-{split}-%04d.tar"),
     "json": tars(files=lambda row: {"jpeg": row["image"], "json": {"label": row["label"], "w": 9}}),
     "bare json": tars(files=lambda row: {"jpg": row["image"], "json": row["label"]}),
@@ -117,6 +118,19 @@ def test_labels_from_one_are_a_guess_until_they_are_stated():
     assert check_dataset(SET).fingerprint != stated.fingerprint
 
 
+def test_labels_that_are_mostly_gaps_are_mentioned():
+    write_parquet(SET, train=relabelled(TRAIN, lambda label: 500 * label))
+    (warning,) = check_dataset(SET).warnings
+    assert "1,001 classes, but only 3 occur" in warning
+
+
+def test_the_fingerprint_covers_images_that_parquet_only_names():
+    parquet_of_file_names()
+    before = check_dataset(SET).fingerprint
+    write_files("photos", {"5.jpg": TRAIN[2]["image"]})
+    assert check_dataset(SET).fingerprint != before
+
+
 def two_labels():
     rows = [{"img": r["image"], "fine_label": r["label"], "coarse_label": 0} for r in TRAIN]
     write_parquet(SET, train=rows)
@@ -136,7 +150,7 @@ def two_configurations():
     [
         (two_labels, "could be the label: 'fine_label', 'coarse_label'"),
         (two_images, "could be the image: 'a', 'b'"),
-        (two_configurations, "several sets of training files: 160px/data/train-.*320px"),
+        (two_configurations, "several sets of training files: set/160px/data/train-.*320px"),
         (lambda: write_webdataset(SET, val=TRAIN), "no training files, only val-000000.tar"),
         (
             tars(files=lambda r: {"a.jpg": r["image"], "b.png": b"", "cls": r["label"]}),

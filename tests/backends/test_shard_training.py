@@ -30,7 +30,8 @@ def test_images_train_alike_in_all_four(kind, devices):
     found = [(result.reason, result.samples, result.accuracy) for result in results]
     assert found == [(None, 3 * 24, 1.0)] * len(FRAMEWORKS)
     for result in results:
-        assert result.loss.epochs == pytest.approx(results[0].loss.epochs, abs=2e-3)
+        # Tuned PyTorch's pixels differ by up to 1 in 255.
+        assert result.loss.epochs == pytest.approx(results[0].loss.epochs, abs=0.02)
 
 
 @pytest.mark.slow

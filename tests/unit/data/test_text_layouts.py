@@ -108,6 +108,12 @@ def test_a_file_without_line_feeds_has_its_lines_ended_by_carriage_returns(last)
     assert_aligned()
 
 
+def test_the_source_language_can_be_stated():
+    write_files(SET, {"train.en": side("s"), "train.de": side("t", 6, " mark ")})
+    write_files(SET, {"trainmark.json": '{"source": "en"}'})
+    assert_aligned()
+
+
 def test_carriage_returns_that_could_end_a_pair_are_mentioned():
     write_files(SET, {"train.de": "a\rb\nc\n", "train.en": "x\ry\nz\n"})
     (warning,) = check_dataset(SET).warnings

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from support.datasets import write_files
-from support.shards import counts, opened_text, write_json_lines, write_parquet
+from support.shards import counts, opened_text, write_json_lines, write_parquet, write_with_pyarrow
 from trainmark import InputError
 from trainmark.data.check import check_dataset
 
@@ -131,6 +131,19 @@ def test_json_lines_are_read_as_people_save_them_however_long():
     content = lines({"text": "a b"}, {"text": "c " * 600_000}).replace("\n", " \r\n")
     write_files(SET, {"train.jsonl": f"\ufeff{content}\r\n", "val.jsonl": lines({"text": "a"})})
     assert counts(check_dataset(SET)) == (600_004, 2, 5)
+
+
+def test_labels_that_are_spelt_nearly_alike_are_one_class_or_are_mentioned():
+    labels = ["café", "cafe\u0301 ", "tea", "Tea"]
+    write_files(SET, {"train.jsonl": lines(*({"text": "a", "label": each} for each in labels))})
+    dataset = check_dataset(SET)
+    assert dataset.class_names == ("Tea", "café", "tea")
+    assert dataset.warnings[0].startswith("'Tea' and 'tea' in set were taken for two classes")
+
+
+def test_a_column_of_hashes_does_not_make_text_into_images():
+    write_with_pyarrow(SET / "train.parquet", [{"text": "a b", "sha1": b"\0\1"}])
+    assert check_dataset(SET).format == "parquet-text"
 
 
 def test_text_beside_a_table_of_notes_is_still_the_data():

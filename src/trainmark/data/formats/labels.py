@@ -1,5 +1,7 @@
 """Labels as they are stored, which may be names or count from 1, as classes that count from 0."""
 
+import unicodedata
+import zlib
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -37,6 +39,7 @@ def number_labels(
         numbers = {name: number for number, name in enumerate(declared or names)}
         table = [numbers.get(str(value), UNLABELLED) for value in values]
         found.class_names = list(numbers)
+        _note_spellings(found, names)
     else:
         first = _first_label(found, {v for v in values if isinstance(v, int)}, bool(declared))
         table = [max(v - first, UNLABELLED) if isinstance(v, int) else UNLABELLED for v in values]
@@ -48,8 +51,15 @@ def number_labels(
             f"{len(declared) or _MOST_CLASSES:,} classes. If another column holds the classes, "
             f"{found.stated.advice(label='COLUMN')}."
         )
+    occurring = len({*table} - {UNLABELLED})
+    if not found.class_names and found.stated.first_label is None and 2 * occurring < classes:
+        found.warnings.append(
+            f"the labels of {found.path} make {classes:,} classes, but only {occurring:,} occur. "
+            f"For that many, number them without gaps, or {found.stated.advice(first_label=0)}."
+        )
     labels = {split: np.array(table, np.int32)[coded[split]] for split in SPLITS}
     _note_unlabelled(found, labels)
+    found.choices += [zlib.crc32(each.tobytes()) for each in labels.values()]
     return Labels(labels, classes)
 
 
@@ -69,7 +79,7 @@ def guess_first_label(found: Findings, lowest: int) -> int:
 
 def _code(found: Findings, codes: dict[object, int], label: object) -> int:
     if isinstance(label, str):
-        text = label.strip()
+        text = unicodedata.normalize("NFKC", label).strip()
         label = int(text) if text.removeprefix("-").isdecimal() else text or None
     elif isinstance(label, float) and (label.is_integer() or label != label):
         label = int(label) if label == label else None
@@ -84,9 +94,18 @@ def _code(found: Findings, codes: dict[object, int], label: object) -> int:
 def _first_label(found: Findings, labels: set[int], is_declared: bool) -> int:
     if is_declared:
         return found.stated.first_label or 0
-    first = guess_first_label(found, min(labels - {UNLABELLED}, default=0))
-    found.choices.append(first)
-    return first
+    return guess_first_label(found, min(labels - {UNLABELLED}, default=0))
+
+
+def _note_spellings(found: Findings, names: Sequence[str]) -> None:
+    first_spelt: dict[str, str] = {}
+    for name in names:
+        if (other := first_spelt.setdefault(name.casefold().rstrip("."), name)) != name:
+            found.warnings.append(
+                f"{other!r} and {name!r} in {found.path} were taken for two classes. "
+                "If they are one, spell them alike."
+            )
+            return
 
 
 def _note_unlabelled(found: Findings, labels: Mapping[Split, Array]) -> None:

@@ -92,6 +92,8 @@ def _sides(found: Findings, split: str, files: list[Path]) -> list[Path]:
     if not (marks and is_pair(*marks)):
         marks = [_name(file).removesuffix(".txt").rpartition(".")[2] for file in chosen]
     source, target = source_first(*marks)
+    if unknown := {found.stated.source, found.stated.target} - {*marks, None}:
+        raise InputError(f"{found.stated.file}: {unknown.pop()!r} is not {source!r} or {target!r}.")
     if found.stated.source == target or found.stated.target == source:
         source = target
     return chosen if marks[0] == source else chosen[::-1]

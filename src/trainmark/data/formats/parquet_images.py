@@ -14,7 +14,6 @@ from trainmark.data.formats.image_files import ImageFiles
 from trainmark.data.formats.labels import number_labels
 from trainmark.data.formats.shard_check import check_shards
 from trainmark.data.formats.split_files import files_below
-from trainmark.data.formats.stated import read_stated
 from trainmark.data.grouped import ROWS_AT_ONCE, Group, GroupedImages
 from trainmark.errors import InputError
 
@@ -22,10 +21,15 @@ from trainmark.errors import InputError
 def recognises(path: Path) -> bool:
     """A file that cannot be read is left to Parquet's text, whose check says why."""
     folders = {file.parent: file for file in files_below(path, parquet.NAME)}
-    if not folders or read_stated(path).text:
-        return False
     with suppress(InputError):
-        return any("image" in parquet.column_kinds(file).values() for file in folders.values())
+        for file in folders.values():
+            columns = Columns(Findings(path), parquet.column_kinds(file))
+            # Bytes beside a column of text, and not named as an image, are a hash or the like.
+            is_text = columns.found.stated.text or (
+                columns.named("text") and not columns.named("image")
+            )
+            if columns.free("image") and not is_text:
+                return True
     return False
 
 

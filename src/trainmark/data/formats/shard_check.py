@@ -1,5 +1,6 @@
 """Checking images in shards, whose labels have all been read."""
 
+import zlib
 from collections.abc import Mapping
 
 from trainmark.data.dataset import Dataset, Part, Split
@@ -18,6 +19,8 @@ def check_shards(
     for images in grouped:
         for encoded in images.sample():
             check_image(encoded)
+            # Parquet may hold only the names of image files.
+            found.choices.append(zlib.crc32(encoded.content))
     parts = tuple(Part(split, split, len(images)) for split, images in splits.items())
     return found.describe(
         Dataset(format=name, path=str(found.path), input_shape=(), classes=classes, parts=parts)

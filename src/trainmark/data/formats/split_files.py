@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from trainmark.data.files import TEST_NAMES, naming_errors, visible_entries
 from trainmark.data.formats.findings import Findings, listed
 from trainmark.errors import InputError
 
-_DEEPEST, _HEAD_BYTES = 3, 4096
+_DEEPEST, _MOST_FOLDERS_WITHOUT, _HEAD_BYTES = 3, 30, 4096
 _ALIASES = {"training": "train", "testing": "test", "eval": "validation"}
 # What people add to the name of a file that they have made from another.
 _DERIVED = re.compile(
@@ -21,20 +22,29 @@ _ENDING = re.compile(r"(?:\.(?:txt|text|tokens|raw|jsonl?|ndjson|tar|tgz|gz))+$"
 _NUMBERED = re.compile(r"\d+(?:-of-(?P<total>\d+)(?:-[0-9a-f]{8,})?)?")
 
 
-def files_below(path: Path, name: re.Pattern[str], depth: int = 0) -> Iterator[Path]:
+def files_below(path: Path, name: re.Pattern[str]) -> Iterator[Path]:
+    """The shallowest first. A large tree whose first folders have none is not searched on."""
     if not path.is_dir():
         yield from [path] if name.fullmatch(path.name) else []
         return
-    for entry in visible_entries(path):
-        if not entry.is_dir():
-            yield from [Path(entry.path)] if name.fullmatch(entry.name) else []
-        elif depth < _DEEPEST and (os.access(entry, os.R_OK) or split_named(entry.name)):
-            yield from files_below(Path(entry.path), name, depth + 1)
+    waiting, seen, has_any = deque([(path, 0)]), set[Path](), False
+    while waiting and (has_any or len(seen) < _MOST_FOLDERS_WITHOUT):
+        folder, depth = waiting.popleft()
+        if folder.resolve() in seen or not (os.access(folder, os.R_OK) or split_named(folder.name)):
+            continue
+        seen.add(folder.resolve())
+        for entry in visible_entries(folder):
+            if entry.is_dir(follow_symlinks=False) or (entry.is_symlink() and Path(entry).is_dir()):
+                waiting += [(Path(entry), depth + 1)] if depth < _DEEPEST else []
+            elif name.fullmatch(entry.name):
+                has_any = True
+                yield Path(entry)
 
 
 def split_named(name: str) -> str | None:
     """The last word that names a split, since a set's own name comes first."""
-    words = (_ALIASES.get(word, word) for word in reversed(re.findall("[a-z]+", name.lower())))
+    found = (re.sub("(?:data)?set$|data$", "", word) for word in re.findall("[a-z]+", name.lower()))
+    words = [_ALIASES.get(word, word) for word in found][::-1]
     return next((word for word in words if word in ("train", *TEST_NAMES)), None)
 
 
@@ -83,8 +93,9 @@ def find_shards(path: Path, shards: Iterable[Path]) -> Findings:
     train, test = (_sets(found, files) for files in found.files.values())
     if len(train) > 1 and found.stated.train is None:
         raise InputError(
-            f"{path} has several sets of training files: {listed(train)}. Give --data the folder "
-            f"or file of one, or {found.stated.advice(train=next(iter(train)))}."
+            f"there are several sets of training files: {listed(str(path / n) for n in train)}. "
+            "Give --data the folder or file of one, or "
+            f"{found.stated.advice(train=next(iter(train)))}."
         )
     if len(test) > 1 and found.stated.test is None:
         # The set that lies with the training files, such as that of the same configuration.

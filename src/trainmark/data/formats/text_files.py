@@ -37,7 +37,7 @@ def sort_text(found: Findings, files: list[Path]) -> None:
     others = {*_files(found.path)} - {*files, found.path / STATED}
     found.leave_out(sorted(others), "not text to train on")
     if found.path.is_dir():
-        folders = [Path(e.path) for e in visible_entries(text_root(found.path)) if e.is_dir()]
+        folders = [Path(e.path) for e in visible_entries(text_root(found.path)) if Path(e).is_dir()]
         read = {file.parent for file in files}
         found.leave_out([each for each in folders if each not in read], "folders beside the text")
     sort_into_splits(found, files, or_all=True)

@@ -9,6 +9,7 @@ from trainmark.data.dataset import SPLITS, Split
 from trainmark.data.formats.columns import Columns
 from trainmark.data.formats.labels import UNLABELLED, number_labels
 from trainmark.data.formats.languages import is_pair, source_first
+from trainmark.errors import InputError
 
 # Given a file, the columns of text and that of the label if any, each row's values in that order.
 Reader = Callable[[Path, Sequence[str], str | None], Iterator[Sequence[object]]]
@@ -19,6 +20,8 @@ def table_corpus(
     columns: Columns, read: Reader, class_names: Callable[[str], Sequence[str]] = lambda _: ()
 ) -> Corpus:
     found = columns.found
+    if not columns.kinds:
+        raise InputError(f"{found.path} holds no text.")
     if pair := _pair(columns):
         texts, label = [columns.choose("source", pair[0]), columns.choose("target", pair[1])], None
     else:
