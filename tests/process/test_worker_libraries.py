@@ -44,7 +44,14 @@ def test_every_format_is_fed_without_scipy():
 
 
 def test_only_encoded_images_need_pillow_and_they_say_so():
-    encoded = ["tfrecord", "flowers102", "image-list", "image-folders"]
+    encoded = [
+        "tfrecord",
+        "flowers102",
+        "image-list",
+        "image-folders",
+        "webdataset",
+        "parquet-images",
+    ]
     message = "reading images needs Pillow in the framework's environment."
     expected = dict.fromkeys(WRITERS, "") | dict.fromkeys(encoded, message)
     assert faults_without("scipy", "PIL") == expected

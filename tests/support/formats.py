@@ -7,6 +7,7 @@ import numpy as np
 from scipy.io import savemat
 
 from support.datasets import photo, write_cifar, write_cifar100, write_files, write_idx
+from support.shards import colours, write_json_lines, write_parquet, write_with_tar
 from trainmark.data.formats import example, tfrecords
 
 
@@ -51,6 +52,12 @@ WRITERS = {
         {f"{name}.jpg": jpeg() for name in ("train/a/1", "train/a/2", "train/b/1", "val/a/1")}
     ),
     "numpy": write_npz,
+    "webdataset": lambda folder: write_with_tar(folder, train=colours(3), val=colours(1)),
+    "parquet-images": lambda folder: write_parquet(folder, train=colours(3), val=colours(1)),
+    "parquet-text": lambda folder: write_parquet(
+        folder, train=[{"text": "a b"}], test=[{"text": "b"}]
+    ),
+    "jsonl": lambda folder: write_json_lines(folder, train=[{"text": "a b"}], test=[{"text": "b"}]),
     "imdb": files(
         {f"train/{name}.txt": "fine" for name in ("pos/1", "pos/2", "neg/1")}
         | {"test/pos/1.txt": "good", "test/neg/1.txt": "bad"}

@@ -12,10 +12,14 @@ from trainmark.data.formats import (
     image_folders,
     image_list,
     imdb,
+    json_lines,
     numpy_arrays,
     parallel_text,
+    parquet_images,
+    parquet_text,
     running_text,
     tfrecords,
+    webdataset,
 )
 from trainmark.data.formats.kinds import ArrayFormat, Format, ImageFormat, TextFormat
 
@@ -90,6 +94,22 @@ FORMATS: tuple[Format, ...] = (
         check=numpy_arrays.check,
         open=numpy_arrays.read,
     ),
+    ImageFormat(
+        name="webdataset",
+        title="WebDataset shards",
+        title_place=20,
+        recognises=webdataset.recognises,
+        check=webdataset.check,
+        open=webdataset.open_splits,
+    ),
+    ImageFormat(
+        name="parquet-images",
+        title="images in Parquet",
+        title_place=21,
+        recognises=parquet_images.recognises,
+        check=parquet_images.check,
+        open=parquet_images.open_splits,
+    ),
     TextFormat(
         name="imdb",
         title="aclImdb",
@@ -105,6 +125,22 @@ FORMATS: tuple[Format, ...] = (
         recognises=parallel_text.recognises,
         check=parallel_text.check,
         open=parallel_text.open_tokens,
+    ),
+    TextFormat(
+        name="parquet-text",
+        title="text in Parquet",
+        title_place=22,
+        recognises=parquet_text.recognises,
+        check=parquet_text.check,
+        open=parquet_text.open_tokens,
+    ),
+    TextFormat(
+        name="jsonl",
+        title="JSON Lines",
+        title_place=23,
+        recognises=json_lines.recognises,
+        check=json_lines.check,
+        open=json_lines.open_tokens,
     ),
     TextFormat(
         name="text",
