@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from trainmark.errors import CaseError
 from trainmark.models.weights import Array, LazyWeights, Weights
 
 _SAMPLED_PER_TENSOR = 8
@@ -35,6 +36,16 @@ class DigestedWeights(LazyWeights):
         return values
 
 
-def _digest(values: Array) -> Digest:
+def spread_samples(values: Array) -> tuple[float, ...]:
+    """A complex value gives two."""
     samples = values.flat[:: max(1, values.size // _SAMPLED_PER_TENSOR)]
-    return Digest(zlib.crc32(np.ascontiguousarray(values).data), tuple(samples.tolist()))
+    wide = samples.astype(np.complex128 if np.iscomplexobj(samples) else np.float64)
+    return tuple(wide.view(np.float64).tolist())
+
+
+def diverged() -> CaseError:
+    return CaseError("diverged", "the weights are no longer finite. Try a lower --lr")
+
+
+def _digest(values: Array) -> Digest:
+    return Digest(zlib.crc32(np.ascontiguousarray(values).data), spread_samples(values))

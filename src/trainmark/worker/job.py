@@ -2,20 +2,22 @@
 
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from trainmark.backends.base import Observed, Runtime, Trainer
+from trainmark.backends.native import NativeTrainer
 from trainmark.backends.setup import Setup
 from trainmark.data.feeds import PREFETCH, Feed, Loader, Resident
 from trainmark.errors import CaseError
-from trainmark.models.weights import Weights
 from trainmark.schema.rank_context import RankContext
 from trainmark.schema.record import Memory, Setting, Workload
 from trainmark.sensors.machine import children_private_bytes, peak_resident_bytes
 from trainmark.worker import readback
-from trainmark.worker.digests import Digest, DigestedWeights
+from trainmark.worker.digests import Digest, DigestedWeights, diverged
+from trainmark.worker.movement import Movement
 from trainmark.worker.protocol import Build, Built, Finished, Inspected, Trained
 from trainmark.worker.setup import make_setup
 from trainmark.worker.timing import Stopwatch, time_window
@@ -31,8 +33,9 @@ class Job(ABC):
         self._trainer: Trainer
         self._feed: Feed
         self._steps = 0
-        # Of the trainable tensors, before the timed steps.
+        # Of a tree's trainable tensors, as they were seeded.
         self._earlier: dict[str, Digest] = {}
+        self._movement: Movement | None = None
         self._startup_bytes: int | None = None
 
     @property
@@ -61,7 +64,8 @@ class Job(ABC):
         settings: dict[str, Setting] = {"device": min(observed.devices, default=None)}
         warnings = observed.warnings
         if self._trainer.trains:
-            readback.check_observed(self._setup, observed)
+            stored = self._native_trainer.weight_types() if self._native_trainer else set()
+            readback.check_observed(self._setup, observed, stored)
             warnings += readback.precision_warnings(self._setup, observed)
             settings |= {
                 "compute_dtype": observed.compute_dtype,
@@ -78,6 +82,8 @@ class Job(ABC):
         return Inspected(settings, warnings, self._workload(observed))
 
     def end_warmup(self) -> None:
+        if self._native_trainer:
+            self._movement = Movement(self._native_trainer)
         if self._case.device == "gpu":
             self._startup_bytes = self._runtime.peak_gpu_bytes()
             self._runtime.reset_peak_gpu_bytes()
@@ -91,27 +97,44 @@ class Job(ABC):
         for applied in self._trainer.consult_servers():
             if applied != expected:
                 raise CaseError("failed", f"a server applied {applied} of {expected} updates")
-        weights = DigestedWeights(self._trainer.weights())
-        if not all(np.isfinite(weights[name]).all() for name in weights):
-            raise CaseError("diverged", "the weights are no longer finite. Try a lower --lr")
-        later = weights.digests(self._trainable(weights))
-        if _checksums(later) == _checksums(self._earlier):
-            raise CaseError("failed", "the weights never moved, so no training was timed")
         settings, warnings = self._trainer.observe_after_timing()
-        return Finished(
-            memory, self._samples(self._earlier), self._samples(later), settings, warnings
-        )
+        if self._movement:
+            warnings += self._movement.check(self._steps)
+            samples = self._samples(self._movement.earlier, self._movement.later)
+        else:
+            samples = self._samples(self._earlier, self._checked_digests())
+        return Finished(memory, *samples, settings, warnings)
 
     def close(self) -> None:
         self._trainer.close()
 
-    def _samples(self, digests: dict[str, Digest]) -> tuple[float, ...]:
-        if self._setup.context.ranks == 1:
-            return ()
-        return tuple(value for digest in digests.values() for value in digest.samples)
+    @property
+    def _native_trainer(self) -> NativeTrainer | None:
+        # A trainer that coordinates other processes keeps the model in an inner one.
+        trainer = getattr(self._trainer, "inner", self._trainer)
+        return trainer if isinstance(trainer, NativeTrainer) else None
 
-    @abstractmethod
-    def _trainable(self, weights: Weights) -> list[str]: ...
+    def _checked_digests(self) -> dict[str, Digest]:
+        """Of a tree, whose step is trainmark's own and reaches all of its weights."""
+        weights = DigestedWeights(self._trainer.weights())
+        if not all(np.isfinite(weights[name]).all() for name in weights):
+            raise diverged()
+        later = weights.digests(self._earlier)
+        if _checksums(later) == _checksums(self._earlier):
+            raise CaseError("failed", "the weights never moved, so no training was timed")
+        return later
+
+    def _samples(
+        self, earlier: Mapping[str, Digest], later: Mapping[str, Digest]
+    ) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        """Of the same weights at both times, although a step may freeze some or add others."""
+        pairs = [
+            pair
+            for name in later
+            if name in earlier and self._setup.context.ranks > 1
+            for pair in zip(earlier[name].samples, later[name].samples, strict=False)
+        ]
+        return tuple(pair[0] for pair in pairs), tuple(pair[1] for pair in pairs)
 
     @abstractmethod
     def _workload(self, observed: Observed) -> Workload: ...

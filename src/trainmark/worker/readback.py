@@ -1,6 +1,7 @@
 """Checks that a framework is really doing what the case asks."""
 
 import itertools
+from collections.abc import Collection
 
 import numpy as np
 
@@ -14,16 +15,18 @@ from trainmark.schema.record import Setting
 _PROBE = 1 + 2**-12
 
 
-def check_observed(setup: Setup, observed: Observed) -> None:
+def check_observed(setup: Setup, observed: Observed, weight_types: Collection[str] = ()) -> None:
+    """Unless a mixed precision is asked for, a native model may compute in its weights' types."""
+    allowed = {setup.compute_dtype, *(() if setup.mixed else weight_types)}
     if observed.devices != {setup.device}:
         used = " and ".join(sorted(observed.devices))
         raise CaseError("failed", f"asked for the {setup.device}, but it trained on the {used}")
     # Wider types are the framework's own caution. Any other would flatter, or overflow unscaled.
-    if strays := _layers_outside(observed, {setup.compute_dtype, "float32", "float64"}):
+    if strays := _layers_outside(observed, {*allowed, "float32", "float64"}):
         raise CaseError(
             "unsupported", f"asked for {setup.precision}, but the framework computed {strays}"
         )
-    if (observed.compute_dtype or "float32") != setup.compute_dtype:
+    if (observed.compute_dtype or "float32") not in allowed:
         raise CaseError(
             "unsupported",
             f"asked for {setup.precision}, but the framework computed in "
@@ -41,8 +44,10 @@ def check_observed(setup: Setup, observed: Observed) -> None:
 
 
 def precision_warnings(setup: Setup, observed: Observed) -> tuple[str, ...]:
-    wider = _layers_outside(observed, {setup.compute_dtype})
-    return (f"not all of it is {setup.precision}: the framework computed {wider}",) * bool(wider)
+    others = _layers_outside(observed, {setup.compute_dtype})
+    if not others and observed.compute_dtype not in (None, setup.compute_dtype):
+        others = f"in {observed.compute_dtype}"
+    return (f"not all of it is {setup.precision}: the framework computed {others}",) * bool(others)
 
 
 def layer_settings(observed: Observed) -> dict[str, Setting]:

@@ -13,7 +13,7 @@ from trainmark.data.feeding import open_feeds
 from trainmark.data.feeds import Batch, Feed, Resident, Stream
 from trainmark.errors import CaseError
 from trainmark.models.shapes import training_flops
-from trainmark.models.weights import Weights, initial_weights, trainable_names
+from trainmark.models.weights import initial_weights, trainable_names
 from trainmark.schema.case import PADDING
 from trainmark.schema.rank_context import RankContext
 from trainmark.schema.record import Evaluation, Workload
@@ -90,7 +90,7 @@ class TreeJob(Job):
             weights = DigestedWeights(initial_weights(self._tree.network, self._case.seed))
             self._trainer.reset(weights)
             if self._trainer.holds_model:
-                self._earlier = weights.digests(self._trainable(weights))
+                self._earlier = weights.digests(trainable_names(self._tree.network))
         self._feed, self._steps = feeds[0], 0
         self._trainer.feed(*feeds)
         # The same batches again, so that their words are counted outside the timed windows.
@@ -99,9 +99,6 @@ class TreeJob(Job):
             for feed in feeds
             if isinstance(feed, Resident | Stream)
         ]
-
-    def _trainable(self, weights: Weights) -> list[str]:
-        return trainable_names(self._tree.network)
 
     def _workload(self, observed: Observed) -> Workload:
         workload = describe_workload(self._recipe, self._tree, self._dataset)

@@ -41,7 +41,7 @@ def update(
 ) -> tuple[Tensors, Moments]:
     updates, first, second = moments.updates + 1, moments.first, moments.second
     if spec.clip:
-        length = jnp.sqrt(sum(jnp.sum(g * g) for g in jax.tree.leaves(gradients)))
+        length = jnp.sqrt(sum(jnp.sum(g * g.conj()).real for g in jax.tree.leaves(gradients)))
         factor = jnp.minimum(1, spec.clip / length)
         gradients = jax.tree.map(lambda g: g * factor, gradients)
     if isinstance(spec, SGD):
@@ -51,14 +51,26 @@ def update(
         return updated, Moments(updates, first, second)
 
     def adam(parameter: Any, mean: Any, square: Any) -> Any:
-        count = updates.astype(parameter.dtype)
+        if jnp.iscomplexobj(parameter):
+            real = adam(parameter.real, mean.real, square.real)
+            return jax.lax.complex(real, adam(parameter.imag, mean.imag, square.imag))
+        # In 16 bits, beta2 would round to 1.
+        count = updates.astype(jnp.promote_types(parameter.dtype, jnp.float32))
         root = jnp.sqrt(square / (1 - spec.beta2**count))
         direction = mean / (1 - spec.beta1**count) / (root + spec.epsilon)
-        return parameter * (1 - spec.lr * spec.decay) - spec.lr * direction
+        updated = parameter * (1 - spec.lr * spec.decay) - spec.lr * direction
+        return updated.astype(parameter.dtype)
 
     first = jax.tree.map(lambda m, g: m + (1 - spec.beta1) * (g - m), first, gradients)
-    second = jax.tree.map(lambda v, g: v + (1 - spec.beta2) * (g * g - v), second, gradients)
+    second = jax.tree.map(lambda v, g: v + (1 - spec.beta2) * (_squared(g) - v), second, gradients)
     return jax.tree.map(adam, parameters, first, second), Moments(updates, first, second)
+
+
+def _squared(values: Any) -> Any:
+    """PyTorch's Adam takes a complex number for two real ones."""
+    if jnp.iscomplexobj(values):
+        return jax.lax.complex(values.real**2, values.imag**2)
+    return values * values
 
 
 def initial_loss_scale(fixed: float | None) -> LossScale:

@@ -126,7 +126,7 @@ def _walk(
         origins = tuple(known.get(id(each), _NEITHER) for each in equation.invars)
         known |= dict.fromkeys(map(id, equation.outvars), _NEITHER.union(*origins))
         yield _Operation(equation, path, origins)
-        for inner in _inner_programs(equation):
+        for inner in inner_programs(equation):
             passed = (
                 _scan_origins(equation, inner) if equation.primitive.name == "scan" else origins
             )
@@ -134,7 +134,7 @@ def _walk(
             yield from _walk(inner, path, dict(inputs))
 
 
-def _inner_programs(equation: Any) -> Iterator[Any]:
+def inner_programs(equation: Any) -> Iterator[Any]:
     for value in equation.params.values():
         for each in value if isinstance(value, tuple | list) else (value,):
             if hasattr(each, "eqns"):

@@ -1,11 +1,14 @@
 """Replicas that all-reduce: `DataParallel` on gloo or NCCL."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import paddle
 
+from trainmark.backends.native import late_exchange_warning
 from trainmark.backends.paddle.process_group import ProcessGroup
+from trainmark.backends.paddle.rehearsal import PassesOn, StandIn, averaging, rehearse
 from trainmark.backends.paddle.strategy import PaddleStrategy
 from trainmark.schema.case import Device
 from trainmark.schema.rank_context import RankContext
@@ -14,29 +17,49 @@ from trainmark.schema.rank_context import RankContext
 class AllReduce(PaddleStrategy):
     def __init__(self, context: RankContext, device: Device) -> None:
         self._world = ProcessGroup(context, "nccl" if device == "gpu" else "gloo")
-        self.engine = f"DataParallel on {self._world.backend}"
         self.transport = self._world.transport()
+        self._start_with_data_parallel()
 
     def barrier(self) -> None:
         self._world.barrier()
 
+    def rehearse(
+        self, model: paddle.nn.Layer, weights: Callable[[], list[Any]], step: Callable[[Any], Any]
+    ) -> None:
+        self._start_with_data_parallel()
+        if obstacle := rehearse(model, weights, step):
+            self._averaged_late = weights
+            self.engine = f"all_reduce after backward on {self._world.backend}"
+            self.warnings = (late_exchange_warning("DataParallel", obstacle),)
+
+    def exchanging(self) -> AbstractContextManager[Any]:
+        return averaging(self._averaged_late) if self._averaged_late else super().exchanging()
+
+    def mean_loss(self, loss: paddle.Tensor) -> paddle.Tensor:
+        total = loss.detach().clone()
+        paddle.distributed.all_reduce(total)
+        return total / paddle.distributed.get_world_size()
+
     def wrap_model(self, model: paddle.nn.Layer) -> Any:
+        if self._averaged_late:
+            return StandIn(model)
         return Replicated(model, find_unused_parameters=True)
 
     def wrap_loss(
         self, model: paddle.nn.Layer, loss: Callable[[Any], Any], may_skip_weights: bool
     ) -> Any:
-        return Replicated(WithLoss(model, loss), find_unused_parameters=may_skip_weights)
+        if may_skip_weights:
+            return self.wrap_model(WithLoss(model, loss))
+        return Replicated(WithLoss(model, loss), find_unused_parameters=False)
+
+    def _start_with_data_parallel(self) -> None:
+        self.engine, self.warnings = f"DataParallel on {self._world.backend}", ()
+        # Gives the weights whose gradients are averaged without `DataParallel`.
+        self._averaged_late: Callable[[], list[Any]] | None = None
 
 
-class Replicated(paddle.DataParallel):
-    """Passes unknown attributes on, since a user's code expects the user's own model."""
-
-    def __getattr__(self, name: str) -> Any:
-        try:
-            return super().__getattr__(name)
-        except AttributeError:
-            return getattr(super().__getattr__("_layers"), name)
+class Replicated(PassesOn, paddle.DataParallel):
+    pass
 
 
 class WithLoss(paddle.nn.Layer):

@@ -28,6 +28,7 @@ _HEADER_BYTES = 512
 
 class ParameterServers(PaddleStrategy):
     engine = "send and recv on gloo"
+    updates_locally = False
 
     def __init__(self, context: RankContext) -> None:
         self.context, self._world = context, ProcessGroup(context, "gloo")
@@ -48,7 +49,7 @@ class ParameterServers(PaddleStrategy):
     def serve(self) -> None:
         Server(self).serve()
 
-    def optimizer(self, setup: Setup, parameters: list[Any], own: Any) -> Any:
+    def optimizer(self, setup: Setup, parameters: list[Any]) -> Any:
         return RemoteOptimizer(self, setup, parameters)
 
     def consult_servers(self, optimizer: "RemoteOptimizer") -> list[int]:
@@ -161,6 +162,8 @@ class RemoteOptimizer:
             for server in context.server_ranks
         ]
         self._lengths = [int(parameter.size) for parameter in parameters]
+        # The ids of the weights that have had no gradient yet, for which zeros are sent.
+        self.without_gradient = set(map(id, parameters))
         self._sizes = shard_sizes(sum(self._lengths), len(self._channels))
         strategy.barrier()
         if context.rank == 0:
@@ -178,6 +181,8 @@ class RemoteOptimizer:
             parameter.clear_gradient(set_to_zero)
 
     def step(self) -> None:
+        if self.without_gradient:
+            self.without_gradient -= {id(p) for p in self._parameters if p.grad is not None}
         gradient = _flattened(
             [
                 paddle.zeros_like(each) if each.grad is None else each.grad

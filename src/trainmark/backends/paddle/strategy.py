@@ -1,6 +1,7 @@
 """What differs between Paddle's strategies. Each overrides what it does unlike one device."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import paddle
@@ -13,12 +14,28 @@ class PaddleStrategy:
     # The framework's mechanism, and what carries the gradients.
     engine: str | None = None
     transport: str | None = None
+    # Whether the weights are updated in this process.
+    updates_locally = True
+    warnings: tuple[str, ...] = ()
 
     def barrier(self) -> None:
         pass
 
     def serve(self) -> None:
         raise NotImplementedError
+
+    def rehearse(
+        self, model: paddle.nn.Layer, weights: Callable[[], list[Any]], step: Callable[[Any], Any]
+    ) -> None:
+        """Comes before a user's model is wrapped. `step` takes the model, and finds gradients."""
+
+    def exchanging(self) -> AbstractContextManager[Any]:
+        """Encloses each step of a user's model."""
+        return nullcontext()
+
+    def mean_loss(self, loss: paddle.Tensor) -> paddle.Tensor:
+        """Over the replicas."""
+        return loss
 
     def wrap_model(self, model: paddle.nn.Layer) -> Any:
         """For a user's own step."""
@@ -30,8 +47,8 @@ class PaddleStrategy:
         """`loss` runs the model on a batch."""
         return loss
 
-    def optimizer(self, setup: Setup, parameters: list[Any], own: Any) -> Any:
-        return own or make_optimizer(setup.optimizer, parameters)
+    def optimizer(self, setup: Setup, parameters: list[Any]) -> Any:
+        return make_optimizer(setup.optimizer, parameters)
 
     def consult_servers(self, optimizer: Any) -> list[int]:
         return []

@@ -38,6 +38,13 @@ class PaddleTrainer(Trainer):
         self._skipped = 0
         self._optimizer: Any = None
         self._scaler: Any = None
+        if self.setup.traits.scales_loss:
+            self._scaler = paddle.amp.GradScaler(
+                init_loss_scaling=self.setup.loss_scale or INITIAL_LOSS_SCALE,
+                incr_every_n_steps=LOSS_SCALE_GROWTH_STEPS,
+                decr_every_n_nan_or_inf=1,
+                use_dynamic_loss_scaling=self.setup.loss_scale is None,
+            )
         self._static: Any = None
         self._compiled_parts = "forward, loss, backward"
         self._channels_last = self.setup.channels_last
@@ -49,18 +56,23 @@ class PaddleTrainer(Trainer):
     def step(self, batch: Any) -> paddle.Tensor:
         with self._forward_context():
             loss = self._forward(batch)
+        self._backward(loss)
+        self._update()
+        return loss.detach()
+
+    def _backward(self, loss: paddle.Tensor) -> None:
         objective = loss if self._loss_weight == 1 else loss * self._loss_weight
+        (objective if self._scaler is None else self._scaler.scale(objective)).backward()
+
+    def _update(self) -> None:
         if self._scaler is None:
-            objective.backward()
             self._optimizer.step()
         else:
-            self._scaler.scale(objective).backward()
             self._scaler.step(self._optimizer)
             # The scaler has no public way to tell, and has already fetched this flag itself.
             self._skipped += bool(self._scaler._cache_found_inf)
             self._scaler.update()
         self._optimizer.clear_grad(set_to_zero=not self.setup.tuning)
-        return loss.detach()
 
     def compilations(self) -> int:
         return int(self._static.get_traced_count()) if self._static else 0
@@ -114,15 +126,8 @@ class PaddleTrainer(Trainer):
     def _trainable(self) -> list[Any]:
         return [tensor for tensor in self._parameters if not tensor.stop_gradient]
 
-    def _start_optimizer(self, own: Any = None) -> None:
-        self._optimizer = self._strategy.optimizer(self.setup, self._trainable(), own)
-        if self.setup.traits.scales_loss and self._scaler is None:
-            self._scaler = paddle.amp.GradScaler(
-                init_loss_scaling=self.setup.loss_scale or INITIAL_LOSS_SCALE,
-                incr_every_n_steps=LOSS_SCALE_GROWTH_STEPS,
-                decr_every_n_nan_or_inf=1,
-                use_dynamic_loss_scaling=self.setup.loss_scale is None,
-            )
+    def _start_optimizer(self) -> None:
+        self._optimizer = self._strategy.optimizer(self.setup, self._trainable())
 
 
 class _NetworkWithLoss(paddle.nn.Layer):

@@ -1,6 +1,6 @@
 """Replicas that all-reduce: `MirroredStrategy` in one process, or its multi-worker form."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from typing import Any
 
@@ -77,11 +77,11 @@ class AllReduce(TensorFlowStrategy):
         return tf.function(on_each_replica)
 
     def sum_gradients(self, gradients: list[Any], optimizer: Any) -> list[Any]:
-        present = [gradient for gradient in gradients if gradient is not None]
+        present = [part for each in gradients if each is not None for part in _real_parts(each)]
         sums = iter(tf.distribute.get_replica_context().all_reduce("SUM", present))
         self._note_transport()
         stop_all_reducing(optimizer)
-        return [None if gradient is None else next(sums) for gradient in gradients]
+        return [None if each is None else _next_sum(sums, each.dtype) for each in gradients]
 
     @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
     def _note_transport(self) -> None:
@@ -125,6 +125,16 @@ class MirroredFeeder(TensorFlowFeeder):
         return self._distribution.distribute_datasets_from_function(
             lambda _: dealt, options
         ), finish
+
+
+def _real_parts(gradient: Any) -> list[Any]:
+    """The collectives take no complex numbers."""
+    is_complex = gradient.dtype.is_complex
+    return [tf.math.real(gradient), tf.math.imag(gradient)] if is_complex else [gradient]
+
+
+def _next_sum(sums: Iterator[Any], dtype: Any) -> Any:
+    return tf.complex(next(sums), next(sums)) if dtype.is_complex else next(sums)
 
 
 def own_batch(batches: tuple[Any, ...]) -> Any:

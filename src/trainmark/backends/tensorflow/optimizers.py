@@ -1,12 +1,14 @@
 """Keras's optimizers, brought to the same formulas as the other frameworks'."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from trainmark.backends.setup import INITIAL_LOSS_SCALE, LOSS_SCALE_GROWTH_STEPS, Setup
+from trainmark.backends.tensorflow.own_optimizers import optimizers_within
 from trainmark.models import optimizers
 from trainmark.models.optimizers import SGD, Optimizer
 
@@ -15,16 +17,23 @@ class Adam(keras.optimizers.Adam):
     """Keras adds epsilon before the bias correction, and the others after it."""
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
-        index, dtype = self._get_variable_index(variable), variable.dtype
+        index, stored = self._get_variable_index(variable), tf.as_dtype(variable.dtype)
+        # In 16 bits, beta2 would round to 1 and epsilon to 0.
+        dtype = tf.float64 if stored.real_dtype == tf.float64 else tf.float32
         first, second = self._momentums[index], self._velocities[index]
         gradient = tf.convert_to_tensor(gradient)  # An embedding's may be sparse.
         self.assign_add(first, (gradient - first) * (1 - self.beta_1))
-        self.assign_add(second, (tf.square(gradient) - second) * (1 - self.beta_2))
+        self.assign_add(second, (_by_parts(tf.square, gradient) - second) * (1 - self.beta_2))
         count = tf.cast(self.iterations + 1, dtype)
         root_correction = tf.sqrt(1 - tf.constant(self.beta_2, dtype) ** count)
         rate = tf.cast(learning_rate, dtype) / (1 - tf.constant(self.beta_1, dtype) ** count)
-        denominator = tf.sqrt(second) + self.epsilon * root_correction
-        self.assign_sub(variable, first * (rate * root_correction) / denominator)
+
+        def change(mean: Any, square: Any) -> Any:
+            denominator = tf.sqrt(tf.cast(square, dtype)) + self.epsilon * root_correction
+            quotient = tf.cast(mean, dtype) * (rate * root_correction) / denominator
+            return tf.cast(quotient, stored.real_dtype)
+
+        self.assign_sub(variable, _by_parts(change, *map(tf.convert_to_tensor, (first, second))))
 
 
 class FusedSGD(keras.optimizers.SGD):
@@ -33,18 +42,32 @@ class FusedSGD(keras.optimizers.SGD):
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
         slots = [self.momentums[self._get_variable_index(variable)].value] if self.momentum else []
         spec = SGD(learning_rate, self.momentum)
-        fused_update(spec, _held(variable), gradient, slots, None)
+        fused_update(spec, held(variable), gradient, slots, None)
 
 
-class FusedAdam(keras.optimizers.Adam):
+class FusedAdam(Adam):
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        if not _suits_fused_adam(variable):
+            super().update_step(gradient, variable, learning_rate)
+            return
         index = self._get_variable_index(variable)
         slots = [self._momentums[index].value, self._velocities[index].value]
         spec = optimizers.Adam(learning_rate, self.beta_1, self.beta_2, self.epsilon)
-        fused_update(spec, _held(variable), gradient, slots, self.iterations + 1)
+        fused_update(spec, held(variable), gradient, slots, self.iterations + 1)
 
 
-def _held(variable: Any) -> Any:
+def _suits_fused_adam(variable: Any) -> bool:
+    return tf.as_dtype(variable.dtype) in (tf.float32, tf.float64)
+
+
+def _by_parts(function: Callable[..., Any], *tensors: Any) -> Any:
+    """PyTorch's Adam takes a complex number for two real ones."""
+    if not tensors[0].dtype.is_complex:
+        return function(*tensors)
+    return tf.complex(function(*map(tf.math.real, tensors)), function(*map(tf.math.imag, tensors)))
+
+
+def held(variable: Any) -> Any:
     return variable.value if isinstance(variable, keras.Variable) else variable
 
 
@@ -143,8 +166,8 @@ class ServerOptimizer:
 
 def stop_all_reducing(optimizer: Any) -> None:
     """Keras would sum the replicas' gradients only after it has clipped and checked them."""
-    inner = getattr(optimizer, "inner_optimizer", optimizer)
-    inner._all_reduce_sum_gradients = list
+    for each in optimizers_within(optimizer):
+        getattr(each, "inner_optimizer", each)._all_reduce_sum_gradients = list
 
 
 def fuses_kernels(setup: Setup) -> bool:
@@ -154,7 +177,14 @@ def fuses_kernels(setup: Setup) -> bool:
 
 def is_fused(optimizer: Any) -> bool:
     inner = getattr(optimizer, "inner_optimizer", optimizer)
-    return isinstance(inner, FusedSGD | FusedAdam | ServerOptimizer)
+    return isinstance(inner, FusedSGD | FusedAdam | ServerOptimizer) and not unfused_types(inner)
+
+
+def unfused_types(optimizer: Any) -> list[str]:
+    """Of the weights that a fused optimizer has to update operation by operation."""
+    inner = getattr(optimizer, "inner_optimizer", optimizer)
+    variables = inner._trainable_variables if isinstance(inner, FusedAdam) else ()
+    return sorted({str(each.dtype) for each in variables if not _suits_fused_adam(each)})
 
 
 def make_optimizer(setup: Setup, own: Any = None) -> Any:
@@ -174,5 +204,6 @@ def make_optimizer(setup: Setup, own: Any = None) -> Any:
             global_clipnorm=spec.clip,
         )
     if setup.traits.scales_loss:
-        return CountingLossScale(optimizer, setup.loss_scale)
+        # A user's own loss scaling gives way to that of the case.
+        return CountingLossScale(getattr(optimizer, "inner_optimizer", optimizer), setup.loss_scale)
     return optimizer

@@ -55,7 +55,7 @@ class CoordinatedTrainer(TreeTrainer):
 
     def __init__(self, cluster: Cluster, feeder: Feeder, inner: Any) -> None:
         super().__init__(feeder)
-        self._cluster, self._inner, self.holds_model = cluster, inner, inner is not None
+        self._cluster, self.inner, self.holds_model = cluster, inner, inner is not None
         self._inputs: queue.Queue[list[Any]] = queue.Queue(1)
         self._reports: queue.SimpleQueue[float] = queue.SimpleQueue()
         self._windows = self._claimed = 0
@@ -67,7 +67,7 @@ class CoordinatedTrainer(TreeTrainer):
 
     def feed(self, *feeds: Feed) -> None:
         super().feed(*feeds)
-        if self._inner and not self._closure:
+        if self.inner and not self._closure:
             assert self._batches
             (feed,) = feeds
             count = len(feed.batches) if isinstance(feed, Resident) else 1
@@ -81,34 +81,34 @@ class CoordinatedTrainer(TreeTrainer):
 
     def train(self, steps: int) -> None:
         duties = [self._threads.submit(self._supply_steps, steps)]
-        if self._inner:
+        if self.inner:
             duties.append(self._threads.submit(self._coordinate, steps))
         for duty in wait(duties, return_when=FIRST_EXCEPTION).done:
             duty.result()
 
     def reset(self, weights: Weights) -> None:
-        if self._inner:
-            self._inner.reset(weights)
+        if self.inner:
+            self.inner.reset(weights)
 
     def score(self, batch: Any) -> Score:
-        score: Score = self._inner.score(batch)
+        score: Score = self.inner.score(batch)
         return score
 
     def weights(self) -> Weights:
-        weights: Weights = self._inner.weights()
+        weights: Weights = self.inner.weights()
         return weights
 
     def observe(self) -> Observed:
-        observed: Observed = self._inner.observe()
+        observed: Observed = self.inner.observe()
         (device,) = self._cluster.strategy.extended.worker_devices
         kind = tf.DeviceSpec.from_string(device).device_type.lower()
         return replace(observed, devices=frozenset([kind]))
 
     def consult_servers(self) -> list[int]:
-        return list(self._inner.consult_servers()) if self._inner else []
+        return list(self.inner.consult_servers()) if self.inner else []
 
     def compilations(self) -> int:
-        return int(self._inner.compilations()) if self._inner else 0
+        return int(self.inner.compilations()) if self.inner else 0
 
     def skipped_updates(self) -> int:
         return 0
@@ -152,7 +152,7 @@ class CoordinatedTrainer(TreeTrainer):
             leaves = map(tf.ensure_shape, call("batch", [], dtypes), self._shapes)
             batch = tf.nest.pack_sequence_as(self._form, list(leaves))
         strategy = self._cluster.strategy
-        (loss,) = strategy.experimental_local_results(strategy.run(self._inner.one_step, (batch,)))
+        (loss,) = strategy.experimental_local_results(strategy.run(self.inner.one_step, (batch,)))
         return [done + tf.reshape(call("report", [loss], [tf.int64])[0], ())]
 
 

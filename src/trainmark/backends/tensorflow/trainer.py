@@ -17,7 +17,7 @@ from trainmark.backends.tensorflow.layer_watch import LayerWatch
 from trainmark.backends.tensorflow.loss import chunk_count, cross_entropy
 from trainmark.backends.tensorflow.modules import FusedBatchNormalization
 from trainmark.backends.tensorflow.network import Network
-from trainmark.backends.tensorflow.optimizers import CountingLossScale, is_fused
+from trainmark.backends.tensorflow.optimizers import CountingLossScale, held, is_fused
 from trainmark.backends.tensorflow.strategy import TensorFlowStrategy
 from trainmark.data.feeds import Feed
 from trainmark.models.weights import Weights
@@ -94,12 +94,19 @@ class TensorFlowTrainer(Trainer):
         self.samples += self.feeder.count(batch)
         self._losses.append(loss)
 
+    def _variables(self) -> list[Any]:
+        """Those that a step updates."""
+        return list(self._model.trainable_variables)
+
+    def _note_gradients(self, tape: Any, gradients: list[Any]) -> None:
+        """As they are traced."""
+
     def _observed(self, compute_dtype: str | None, **settings: Setting) -> Observed:
-        variables, xla = self._model.trainable_variables, self._traced_for_xla
+        variables, xla = self._variables(), self._traced_for_xla
         strategy, kinds = self._model._distribute_strategy, dict(self._watch.types)
         return Observed(
             devices=frozenset(
-                tf.DeviceSpec.from_string(variable.value.device).device_type.lower()
+                tf.DeviceSpec.from_string(held(variable).device).device_type.lower()
                 for variable in variables
             ),
             compute_dtype=compute_dtype,
@@ -144,7 +151,7 @@ class TensorFlowTrainer(Trainer):
         """Of one replica, to be traced."""
         loss, gradients = self._gradients(batch)
         gradients = self._strategy.sum_gradients(gradients, self._optimizer)
-        update = self._optimizer.apply(gradients, self._model.trainable_variables)
+        update = self._optimizer.apply(gradients, self._variables())
         with tf.control_dependencies([] if update is None else [update]):
             return tf.identity(loss)
 
@@ -153,7 +160,9 @@ class TensorFlowTrainer(Trainer):
         with tf.GradientTape() as tape:
             loss = self._traced_loss(batch)
             scaled = self._optimizer.scale_loss(loss * weight)
-        return loss, tape.gradient(scaled, self._model.trainable_variables)
+        gradients = tape.gradient(scaled, self._variables())
+        self._note_gradients(tape, gradients)
+        return loss, gradients
 
 
 class TensorFlowTreeTrainer(TensorFlowTrainer, TreeTrainer):

@@ -1,12 +1,15 @@
 """Replicas that all-reduce: DDP on gloo or NCCL."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
 
+from trainmark.backends.native import late_exchange_warning
 from trainmark.backends.setup import Setup
-from trainmark.backends.torch import process_group
+from trainmark.backends.torch import late_exchange, process_group
+from trainmark.backends.torch.rehearsal import PassesOn, StandIn, rehearse
 from trainmark.backends.torch.strategy import TorchStrategy
 from trainmark.schema.case import Device
 from trainmark.schema.rank_context import RankContext
@@ -19,14 +22,43 @@ class AllReduce(TorchStrategy):
             torch.cuda.set_device(context.device_ids[0])
             # ROCm's builds answer to NCCL's name.
             backend, self.transport = "cpu:gloo,cuda:nccl", "rccl" if torch.version.hip else "nccl"
-        self.engine = f"DDP on {self.transport}"
         process_group.init_process_group(context, backend)
+        self._start_with_ddp()
 
     def barrier(self) -> None:
         process_group.barrier()
 
+    def rehearse(
+        self, model: torch.nn.Module, weights: Callable[[], list[Any]], step: Callable[[Any], Any]
+    ) -> None:
+        self._start_with_ddp()
+        found = rehearse(model, weights, step)
+        if found.obstacle:
+            self._uses_ddp, self.engine = False, f"all_reduce after backward on {self.transport}"
+            self.warnings = (late_exchange_warning("DDP", found.obstacle),)
+            self._after_backward = late_exchange.averaging(weights)
+        elif found.is_reentrant:
+            # DDP's search cannot see into such a checkpoint, and would call its weights unused.
+            self._finds_unused = False
+            self._after_backward = late_exchange.filling_in(weights())
+        elif not found.calls_backward:
+            self.warnings = (
+                "the model's 'step' does not call backward(), so DDP averaged no gradients. "
+                "Unless the step averages them itself, the rate leaves that work out",
+            )
+
+    def exchanging(self) -> AbstractContextManager[Any]:
+        return self._after_backward
+
+    def mean_loss(self, loss: torch.Tensor) -> torch.Tensor:
+        total = loss.detach().clone()
+        torch.distributed.all_reduce(total)
+        return total / int(torch.distributed.get_world_size())
+
     def wrap_model(self, model: torch.nn.Module, setup: Setup) -> Any:
-        return Replicated(model, setup.tuning, may_skip_weights=True)
+        if not self._uses_ddp:
+            return StandIn(model)
+        return Replicated(model, setup.tuning, self._finds_unused)
 
     def wrap_loss(
         self,
@@ -35,12 +67,17 @@ class AllReduce(TorchStrategy):
         setup: Setup,
         may_skip_weights: bool,
     ) -> Any:
-        return Replicated(WithLoss(model, loss), setup.tuning, may_skip_weights)
+        if may_skip_weights:
+            return self.wrap_model(WithLoss(model, loss), setup)
+        return Replicated(WithLoss(model, loss), setup.tuning, may_skip_weights=False)
+
+    def _start_with_ddp(self) -> None:
+        self.engine, self.warnings = f"DDP on {self.transport}", ()
+        self._after_backward: AbstractContextManager[Any] = nullcontext()
+        self._uses_ddp = self._finds_unused = True
 
 
-class Replicated(torch.nn.parallel.DistributedDataParallel):
-    """Passes unknown attributes on, since a user's step expects the user's own model."""
-
+class Replicated(PassesOn, torch.nn.parallel.DistributedDataParallel):
     def __init__(self, module: torch.nn.Module, tuning: bool, may_skip_weights: bool) -> None:
         super().__init__(
             module,
@@ -49,12 +86,6 @@ class Replicated(torch.nn.parallel.DistributedDataParallel):
             gradient_as_bucket_view=tuning,
             find_unused_parameters=may_skip_weights,
         )
-
-    def __getattr__(self, name: str) -> Any:
-        try:
-            return super().__getattr__(name)
-        except AttributeError:
-            return getattr(super().__getattr__("module"), name)
 
 
 class WithLoss(torch.nn.Module):

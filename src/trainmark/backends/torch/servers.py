@@ -49,7 +49,7 @@ class ParameterServers(TorchStrategy):
         _Server.strategy = self
         _Server.is_up.set()
 
-    def optimizer(self, setup: Setup, parameters: list[Any], fuses: bool, own: Any) -> Any:
+    def optimizer(self, setup: Setup, parameters: list[Any], fuses: bool) -> Any:
         return RemoteOptimizer(self, setup, parameters)
 
     def consult_servers(self, optimizer: "RemoteOptimizer") -> list[int]:
@@ -103,8 +103,12 @@ class RemoteOptimizer:
 
     def __init__(self, strategy: ParameterServers, setup: Setup, parameters: list[Any]) -> None:
         self._context, self._parameters = strategy.context, parameters
-        self.defaults = {"fused": setup.tuning}
+        self.defaults = {
+            "fused": setup.tuning and not any(each.is_complex() for each in parameters)
+        }
         self._lengths = [parameter.numel() for parameter in parameters]
+        # The ids of the weights that have had no gradient yet, for which zeros are sent.
+        self.without_gradient = set(map(id, parameters))
         self._shards = shard_sizes(sum(self._lengths), len(strategy.context.servers))
         strategy.barrier()
         if strategy.context.rank == 0:
@@ -120,6 +124,8 @@ class RemoteOptimizer:
             parameter.grad = None
 
     def step(self) -> None:
+        if self.without_gradient:
+            self.without_gradient -= {id(p) for p in self._parameters if p.grad is not None}
         gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in self._parameters]
         self._take(
             self._ask(_push, [(self._context.rank, each) for each in self._split(gradients)])
@@ -142,4 +148,5 @@ class RemoteOptimizer:
     def _take(self, pieces: list[torch.Tensor]) -> None:
         flat = (torch.cat(pieces) if pieces[1:] else pieces[0]).to(self._parameters[0].device)
         for parameter, values in zip(self._parameters, flat.split(self._lengths), strict=True):
-            parameter.detach().copy_(values.view(parameter.shape))
+            shaped = values.view(parameter.shape)
+            parameter.detach().copy_(shaped if parameter.is_complex() else shaped.real)

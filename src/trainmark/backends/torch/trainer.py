@@ -14,6 +14,7 @@ from trainmark.backends.torch.feeder import TorchFeeder
 from trainmark.backends.torch.layer_watch import LayerWatch
 from trainmark.backends.torch.loss import cross_entropy
 from trainmark.backends.torch.network import Network
+from trainmark.backends.torch.optimizers import is_fused
 from trainmark.backends.torch.strategy import TorchStrategy
 from trainmark.models.weights import Weights
 from trainmark.schema.case import PADDING
@@ -46,6 +47,13 @@ class TorchTrainer(Trainer):
         self._one = torch.ones((), device=self._device)
         self._skipped = torch.zeros((), dtype=torch.int64, device=self._device)
         self._scaler: Any = None
+        if self.setup.traits.scales_loss:
+            self._scaler = torch.amp.GradScaler(
+                self._device.type,
+                init_scale=self.setup.loss_scale or INITIAL_LOSS_SCALE,
+                growth_interval=LOSS_SCALE_GROWTH_STEPS,
+            )
+            self._update = self._scaled_update
         self._forward: Callable[[Any], torch.Tensor]
 
     def step(self, batch: Any) -> torch.Tensor:
@@ -53,12 +61,8 @@ class TorchTrainer(Trainer):
         self._compiler.begin_step()
         with self._autocast():
             loss = self._forward(batch)
-        objective = loss if self._loss_weight == 1 else loss * self._loss_weight
-        if self._scaler is None:
-            objective.backward()
-            self._update()
-        else:
-            self._scaled_update(self._scaler, objective)
+        self._backward(loss)
+        self._update()
         return self._compiler.kept(loss)
 
     def compilations(self) -> int:
@@ -73,9 +77,14 @@ class TorchTrainer(Trainer):
     def observe_after_timing(self) -> tuple[dict[str, Setting], tuple[str, ...]]:
         return self._compiler.settings(), self._compiler.warnings()
 
+    def _parameters(self) -> list[Any]:
+        return list(self._module.parameters())
+
     def _observed(self, compute_dtype: str | None, watch: LayerWatch) -> Observed:
-        parameters = list(self._module.parameters())
-        kernels = [parameter for parameter in parameters if parameter.ndim == 4]
+        parameters = self._parameters()
+        kernels = [
+            parameter for parameter in parameters if parameter.ndim == 4 and not parameter.is_sparse
+        ]
         compiled = self._compiler.has_compiled
         return Observed(
             devices=frozenset("gpu" if each.is_cuda else each.device.type for each in parameters),
@@ -91,7 +100,7 @@ class TorchTrainer(Trainer):
                 **self._compiler.settings(),
                 "channels_last": bool(kernels)
                 and all(k.is_contiguous(memory_format=torch.channels_last) for k in kernels),
-                "fused_optimizer": bool(self._optimizer.defaults.get("fused")),
+                "fused_optimizer": is_fused(self._optimizer),
                 "cudnn_autotune": torch.backends.cudnn.benchmark,
                 "matmul_precision": float32.matmul_precision(),
                 "cudnn_tf32": float32.cudnn_uses_tf32("conv"),
@@ -99,26 +108,24 @@ class TorchTrainer(Trainer):
             },
         )
 
+    def _backward(self, loss: torch.Tensor) -> None:
+        objective = loss if self._loss_weight == 1 else loss * self._loss_weight
+        (objective if self._scaler is None else self._scaler.scale(objective)).backward()
+
     def _plain_update(self) -> None:
         self._clip()
         self._optimizer.step()
 
-    def _start_optimizer(self, own: Any = None) -> None:
+    def _start_optimizer(self) -> None:
         if self._optimizer and self._compiler.compiles_update:
             # A new optimizer would be compiled again.
             for state in self._optimizer.state.values():
                 for tensor in filter(torch.is_tensor, state.values()):
                     tensor.zero_()
         else:
-            parameters = [each for each in self._module.parameters() if each.requires_grad]
+            parameters = [each for each in self._parameters() if each.requires_grad]
             fuses = self.setup.tuning and not self._compiler.compiles_update
-            self._optimizer = self._strategy.optimizer(self.setup, parameters, fuses, own)
-        if self.setup.traits.scales_loss and self._scaler is None:
-            self._scaler = torch.amp.GradScaler(
-                self._device.type,
-                init_scale=self.setup.loss_scale or INITIAL_LOSS_SCALE,
-                growth_interval=LOSS_SCALE_GROWTH_STEPS,
-            )
+            self._optimizer = self._strategy.optimizer(self.setup, parameters, fuses)
 
     def _clip(self) -> None:
         if self._max_norm:
@@ -126,10 +133,10 @@ class TorchTrainer(Trainer):
                 self._scaler.unscale_(self._optimizer)
             torch.nn.utils.clip_grad_norm_(self._module.parameters(), self._max_norm)
 
-    def _scaled_update(self, scaler: Any, loss: torch.Tensor) -> None:
+    def _scaled_update(self) -> None:
+        scaler = self._scaler
         # A scale that falls marks a skipped update. `get_scale` would wait for the device.
         scale_before = scaler.scale(self._one)
-        scaler.scale(loss).backward()
         self._clip()
         scaler.step(self._optimizer)
         scaler.update()
