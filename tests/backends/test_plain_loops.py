@@ -25,6 +25,7 @@ OWN_OPTIMIZERS = [
     ("scaled", {"tensorflow"}, 42),
     ("closure", EAGER, 42),
     ("outside", ALL - {"jax"}, 45),
+    ("master_copies", {"torch"}, 42),
     ("lazy_with_step", {"torch"}, 42),
 ]
 
@@ -145,6 +146,14 @@ def test_replicas_keep_every_kind_of_weight_in_step(pair):
     assert pair.train("converged").status == "ok"
 
 
+def test_replicas_that_exchange_nothing_say_so_even_on_the_same_data(pair):
+    if pair.framework == "jax":
+        # XLA adds the collectives to any step.
+        assert pair.train("accumulating").said == ""
+    else:
+        assert "no gradients were seen to be averaged" in pair.train("step_by_hand").said
+
+
 # Rank 0's loss is the sum of the weights. The two ranks give each a gradient of 1 and 2 for each
 # use, so a step takes the rate times 1.5 from it, or times 0.5 where only rank 0 uses it.
 @pytest.mark.parametrize(
@@ -161,9 +170,8 @@ def test_replicas_keep_every_kind_of_weight_in_step(pair):
         ("step_by_both", 4.5, set()),
     ],
 )
+@pytest.mark.parametrize("pair", ["torch", "paddle"], indirect=True)
 def test_gradients_are_really_averaged(pair, function, fall, overlaps_in):
-    if pair.framework not in EAGER:
-        pytest.skip("its replicas do not hook into the backward pass")
     outcome = pair.train(function, "sgd", lr=0.01)
     assert outcome.reason is None
     assert outcome.losses[0] - outcome.losses[-1] == pytest.approx(0.01 * fall * (TIMED - 1), 1e-4)

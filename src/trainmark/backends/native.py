@@ -4,7 +4,7 @@ import inspect
 import math
 import numbers
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import ModuleType
 from typing import Any
 
@@ -54,6 +54,32 @@ class NativeTrainer(Trainer):
     def weights(self) -> Weights:
         named = self.trainable()
         return LazyWeights(named, lambda name: self.to_numpy(named[name]).copy())
+
+
+class PassesOn:
+    """For a model's wrapper, since a user's step expects the user's own model."""
+
+    # The attribute that holds the model.
+    _WRAPPED: str
+
+    def __getattr__(self, name: str) -> Any:
+        lookup = super().__getattr__  # type: ignore[misc]
+        try:
+            return lookup(name)
+        except AttributeError:
+            return getattr(lookup(self._WRAPPED), name)
+
+    def __getitem__(self, key: Any) -> Any:
+        return getattr(self, self._WRAPPED)[key]
+
+    def __iter__(self) -> Iterator[Any]:
+        yield from getattr(self, self._WRAPPED)
+
+    def __len__(self) -> int:
+        return len(getattr(self, self._WRAPPED))
+
+    def __bool__(self) -> bool:
+        return True
 
 
 def check_functions(native: Native) -> None:
@@ -121,6 +147,13 @@ def late_exchange_warning(engine: str, reason: str) -> str:
     )
 
 
+def no_exchange_warning(reason: str) -> str:
+    return (
+        f"the model's 'step' {reason}, so no gradients were seen to be averaged over the replicas. "
+        "Unless the step averages them itself, the rate leaves that work out"
+    )
+
+
 def members(optimizers: Any) -> list[Any]:
     """Each of a list, tuple or dictionary of optimizers, or else the one."""
     if isinstance(optimizers, Mapping):
@@ -132,7 +165,9 @@ def members(optimizers: Any) -> list[Any]:
 
 def held_by(holder: Any, is_wanted: Callable[[Any], bool]) -> list[Any]:
     """What is wanted among its items and attributes, and theirs. Wrappers share no interface."""
-    found, seen, level = [], {}, [holder]
+    found: list[Any] = []
+    seen: dict[int, Any] = {}
+    level = [holder]
     for _ in range(_DEPTH):
         fresh = {id(each): each for each in level if id(each) not in seen}
         seen |= fresh

@@ -37,7 +37,7 @@ class Movement:
         self.later: dict[str, _Reading] = {}
 
     def check(self, steps: int) -> tuple[str, ...]:
-        """After that many steps in all. Gives warnings, and may leave the weights spoiled."""
+        """After that many steps in all. Gives warnings. It may make more steps."""
         self.later = self._read()
         for name, now in self.later.items():
             # An infinity that was always there is a mask.
@@ -51,7 +51,7 @@ class Movement:
         if moved and (not is_own or self._moves(self.later, min(steps, _MOST_EXTRA_STEPS))):
             return self._unmoved_warnings(moved)
         when = "stopped moving during the timing" if moved else "never moved during the timing"
-        if may_step and self._moves(self._displace(), 2):
+        if may_step and self._moves_when_displaced():
             return (
                 *(self._unmoved_warnings(moved) if moved else ()),
                 f"the weights {when}, although the step still updates them: the model has "
@@ -110,13 +110,17 @@ class Movement:
                 return True
         return False
 
-    def _displace(self) -> dict[str, _Reading]:
+    def _moves_when_displaced(self) -> bool:
         """Negated weights are far from converged, and no update of a zero rounds to nothing."""
-        for name, tensor in self._trainer.trainable().items():
-            values = np.array(-self._trainer.to_numpy(tensor))
-            values.flat[::3] = 0
+        trained = dict(self._trainer.weights())
+        for name, values in trained.items():
+            displaced = np.array(-values)
+            displaced.flat[::3] = 0
+            self._trainer.assign(name, displaced)
+        moves = self._moves(self._read(), 2)
+        for name, values in trained.items():
             self._trainer.assign(name, values)
-        return self._read()
+        return moves
 
     def _read(self) -> dict[str, _Reading]:
         return {name: self._reading(each) for name, each in self._trainer.trainable().items()}

@@ -248,6 +248,16 @@ def step_by_method(rank):
     return _summing(_Sum(), rank, lambda model, batch: model.total(batch))
 
 
+def step_by_hand():
+    def step(model, _optimizer, batch):
+        loss, weights = _square(model, batch), model.parameters()
+        for weight, gradient in zip(weights, paddle.grad(loss, weights), strict=True):
+            weight.set_value(weight - 0.01 * gradient)
+        return loss
+
+    return _case(_net(), step=step, optimizer=(), batch=paddle.ones([8, 5]))
+
+
 def step_by_both(rank):
     def call(model, batch):
         return model(batch) + model.parts["c"].weight.sum() * batch.mean()

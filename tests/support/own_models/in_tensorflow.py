@@ -146,6 +146,17 @@ def adversarial():
     return _case(_net(), step=step, optimizer=(Adam(), Adam()))
 
 
+def step_by_hand():
+    def step(model, _optimizer, batch):
+        with tf.GradientTape() as tape:
+            loss = _square(model, batch)
+        for weight, gradient in zip(model.weights, tape.gradient(loss, model.weights), strict=True):
+            weight.assign_sub(0.01 * gradient)
+        return loss
+
+    return _case(_net(), step=step, optimizer=())
+
+
 def accumulating():
     return _case(_net(), optimizer=SGD(0.01, gradient_accumulation_steps=8))
 

@@ -128,6 +128,25 @@ def wrapped():
     return _case(model, optimizer=_Wrapper(torch.optim.Adam(model.parameters())))
 
 
+class _Masters(_Wrapper):
+    def __init__(self, model):
+        self._pairs = [(each, nn.Parameter(each.float())) for each in model.parameters()]
+        super().__init__(torch.optim.SGD([master for _, master in self._pairs], 0.01))
+
+    @torch.no_grad()
+    def step(self):
+        for weight, master in self._pairs:
+            master.grad, weight.grad = weight.grad.float(), None
+        super().step()
+        for weight, master in self._pairs:
+            weight.copy_(master)
+
+
+def master_copies():
+    found = bfloat16()
+    return found | {"optimizer": _Masters(found["model"])}
+
+
 def several():
     model = _net()
     first, second = (torch.optim.Adam(layer.parameters()) for layer in model)
@@ -287,6 +306,16 @@ def step_by_forward(rank):
 
 def step_by_method(rank):
     return _summing(_Sum(uses=lambda count: "abc"), rank, lambda model, batch: model.total(batch))
+
+
+def step_by_hand():
+    def step(model, _optimizer, batch):
+        loss, weights = _square(model, batch), list(model.parameters())
+        for weight, gradient in zip(weights, torch.autograd.grad(loss, weights), strict=True):
+            weight.data -= 0.01 * gradient
+        return loss
+
+    return _case(_net(), step=step, optimizer=(), batch=torch.ones(8, 5))
 
 
 def step_by_both(rank):

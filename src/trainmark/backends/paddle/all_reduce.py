@@ -6,15 +6,18 @@ from typing import Any
 
 import paddle
 
-from trainmark.backends.native import late_exchange_warning
+from trainmark.backends.native import PassesOn, late_exchange_warning, no_exchange_warning
 from trainmark.backends.paddle.process_group import ProcessGroup
-from trainmark.backends.paddle.rehearsal import PassesOn, StandIn, averaging, rehearse
+from trainmark.backends.paddle.rehearsal import StandIn, averaging, rehearse
 from trainmark.backends.paddle.strategy import PaddleStrategy
 from trainmark.schema.case import Device
 from trainmark.schema.rank_context import RankContext
 
 
 class AllReduce(PaddleStrategy):
+    # Gives the weights whose gradients are averaged without `DataParallel`.
+    _averaged_late: Callable[[], list[Any]] | None
+
     def __init__(self, context: RankContext, device: Device) -> None:
         self._world = ProcessGroup(context, "nccl" if device == "gpu" else "gloo")
         self.transport = self._world.transport()
@@ -27,7 +30,10 @@ class AllReduce(PaddleStrategy):
         self, model: paddle.nn.Layer, weights: Callable[[], list[Any]], step: Callable[[Any], Any]
     ) -> None:
         self._start_with_data_parallel()
-        if obstacle := rehearse(model, weights, step):
+        obstacle, calls_backward = rehearse(model, weights, step)
+        if not calls_backward:
+            self.warnings = (no_exchange_warning("does not call backward()"),)
+        elif obstacle:
             self._averaged_late = weights
             self.engine = f"all_reduce after backward on {self._world.backend}"
             self.warnings = (late_exchange_warning("DataParallel", obstacle),)
@@ -54,12 +60,11 @@ class AllReduce(PaddleStrategy):
 
     def _start_with_data_parallel(self) -> None:
         self.engine, self.warnings = f"DataParallel on {self._world.backend}", ()
-        # Gives the weights whose gradients are averaged without `DataParallel`.
-        self._averaged_late: Callable[[], list[Any]] | None = None
+        self._averaged_late = None
 
 
 class Replicated(PassesOn, paddle.DataParallel):
-    pass
+    _WRAPPED = "_layers"
 
 
 class WithLoss(paddle.nn.Layer):

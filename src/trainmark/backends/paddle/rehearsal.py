@@ -9,6 +9,8 @@ from unittest import mock
 import paddle
 from paddle import distributed
 
+from trainmark.backends.native import PassesOn
+
 _BACKWARD = paddle.Tensor.backward
 _OUTSIDE = "the optimizer has weights that are not in the model"
 _BYPASS = "the step uses weights outside the model's forward()"
@@ -17,31 +19,10 @@ _FREEZING = "the step freezes and unfreezes weights"
 _OBSTACLES = (_OUTSIDE, _REENTRANT, _BYPASS, _FREEZING)
 
 
-class PassesOn:
-    """For a wrapper, since a user's step expects the user's own model."""
-
-    def __getattr__(self, name: str) -> Any:
-        lookup = super().__getattr__  # type: ignore[misc]
-        try:
-            return lookup(name)
-        except AttributeError:
-            return getattr(lookup("_layers"), name)
-
-    def __getitem__(self, key: Any) -> Any:
-        return self._layers[key]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self._layers)
-
-    def __len__(self) -> int:
-        return len(self._layers)
-
-    def __bool__(self) -> bool:
-        return True
-
-
 class StandIn(PassesOn, paddle.nn.Layer):
     """Has what a step may expect of `DataParallel`, and exchanges nothing."""
+
+    _WRAPPED = "_layers"
 
     def __init__(self, model: paddle.nn.Layer) -> None:
         super().__init__()
@@ -76,8 +57,8 @@ def averaging(weights: Callable[[], list[Any]]) -> contextlib.AbstractContextMan
 
 def rehearse(
     model: paddle.nn.Layer, weights: Callable[[], list[Any]], step: Callable[[Any], Any]
-) -> str | None:
-    """Why `DataParallel` would fail, or would leave gradients unaveraged. Alike on all replicas.
+) -> tuple[str | None, bool]:
+    """Why `DataParallel` would fail or leave gradients out, and whether `backward` was called.
 
     The step's gradients are averaged, so that the replicas' optimizers stay alike.
     """
@@ -139,7 +120,7 @@ def rehearse(
     if any(each != set(map(id, weights())) for each in passes):
         found.add(_FREEZING)
     met = _on_any_replica([each in found for each in _OBSTACLES])
-    return next(itertools.compress(_OBSTACLES, met), None)
+    return next(itertools.compress(_OBSTACLES, met), None), bool(passes)
 
 
 def _on_any_replica(flags: list[bool]) -> list[bool]:

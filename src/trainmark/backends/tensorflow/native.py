@@ -16,6 +16,7 @@ from trainmark.backends.native import (
     check_functions,
     check_loss,
     named_once,
+    no_exchange_warning,
     no_gradient,
     untrained_warning,
 )
@@ -117,6 +118,8 @@ class TensorFlowNativeTrainer(TensorFlowTrainer, NativeTrainer):
         dtype = narrowest(seen or {layer.compute_dtype for layer in leaves})
         observed = self._observed(dtype, **settings)
         warnings = observed.warnings + (untrained_warning(self._untrained),) * bool(self._untrained)
+        if self.native.step and self.setup.context.replicas > 1 and not self._strategy.transport:
+            warnings += (no_exchange_warning("has no all-reduce, such as an optimizer makes"),)
         count = sum(math.prod(each.shape) for each in self.trainable().values())
         return replace(observed, parameters=count, warnings=warnings)
 

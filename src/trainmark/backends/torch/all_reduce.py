@@ -6,16 +6,18 @@ from typing import Any
 
 import torch
 
-from trainmark.backends.native import late_exchange_warning
+from trainmark.backends.native import PassesOn, late_exchange_warning, no_exchange_warning
 from trainmark.backends.setup import Setup
 from trainmark.backends.torch import late_exchange, process_group
-from trainmark.backends.torch.rehearsal import PassesOn, StandIn, rehearse
+from trainmark.backends.torch.rehearsal import StandIn, rehearse
 from trainmark.backends.torch.strategy import TorchStrategy
 from trainmark.schema.case import Device
 from trainmark.schema.rank_context import RankContext
 
 
 class AllReduce(TorchStrategy):
+    _after_backward: AbstractContextManager[Any]
+
     def __init__(self, context: RankContext, device: Device) -> None:
         backend = self.transport = "gloo"
         if device == "gpu":
@@ -42,10 +44,7 @@ class AllReduce(TorchStrategy):
             self._finds_unused = False
             self._after_backward = late_exchange.filling_in(weights())
         elif not found.calls_backward:
-            self.warnings = (
-                "the model's 'step' does not call backward(), so DDP averaged no gradients. "
-                "Unless the step averages them itself, the rate leaves that work out",
-            )
+            self.warnings = (no_exchange_warning("does not call backward()"),)
 
     def exchanging(self) -> AbstractContextManager[Any]:
         return self._after_backward
@@ -73,11 +72,13 @@ class AllReduce(TorchStrategy):
 
     def _start_with_ddp(self) -> None:
         self.engine, self.warnings = f"DDP on {self.transport}", ()
-        self._after_backward: AbstractContextManager[Any] = nullcontext()
+        self._after_backward = nullcontext()
         self._uses_ddp = self._finds_unused = True
 
 
 class Replicated(PassesOn, torch.nn.parallel.DistributedDataParallel):
+    _WRAPPED = "module"
+
     def __init__(self, module: torch.nn.Module, tuning: bool, may_skip_weights: bool) -> None:
         super().__init__(
             module,

@@ -69,11 +69,12 @@ class TorchNativeTrainer(TorchTrainer, NativeTrainer):
         return self._step(batch)
 
     def trainable(self) -> dict[str, Any]:
+        copies = optimizers.master_copies(self._module, self._optimized)
         # A sparse tensor has no rows to read.
         return {
             name: each.detach().to_sparse().coalesce().values() if _is_sparse(each) else each
             for name, each in self._named().items()
-            if each.requires_grad or id(each) in self._unfrozen
+            if (each.requires_grad or id(each) in self._unfrozen) and id(each) not in copies
         }
 
     def to_numpy(self, tensor: Any) -> Array:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from torch.nn.parameter import is_lazy
 
 from trainmark.backends.native import held_by, members, unusable_optimizer
 from trainmark.errors import CaseError
@@ -92,6 +93,16 @@ def weights_within(own: Any) -> list[Any]:
     groups = [g for each in optimizers_within(own) for g in getattr(each, "param_groups", ())]
     weights = [weight for group in groups for weight in group["params"]]
     return list(dict.fromkeys(weights or held_by(own, _is_weight)))
+
+
+def master_copies(model: torch.nn.Module, optimized: list[Any]) -> set[int]:
+    """The ids of wider copies that an optimizer updates in place of the model's own weights."""
+    own = {id(each): each for each in model.parameters() if not is_lazy(each)}
+    copies = [each for each in optimized if id(each) not in own and not is_lazy(each)]
+    originals = [own[key] for key in own.keys() - set(map(id, optimized)) if own[key].requires_grad]
+    is_wider = all(each.itemsize < 4 for each in originals)
+    same_size = sum(map(torch.numel, copies)) == sum(map(torch.numel, originals))
+    return set(map(id, copies)) if is_wider and same_size else set()
 
 
 def is_fused(optimizer: Any) -> bool:

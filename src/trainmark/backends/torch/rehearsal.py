@@ -12,6 +12,7 @@ from torch import distributed
 from torch.nn.parallel.distributed import _find_tensors
 from torch.nn.parameter import is_lazy
 
+from trainmark.backends.native import PassesOn
 from trainmark.backends.torch import late_exchange
 from trainmark.backends.torch.optimizers import sparse_tables
 
@@ -24,31 +25,10 @@ _REENTRANT = "the model has a reentrant checkpoint, and does not use each weight
 _OBSTACLES = (_OUTSIDE, _LAZY, _BYPASS, _FREEZING, _SPARSE, _REENTRANT)
 
 
-class PassesOn:
-    """For a wrapper, since a user's step expects the user's own model."""
-
-    def __getattr__(self, name: str) -> Any:
-        lookup = super().__getattr__  # type: ignore[misc]
-        try:
-            return lookup(name)
-        except AttributeError:
-            return getattr(lookup("module"), name)
-
-    def __getitem__(self, key: Any) -> Any:
-        return self.module[key]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.module)
-
-    def __len__(self) -> int:
-        return len(self.module)
-
-    def __bool__(self) -> bool:
-        return True
-
-
 class StandIn(PassesOn, torch.nn.Module):
     """Has what a step may expect of DDP, and exchanges nothing."""
+
+    _WRAPPED = "module"
 
     def __init__(self, module: torch.nn.Module) -> None:
         super().__init__()
