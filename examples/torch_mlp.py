@@ -5,9 +5,9 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 
-def simple(batch_size: int = 64) -> dict:
+def simple(batch_size: int = 64, width: int = 512) -> dict:
     return {
-        "model": nn.Sequential(nn.Linear(784, 512), nn.ReLU(), nn.Linear(512, 10)),
+        "model": nn.Sequential(nn.Linear(784, width), nn.ReLU(), nn.Linear(width, 10)),
         "batch": (torch.randn(batch_size, 784), torch.randint(10, (batch_size,))),
         "loss": lambda model, batch: nn.functional.cross_entropy(model(batch[0]), batch[1]),
     }

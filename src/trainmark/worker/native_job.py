@@ -10,12 +10,10 @@ from trainmark.backends.keras_choice import check_keras_model, watching_keras_ch
 from trainmark.data.sample_count import SampleCounter
 from trainmark.errors import CaseError, InputError
 from trainmark.models.own import DEFAULT_BATCH_SIZE, OFFERED, Native, OwnFunction, OwnTree
-from trainmark.models.weights import Weights
 from trainmark.schema.case import Case
 from trainmark.schema.rank_context import RankContext
 from trainmark.schema.record import Workload
 from trainmark.worker.batch_shapes import batch_shapes
-from trainmark.worker.digests import DigestedWeights
 from trainmark.worker.input_only import InputOnlyTrainer
 from trainmark.worker.job import Job
 from trainmark.worker.native_batch import check_batch_size, own_batch_size, unheeded
@@ -26,7 +24,6 @@ from trainmark.worker.protocol import (
     Built,
     Describe,
     Finished,
-    Inspected,
     ModelInfo,
     Trained,
 )
@@ -196,17 +193,6 @@ class NativeJob(Job):
             reason = f"a step under the counter raised {type(error).__name__}"
         reason = f"its FLOPs are not counted: {reason}. Return 'flops' to state them"
         return replace(finished, flops_reason=reason)
-
-    def inspect(self) -> Inspected:
-        inspected = super().inspect()
-        if inspected.workload and self._trainer.trains:
-            # Only now, since some frameworks make their weights in the first step.
-            weights = DigestedWeights(self._trainer.weights())
-            self._earlier = weights.digests(self._trainable(weights))
-        return inspected
-
-    def _trainable(self, weights: Weights) -> list[str]:
-        return list(weights)
 
     def _workload(self, observed: Observed) -> Workload:
         return Workload(
