@@ -90,3 +90,13 @@ def check_in_step(case: Case, ranks: Sequence[Rank], finished: Sequence[Finished
                 f"rank {rank.rank} on {rank.host} ended with other weights than rank 0, "
                 "so the replicas did not train one model",
             )
+
+
+def code_warnings(finished: Sequence[Finished]) -> list[str]:
+    """Each host imports its own copy of the user's modules."""
+    digests: dict[str, set[str]] = {}
+    for code in filter(None, (each.code for each in finished)):
+        for name, digest in code.files.items():
+            digests.setdefault(name, set()).add(digest)
+    differing = sorted(name for name, found in digests.items() if len(found) > 1)
+    return [f"the ranks ran different versions of {', '.join(differing)}"] if differing else []

@@ -4,10 +4,10 @@ import base64
 import contextlib
 import hashlib
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from trainmark.backends.catalog import FRAMEWORKS
 from trainmark.data.order import steps_per_epoch
@@ -19,13 +19,12 @@ from trainmark.measuring.sampling import Sampling, open_sampling
 from trainmark.measuring.schedule import Schedule, has_settled
 from trainmark.measuring.stalls import with_stalls
 from trainmark.measuring.startup import start_case
+from trainmark.measuring.watch import WindowWatch
 from trainmark.planning.planned import Planned
 from trainmark.results.quality import check_updates, meets_target, missed_target, quality_warnings
 from trainmark.results.statistics import rate
-from trainmark.schema.readings import HostReading
 from trainmark.schema.record import Evaluation, Peak, Record, Window
 from trainmark.schema.traits import strategy_traits
-from trainmark.sensors.pauses import Pause
 from trainmark.worker import protocol
 
 _PROFILED_STEPS = 5
@@ -48,9 +47,7 @@ class Repeat:
         self._session: Session
         self._sampling: Sampling
         self._schedule: Schedule
-        # What the samplers are watching now, and what they have seen, by the window's index.
-        self._watched: Literal["run", "turns"] | None = None
-        self._pauses: dict[int, Pause] = {}
+        self._watch: WindowWatch
 
     @contextlib.contextmanager
     def warmed_up(self, log: Path | None, timeout: float | None) -> Iterator[Session]:
@@ -65,6 +62,8 @@ class Repeat:
             start_case(self._planned, log, timeout, self._report, self._cache()) as self._session,
             open_sampling(self._session, self._planned.topology) as self._sampling,
         ):
+            trainers = {rank.host for rank in self.record.ranks if rank.role == "trainer"}
+            self._watch = WindowWatch(self._sampling, trainers, self._warn)
             try:
                 self._prepare(self._session)
                 yield self._session
@@ -126,13 +125,10 @@ class Repeat:
         self.conclude()
 
     def start_sensors(self) -> None:
-        self._end_turns()
-        self._watched = "run"
-        self._sampling.begin()
+        self._watch.start_run()
 
     def read_sensors(self) -> None:
-        self._note(sensors=self._end_watch())
-        self._warn_of(self.record.sensors)
+        self._note(sensors=self._watch.end_run())
 
     def steps_lasting(self, seconds: float) -> int:
         """In whole rounds of the batch shapes."""
@@ -146,7 +142,7 @@ class Repeat:
     def train(self, steps: int) -> Window:
         """One timed window."""
         self._session.phase = self._phase = "timing"
-        with self._watching():
+        with self._watch.window():
             window = self._session.train(steps)
         self._note(
             windows=(*self.record.windows, window),
@@ -161,8 +157,8 @@ class Repeat:
 
     def conclude(self) -> None:
         """Check that the timed windows were real training."""
-        self._end_turns()
-        self._note(windows=with_stalls(self.record.warmup, self.record.windows, self._pauses))
+        self._watch.end_turns()
+        self._note(windows=with_stalls(self.record.warmup, self.record.windows, self._watch.pauses))
         check_updates(self.record.windows)
         finished = self._session.ask_trainers(protocol.Finish(), protocol.Finished)
         ranks.check_in_step(self._case, self.record.ranks, finished)
@@ -171,6 +167,7 @@ class Repeat:
         self._note(memory=ranks.fullest_memory(self.record.ranks))
         self._note(settings=self.record.settings | finished[0].settings)
         self._note(code=finished[0].code, batch_shapes=finished[0].batch_shapes)
+        self._warn(*ranks.code_warnings(finished))
         self._take_session_warnings()
         self._warn(*finished[0].warnings, *quality_warnings(self.record))
         if self._peaks is not None and self.record.windows[0].flops:
@@ -200,35 +197,6 @@ class Repeat:
             self._warn(f"no profile was saved: {error}")
         else:
             self._note(profile=str(folder))
-
-    @contextlib.contextmanager
-    def _watching(self) -> Iterator[None]:
-        """A window outside `start_sensors` is a turn, and a rival's work lies on either side."""
-        if self._watched is None:
-            self._watched = "turns"
-            self._sampling.begin(with_gpus=False)
-        elif self._watched == "turns":
-            self._sampling.mark()
-        yield
-        if self._watched == "turns":
-            self._sampling.mark()
-
-    def _end_turns(self) -> None:
-        """Only the disturbances are kept: turns are too short for a sensor of power."""
-        if self._watched == "turns":
-            trainers = {rank.host for rank in self.record.ranks if rank.role == "trainer"}
-            self._warn_of([host for host in self._end_watch() if host.host in trainers])
-
-    def _end_watch(self) -> tuple[HostReading, ...]:
-        self._watched = None
-        readings, pauses = self._sampling.readings(), self._sampling.pauses()
-        self._pauses.update(enumerate(pauses, len(self.record.windows) - len(pauses)))
-        return readings
-
-    def _warn_of(self, hosts: Sequence[HostReading]) -> None:
-        for host in hosts:
-            place = f"on {host.host}, " if hosts[1:] else ""
-            self._warn(*(place + warning for warning in host.warnings))
 
     def _take_session_warnings(self) -> None:
         self._warn(*(each for each in self._session.warnings if each not in self.record.warnings))

@@ -93,8 +93,14 @@ def _heading(results: list[Result], varying: list[str]) -> list[str]:
     }
     heading = [f"{first.case.model}: {', '.join(shared)}"]
     # Real data and size options change the model, which its name does not show.
-    for work in {_work(result.workload) for result in results if result.workload}:
-        heading.append(work)
+    works: dict[str, dict[str, None]] = {}
+    for result in results:
+        if result.workload:
+            works.setdefault(_work(result.workload), {})[labels.facets(result.case)["set"]] = None
+    for work, chosen in works.items():
+        heading.append(
+            f"{work} with {' or '.join(chosen)}" if len(works) > 1 and any(chosen) else work
+        )
     if first.run_id:
         found = [each for r in results for each in (r.environment, *r.other_environments) if each]
         hosts = sorted({environment.host for environment in found})

@@ -118,7 +118,7 @@ def test_unclear_columns_are_refused_until_they_are_stated(row, message, stated,
         ('{"text": "a"}\n{"other": 1}\n', "line 2: expected text under 'text'"),
         (lines({"input_ids": [1, 2]}), "no column that is clearly the text"),
         (lines({"file_name": "a.jpg", "label": 0}), "no column that is clearly the text"),
-        (gzip.compress(lines(*[{"text": "a"}] * 9).encode())[:-9], "is truncated"),
+        (gzip.compress(lines(*[{"text": "a"}] * 9).encode(), mtime=0)[:-9], "is truncated"),
     ],
 )
 def test_a_bad_line_is_named(content, message):
