@@ -12,6 +12,8 @@ from targets import Figure
 
 from runner.rows import Row
 
+_ENDINGS = {signal.SIGINT, signal.SIGTERM}
+
 
 class RowError(Exception):
     """The row ended without its figures."""
@@ -21,9 +23,12 @@ def measure_in_child(row: Row) -> Sequence[Figure]:
     context = multiprocessing.get_context("fork")
     reader, writer = context.Pipe(duplex=False)
     child = context.Process(target=_measure, args=(row, writer))
+    # Python drops an interrupt that arrives within the handlers of a fork.
+    signal.pthread_sigmask(signal.SIG_BLOCK, _ENDINGS)
     child.start()
     writer.close()
     try:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _ENDINGS)
         answer = reader.recv()
     except EOFError:
         child.join()
@@ -45,6 +50,7 @@ def _measure(row: Row, writer: Connection) -> None:
     os.setsid()
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt):
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _ENDINGS)
         try:
             writer.send(row.measure())
         except Exception as error:
