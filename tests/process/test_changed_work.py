@@ -18,7 +18,7 @@ pytestmark = pytest.mark.usefixtures("numpy_backend")
 
 OPTIONS = {**BRIEFLY, "framework": "numpy", "resume": True}
 MODEL = """
-import pathlib, runpy, sys, tempfile
+import pathlib, sys, tempfile
 from trainmark.layers import *
 from blocks.heads import head
 
@@ -78,6 +78,17 @@ def test_a_file_that_only_the_workers_import_counts_too():
     assert series(resumed(devices=2, threads=1)[0]) == series(first)
     edit("late.py")
     assert "the code changed in late.py" in resumed(devices=2, threads=1)[1]
+
+
+def test_so_does_one_that_is_loaded_by_its_path_or_in_a_forked_process():
+    Path("project/indirect.py").write_text(
+        "import importlib.util, os\nfrom model import net\n"
+        "spec = importlib.util.spec_from_file_location('recipe', 'project/unused.py')\n"
+        "spec.loader.exec_module(importlib.util.module_from_spec(spec))\n"
+        "if not os.fork():\n    import late\n    os._exit(0)\nos.wait()\n"
+    )
+    first, _ = resumed("project/indirect.py:net")
+    assert {"unused.py", "late.py", "model.py"} < first.code.files.keys()
 
 
 def test_a_copy_in_a_repository_has_the_same_fingerprint_with_its_commit():

@@ -37,6 +37,7 @@ from trainmark.results.health import (
 from trainmark.results.identity import baseline_key
 from trainmark.results.quality import stall_warnings
 from trainmark.results.result import Result
+from trainmark.results.secrets import stored_case
 from trainmark.results.statistics import rate
 from trainmark.results.work import work_changes
 from trainmark.schema.case import Case
@@ -111,7 +112,7 @@ def describe_work(case: Case) -> str:
 def _baseline(limits: HealthLimits, planned: Planned, observer: Observer) -> Baseline | None:
     if limits.baseline is None:
         return None
-    case = (blank := redacted(Series(planned=planned).blank_record(0))).case
+    case, blank = stored_case(planned.case), redacted(Series(planned=planned).blank_record(0))
     alike = [each for each in limits.baseline if baseline_key(each.case) == baseline_key(case)]
     changes = [work_changes(each.records[-1], blank) for each in alike]
     same = [each for each, changed in zip(alike, changes, strict=True) if not changed]

@@ -8,7 +8,7 @@ from trainmark.errors import CaseError
 from trainmark.measuring.progress import Observer
 from trainmark.measuring.repeat import Repeat
 from trainmark.measuring.series import Series, now
-from trainmark.results.secrets import stored_cases, without_secrets
+from trainmark.results.secrets import stored_case, stored_cases, without_secrets
 from trainmark.results.store import Store
 from trainmark.schema.case import Case
 from trainmark.schema.record import Peak, Record
@@ -47,7 +47,8 @@ class Recorder:
             )
 
     def _as_stored(self, record: Record) -> Record:
-        return without_secrets(replace(record, case=self._cases.get(record.case, record.case)))
+        case = self._cases.get(record.case) or stored_case(record.case)
+        return without_secrets(replace(record, case=case))
 
     def _with_log(self, error: CaseError, record: Record) -> str:
         log = error.log or self.store.log_path(record.id)

@@ -8,10 +8,10 @@ from typing import Any
 
 from trainmark.results.identity import PHASE_SETTING, baseline_key
 from trainmark.results.result import Result
+from trainmark.results.secrets import stored_case
 from trainmark.schema.case import Case
 from trainmark.schema.readings import GpuReading
 from trainmark.schema.record import Record
-from trainmark.schema.redaction import redacted
 
 BANDWIDTH_SETTING = "allreduce_bytes_per_second"
 # Bandwidth is noisier than a rate, and a wrong transport costs far more than this.
@@ -87,7 +87,7 @@ def in_phase(record: Record, phase: str, bandwidth: float | None = None) -> Reco
 
 def find_baseline(results: Sequence[Result], case: Case) -> Baseline | None:
     """From `health` or `run`, of the same work on one device."""
-    work = baseline_key(redacted(case))
+    work = baseline_key(stored_case(case))
     alike = [each for each in results if each.throughput and baseline_key(each.case) == work]
 
     def median(phase: str, setting: str | None = None) -> float | None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from trainmark.schema.case import Case
 from trainmark.schema.record import Environment, Record
-from trainmark.schema.redaction import redacted
+from trainmark.schema.redaction import redact_parameter, redacted
 from trainmark.schema.variables import split_variables
 
 
@@ -16,7 +16,7 @@ def stored_cases(plan: Iterable[Case]) -> dict[Case, Case]:
 
     Cases that differ only in a secret would become one, so the later ones are numbered.
     """
-    plain = {case: redacted(case) for case in plan}
+    plain = {case: stored_case(case) for case in plan}
     # One that had no secret keeps its name, wherever it stands.
     counts = Counter(case for case, stored in plain.items() if stored == case)
     for case, stored in plain.items():
@@ -25,6 +25,12 @@ def stored_cases(plan: Iterable[Case]) -> dict[Case, Case]:
             if counts[stored] > 1:
                 plain[case] = redacted(case, mark=f" ({counts[stored]})")
     return plain
+
+
+def stored_case(case: Case) -> Case:
+    if case.set:
+        case = replace(case, set={name: redact_parameter(name, v) for name, v in case.set.items()})
+    return redacted(case)
 
 
 def without_secrets(record: Record) -> Record:

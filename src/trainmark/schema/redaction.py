@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 HIDDEN = "***"
 _MOST_PASSES = 8
+_SHORTEST_TOKEN = 16
 _LONGEST_CACHED = 500
 _TEXTLESS = frozenset({int, float, bool, Window})
 
@@ -33,7 +34,7 @@ _SCHEME = re.compile(
 _AZURE_SCHEME = re.compile(r"(abfs|wasb)s?:/+$")
 _USER = re.compile(r"(?<![\w.%+@\[\]:-])([\w.%+@-]*):")
 _NOT_A_USER = re.compile(r"mailto|.*\.py|[\d.-]+(T\d+)?")
-_ANY_HOST = re.compile(r"@(?!sha\d+:)(?=[A-Za-z0-9\[{$])")
+_ANY_HOST = re.compile(r"@(?!sha\d+:|\d+(?![\w.]))(?=[A-Za-z0-9\[{$])")
 _SURE_HOST = re.compile(
     r"@(?=(?:(?:[\w-]+\.)+(?!(?:png|jpe?g|txt|npz|tar|json|py)\b)[a-z]{2,}"
     r"|\d+\.\d+\.\d+\.\d+|localhost|[\w-]+(?=:\d))(?::\d+)?(?:[/?#,;)]|[.:]?$))"
@@ -75,6 +76,7 @@ _EXPRESSION = re.compile(r"[a-z_.]+[(\[]|\{?(self|args|os|config|cfg)\.")
 _KNOWN_TOKEN = re.compile(
     r"(?<![\w-])(?:(?:hf|gh[pousr])_[A-Za-z0-9]{30,}|(?:github_pat_|glpat-|nvapi-)[\w-]{20,}"
     r"|(?:AKIA|ASIA)[A-Z0-9]{16}\b)|(?<=\bBearer )[\w.~+/=-]{12,}"
+    r"""|(?:(?<= -u )|(?<= --user ))[\w.@-]+:[^\s'"]+"""
 )
 
 
@@ -87,6 +89,16 @@ def redacted(value: T, mark: str = "") -> T:
     """A copy of a dataclass or of JSON, with all its text redacted. `mark` ends what changed."""
     found: T = _walk(value, mark)
     return found
+
+
+def redact_parameter(name: str, value: str) -> str:
+    """What only looks secret, as `pool_token=mean` does, may choose the work. It keeps a digest."""
+    if (text := redact(value, name)) == value or _SCHEME.search(value):
+        return text
+    is_sure = _PASSWORD_NAME.search(name) or (
+        is_secret_name(name) and len(value) >= _SHORTEST_TOKEN
+    )
+    return text if is_sure or _SURE_HOST.search(value) else text + _digest(value)
 
 
 def is_secret_name(name: str) -> bool:
@@ -181,8 +193,6 @@ def _without_login(url: str) -> str:
         return url
     if not port.isdecimal():
         return url[_host_start(url, len(user), _ANY_HOST) :]
-    if "." in user or user == "localhost":
-        return url
     return url[_host_start(_PARAMETERS.split(url, maxsplit=1)[0], len(user), _SURE_HOST) :]
 
 

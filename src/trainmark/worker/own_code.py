@@ -6,10 +6,13 @@ import os
 import subprocess
 import sys
 import sysconfig
+import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from trainmark.backends.catalog import FRAMEWORKS
 from trainmark.models.own import file_digest, module_of
@@ -27,11 +30,12 @@ class CodeWatch:
     def __init__(self, model: str) -> None:
         self._model, self._began = model, time.time()
         self._digests: dict[Path, str] = {}
+        self._loaded = _LoadedSources()
 
     def look(self) -> None:
         """A file keeps its first digest, since a later edit does not reach this process."""
         own = _file_of(module_of(self._model))
-        for file in set(_users_files(own)) - self._digests.keys():
+        for file in {*_users_files(own), *self._loaded.files()} - self._digests.keys():
             with contextlib.suppress(OSError):  # In an archive, or gone.
                 # Compilers write modules. So may an editor, and then nobody knows which was run.
                 if file == own or not self._began <= file.stat().st_mtime <= time.time():
@@ -52,6 +56,28 @@ class CodeWatch:
             folder=str(folder),
             files={os.path.relpath(file, folder): digest for file, digest in digests},
         )
+
+
+class _LoadedSources:
+    """Also those that `sys.modules` lacks: loaded by path, or in a loader's forked process."""
+
+    def __init__(self) -> None:
+        self._list = tempfile.TemporaryFile("ab+", buffering=0)  # noqa: SIM115
+        path_stats = SourceFileLoader.path_stats
+
+        # Every load calls this, and it has returned before any error of the module's own.
+        def noting(loader: SourceFileLoader, path: str) -> Mapping[str, Any]:
+            file = Path(path).absolute()
+            if loader.name.partition(".")[0] not in _LIBRARIES and not _is_installed(file):
+                with contextlib.suppress(OSError):
+                    self._list.write(os.fsencode(file) + b"\0")
+            return path_stats(loader, path)
+
+        SourceFileLoader.path_stats = noting  # type: ignore[method-assign,assignment]
+
+    def files(self) -> list[Path]:
+        listed = os.pread(self._list.fileno(), os.fstat(self._list.fileno()).st_size, 0)
+        return [Path(os.fsdecode(name)) for name in listed.split(b"\0")[:-1]]
 
 
 def _users_files(own: Path | None) -> Iterator[Path]:

@@ -12,7 +12,7 @@ from support.released import invoke, printed_json
 from trainmark.cli.stored import read_results
 from trainmark.results.differences import differences
 from trainmark.results.health import find_baseline
-from trainmark.results.secrets import documents_without_secrets, stored_cases
+from trainmark.results.secrets import documents_without_secrets, stored_case, stored_cases
 from trainmark.results.store import Store, parse_record
 from trainmark.worker.failures import as_failure
 
@@ -101,3 +101,21 @@ def test_printed_errors_and_plans_have_no_secrets(monkeypatch):
     for each in printed:
         assert "data.test/a" in each.stdout + each.stderr
         assert "s3cret" not in each.stdout + each.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "second", "is_same_case"),
+    [
+        ("pool_token", "cls", "mean", False),
+        ("arch", "vit:small@224", "vit:large@224", False),
+        ("arch", "vit:small@v2", "vit:large@v2", False),
+        ("hf_token", "a1" * 10, "b2" * 10, True),
+        ("password", "one", "two", True),
+        ("store", "me:one@db.test", "me:two@db.test", True),
+    ],
+)
+def test_a_parameter_that_only_looks_secret_still_tells_runs_apart(
+    name, first, second, is_same_case
+):
+    a, b = (stored_case(replace(CASE, set={name: value})) for value in (first, second))
+    assert (a == b, stored_case(a)) == (is_same_case, a)

@@ -9,6 +9,8 @@ from support.records import CASE
 from trainmark.schema.redaction import redact, redacted
 
 STRIPPED = {
+    "https://a.smith:123/pw@data.test/x": "https://data.test/x",
+    "pipe:curl -u me:pw https://data.test/x": "pipe:curl -u *** https://data.test/x",
     "https://me:s3cret@data.test/a.tar": "https://data.test/a.tar",
     "https://s3cret@data.test:8443/a@v2": "https://data.test:8443/a@v2",
     "https://me:s3/cr@et@data.test/img@2x.png": "https://data.test/img@2x.png",
