@@ -1,4 +1,4 @@
-"""JAX's cache of compiled code, on two hosts."""
+"""The caches of compiled code."""
 
 from pathlib import Path
 
@@ -16,3 +16,10 @@ def test_no_host_has_a_cache_that_another_lacks(hosts):
     flags = ["--framework=jax", *hosts.flags, *BRIEF_FLAGS]
     _, (result,) = cli_json("run", "spy.py:net", *flags, prefix=hosts.on("alpha"))
     assert (result["reason"], result["settings"]["collective_transport"]) == (None, "gloo")
+
+
+@pytest.mark.slow
+def test_a_compiled_case_resumes_although_pytorch_names_a_cache_of_its_own():
+    command = "run", "fcn5", "--framework=torch", "--compile=on", "--resume", *BRIEF_FLAGS
+    first, second = (cli_json(*command)[1][0] for _ in range(2))
+    assert (second["status"], second["created"]) == ("ok", first["created"])

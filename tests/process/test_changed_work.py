@@ -1,5 +1,6 @@
 """Edited code and replaced data are never pooled with what came before."""
 
+import json
 import shutil
 import subprocess
 import warnings
@@ -89,6 +90,22 @@ def test_so_does_one_that_is_loaded_by_its_path_or_in_a_forked_process():
     )
     first, _ = resumed("project/indirect.py:net")
     assert {"unused.py", "late.py", "model.py"} < first.code.files.keys()
+
+
+def test_an_older_record_of_a_changed_series_is_not_resumed_either():
+    first, _ = resumed(repeats=2)
+    file = Path("trainmark-results", f"{first.records[0].id}.json")
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"code": None}))
+    edit("blocks/heads.py")
+    assert series(resumed(repeats=2)[0]) != series(first)
+
+
+def test_a_rank_that_is_a_size_keeps_its_default():
+    Path("lora.py").write_text(
+        "from trainmark.layers import *\ndef net(input_shape=(2, 2, 1), rank=3):\n"
+        "    return Sequential(Flatten(), Dense(4, rank, bias=False), Dense(rank, 2, bias=False))\n"
+    )
+    assert resumed("lora.py:net")[0].parameters == 18
 
 
 def test_a_copy_in_a_repository_has_the_same_fingerprint_with_its_commit():

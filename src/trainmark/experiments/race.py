@@ -20,7 +20,7 @@ from trainmark.planning.hosts import open_fleet
 from trainmark.planning.plan import plan_notices, plan_suite
 from trainmark.planning.planned import Planned
 from trainmark.planning.suite import Suite
-from trainmark.results.differences import changes, describe_side, differences
+from trainmark.results.differences import case_facts, changes, describe_side, differences
 from trainmark.results.identity import training_key
 from trainmark.results.push import push_records
 from trainmark.results.quality import disturbances
@@ -125,7 +125,7 @@ def _unraced_keys(suite: Suite) -> list[str]:
 
 
 def _planned_differences(a: Planned, b: Planned) -> tuple[str, ...]:
-    return changes(vars(a.case) | _of_a_race(a), vars(b.case) | _of_a_race(b))
+    return changes(case_facts(a.case) | _of_a_race(a), case_facts(b.case) | _of_a_race(b))
 
 
 class _SideError(Exception):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from trainmark.errors import CaseError
 from trainmark.measuring.series import Series
-from trainmark.measuring.startup import start_case
+from trainmark.measuring.startup import compile_cache, start_case
 from trainmark.models.own import file_digest
 from trainmark.planning.planned import Planned
 from trainmark.results.differences import changes
@@ -22,18 +22,19 @@ from trainmark.schema.redaction import redacted
 def adopt_stored(sweep: list[Series], stored: list[Record], timeout: float | None) -> list[str]:
     """Gives notices that say why a stored case starts afresh."""
     by_series: dict[str, list[Record]] = defaultdict(list)
-    measured: dict[tuple[Case, str | None], list[Record]] = defaultdict(list)
+    # The latest of each series speaks for it, since an older one may lack the fingerprints.
+    measured: dict[tuple[Case, str | None], dict[str, Record]] = defaultdict(dict)
     for record in sorted(all_without_secrets(stored), key=lambda record: record.created):
         by_series[record.series].append(record)
         if record.status in ("ok", "unsupported"):
-            measured[record.case, record.label].append(record)
+            measured[record.case, record.label][record.series] = record
 
     present, adopted, notices = _Environments(timeout), [], []
     cases = stored_cases(series.planned.case for series in sweep)
     for series in sweep:
         planned, reasons = series.planned, []
         blank = replace(redacted(series.blank_record(0)), case=cases[planned.case])
-        for record in reversed(measured[blank.case, blank.label]):
+        for record in reversed(measured[blank.case, blank.label].values()):
             if record.status == "unsupported" or planned.plugin:
                 if record.reason != redacted(planned.refusal):
                     continue
@@ -104,11 +105,13 @@ class _Environments:
         self._found: dict[object, list[Environment]] = {}
 
     def changes(self, stored: Record, planned: Planned) -> list[str]:
-        if (key := planned.launch_key) not in self._found:
+        # Without a cache, a framework may set that variable itself.
+        cache = compile_cache(planned, series="")
+        if (key := (planned.launch_key, cache)) not in self._found:
             self._found[key] = []
             with (
                 contextlib.suppress(CaseError),
-                start_case(planned, None, self._timeout) as session,
+                start_case(planned, None, self._timeout, cache=cache) as session,
             ):
                 self._found[key] = redacted(session.environments)
         then = list(filter(None, (stored.environment, *stored.other_environments)))

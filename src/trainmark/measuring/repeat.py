@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import hashlib
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -18,7 +17,7 @@ from trainmark.measuring.progress import Observer, Progress
 from trainmark.measuring.sampling import Sampling, open_sampling
 from trainmark.measuring.schedule import Schedule, has_settled
 from trainmark.measuring.stalls import with_stalls
-from trainmark.measuring.startup import start_case
+from trainmark.measuring.startup import compile_cache, start_case
 from trainmark.measuring.watch import WindowWatch
 from trainmark.planning.planned import Planned
 from trainmark.results.quality import check_updates, meets_target, missed_target, quality_warnings
@@ -58,8 +57,9 @@ class Repeat:
         self._started = time.perf_counter()
         self._note(ranks=ranks.describe_ranks(self._case, self._planned.topology))
         self._report()
+        cache = compile_cache(self._planned, self.record.series)
         with (
-            start_case(self._planned, log, timeout, self._report, self._cache()) as self._session,
+            start_case(self._planned, log, timeout, self._report, cache) as self._session,
             open_sampling(self._session, self._planned.topology) as self._sampling,
         ):
             trainers = {rank.host for rank in self.record.ranks if rank.role == "trainer"}
@@ -200,17 +200,6 @@ class Repeat:
 
     def _take_session_warnings(self) -> None:
         self._warn(*(each for each in self._session.warnings if each not in self.record.warnings))
-
-    def _cache(self) -> str | None:
-        """Each series has its own, so its first repeat compiles cold."""
-        several_agents = len(set(self._planned.topology.links)) > 1
-        if self._case.compile == "off" or (
-            several_agents and FRAMEWORKS[self._case.framework].only_rank_0_caches
-        ):
-            return None
-        # Hashed, since it names a folder and a resumed series has its id from a stored file.
-        key = f"{self.record.series}{self._planned.low_memory}"
-        return hashlib.sha256(key.encode()).hexdigest()[:16]
 
     def _cache_warnings(self) -> list[str]:
         name, found = FRAMEWORKS[self._case.framework].cache_variable, self.record.environment

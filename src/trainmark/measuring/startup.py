@@ -1,13 +1,19 @@
 """Starts the processes of a case, and has them meet."""
 
 import contextlib
+import hashlib
 import itertools
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from trainmark.backends.catalog import allocator_variables, default_variables, required_variables
+from trainmark.backends.catalog import (
+    FRAMEWORKS,
+    allocator_variables,
+    default_variables,
+    required_variables,
+)
 from trainmark.errors import CaseError
 from trainmark.launch.addresses import is_loopback, share_files
 from trainmark.launch.group import WorkerGroup, WorkerSpec
@@ -57,6 +63,15 @@ def start_case(
             else:
                 yield session
                 return
+
+
+def compile_cache(planned: Planned, series: str) -> str | None:
+    """Each series has its own, so its first repeat compiles cold."""
+    case, several_agents = planned.case, len(set(planned.topology.links)) > 1
+    if case.compile == "off" or (several_agents and FRAMEWORKS[case.framework].only_rank_0_caches):
+        return None
+    # Hashed, since it names a folder and a resumed series has its id from a stored file.
+    return hashlib.sha256(f"{series}{planned.low_memory}".encode()).hexdigest()[:16]
 
 
 def check_versions(hosts: Sequence[str], versions: Sequence[Mapping[str, str]]) -> None:

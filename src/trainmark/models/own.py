@@ -117,6 +117,8 @@ class OwnFunction:
 
     def call(self, offered: Mapping[str, Any]) -> Native | OwnTree:
         arguments = {k: v for k, v in offered.items() if k in self.parameters and v is not None}
+        if self.default("rank") and "ranks" not in self.parameters:
+            arguments.pop("rank", None)  # It is a matrix's, as in LoRA.
         arguments |= self._function.keywords
         try:
             inspect.signature(self._function).bind(**arguments)

@@ -33,6 +33,10 @@ def differences(a: Record, b: Record) -> tuple[str, ...]:
     return changes(_facts(without_secrets(a)), _facts(without_secrets(b)))
 
 
+def case_facts(case: Case) -> dict[str, object]:
+    return vars(case) | {"set": None} | {f"set {k}": v for k, v in (case.set or {}).items()}
+
+
 def changes(a: Mapping[str, object], b: Mapping[str, object]) -> tuple[str, ...]:
     first, second = ({k: v for k, v in each.items() if v is not None} for each in (a, b))
     names = dict.fromkeys([*first, *second])
@@ -44,7 +48,7 @@ def changes(a: Mapping[str, object], b: Mapping[str, object]) -> tuple[str, ...]
 
 
 def _facts(record: Record) -> dict[str, object]:
-    facts = dict(vars(record.case))
+    facts = case_facts(record.case)
     for number, host in enumerate(filter(None, (record.environment, *record.other_environments))):
         prefix = f"host {number + 1}, " if number else ""
         facts |= {prefix + name: value for name, value in _host_facts(host).items()}

@@ -203,7 +203,7 @@ def _without_bare_login(word: str) -> str:
         return word
     before, password = word[: user.start()], word[user.end() :].partition("@")[0]
     may_be_path = password.startswith("/") or ("/" in password and before.endswith("/"))
-    hosts = _SURE_HOST if may_be_path or not user[1] or "@" in user[1] else _ANY_HOST
+    hosts = _SURE_HOST if may_be_path or not user[1] else _ANY_HOST
     start = _host_start(word, user.end(), hosts)
     return before + word[start:] if start else word
 

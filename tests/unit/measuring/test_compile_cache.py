@@ -2,17 +2,14 @@
 
 from types import SimpleNamespace
 
-from trainmark.measuring.repeat import Repeat
+from trainmark.measuring.startup import compile_cache
 
 
 def test_only_rank_0_fills_jaxs_cache():
     def cache(*agents):
-        repeat = SimpleNamespace(
-            _case=SimpleNamespace(framework="jax", compile="on"),
-            _planned=SimpleNamespace(topology=SimpleNamespace(links=agents), low_memory=False),
-            record=SimpleNamespace(series="a"),
-        )
-        return Repeat._cache(repeat)
+        case = SimpleNamespace(framework="jax", compile="on")
+        topology = SimpleNamespace(links=agents)
+        return compile_cache(SimpleNamespace(case=case, topology=topology, low_memory=False), "a")
 
     assert cache("alpha", "alpha")
     assert cache("alpha", "beta") is None
