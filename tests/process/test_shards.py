@@ -15,7 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 from trainmark.data import photos
 from trainmark.data.check import check_dataset
-from trainmark.data.formats import parquet_images
+from trainmark.data.formats.shards import parquet_images
 from trainmark.data.image_sets import open_images
 from trainmark.data.order import Order
 

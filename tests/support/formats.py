@@ -8,7 +8,7 @@ from scipy.io import savemat
 
 from support.datasets import photo, write_cifar, write_cifar100, write_files, write_idx
 from support.shards import colours, write_json_lines, write_parquet, write_with_tar
-from trainmark.data.formats import example, tfrecords
+from trainmark.data.formats.shards import example, tfrecords
 
 
 def jpeg():

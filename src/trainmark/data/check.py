@@ -9,7 +9,7 @@ from pathlib import Path
 from trainmark.data.dataset import Dataset
 from trainmark.data.files import is_archive, is_folder, naming_errors, scan, several_sets, some
 from trainmark.data.formats import table
-from trainmark.data.formats.image_folders import UnlabelledError
+from trainmark.data.formats.images.image_folders import UnlabelledError
 from trainmark.data.formats.kinds import Format, TextFormat
 from trainmark.data.split_names import TESTING, TRAINING, is_aside, plain_split_of, split_of
 from trainmark.errors import InputError

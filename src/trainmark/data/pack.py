@@ -14,8 +14,8 @@ from trainmark.data.dataset import Dataset, Split
 from trainmark.data.decoding import Encoded, ImageSet, check_image, check_size, decode, open_image
 from trainmark.data.feeds import Array
 from trainmark.data.files import visible_entries
-from trainmark.data.formats import example, tfrecords
-from trainmark.data.formats.tfrecord_images import IMAGE, LABEL
+from trainmark.data.formats.shards import example, tfrecords
+from trainmark.data.formats.shards.tfrecord_images import IMAGE, LABEL
 from trainmark.data.grouped import GroupedImages
 from trainmark.data.image_sets import open_images
 from trainmark.errors import InputError

@@ -18,8 +18,8 @@ from support.tensorflow_shards import read_with_tensorflow, write_with_tensorflo
 from trainmark import InputError
 from trainmark.data.arrays import load_arrays
 from trainmark.data.check import check_dataset
-from trainmark.data.formats import example, tfrecords
-from trainmark.data.formats.tfrecord_images import IMAGE, LABEL
+from trainmark.data.formats.shards import example, tfrecords
+from trainmark.data.formats.shards.tfrecord_images import IMAGE, LABEL
 
 
 def test_tensorflow_accepts_the_checksum_of_a_large_record():

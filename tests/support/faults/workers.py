@@ -15,7 +15,7 @@ from support.faults import instead_of
 from trainmark.backends import setup
 from trainmark.backends.base import Trainer
 from trainmark.backends.shard import Shard
-from trainmark.data.formats.image_files import ImageFiles
+from trainmark.data.formats.images.image_files import ImageFiles
 from trainmark.worker import main, peak
 from trainmark.worker.job import Job
 from trainmark.worker.tree_job import TreeJob

@@ -214,7 +214,7 @@ CLASSES = np.array([0, 1, 2, 0, 1, 2, 1])
 )
 @pytest.mark.parametrize("form", ["npz", "npy", "by column"])
 def test_numpy_arrays_are_read_however_they_were_saved(names, x, y, form, monkeypatch):
-    monkeypatch.setattr("trainmark.data.formats.numpy_arrays._CHUNK_BYTES", 80)
+    monkeypatch.setattr("trainmark.data.formats.arrays.numpy_arrays._CHUNK_BYTES", 80)
     arrays = dict(zip(names.split(), (x[:5], y[:5], x[5:], y[5:]), strict=True))
     Path("set").mkdir()
     if form == "npz":

@@ -459,7 +459,7 @@ def test_a_test_folder_shows_that_any_name_is_a_class():
 
 
 def test_a_table_sorted_by_label_overrules_folders_that_are_no_classes(monkeypatch):
-    monkeypatch.setattr("trainmark.data.formats.table_cells._SAMPLED_ROWS", 4)
+    monkeypatch.setattr("trainmark.data.formats.images.table_cells._SAMPLED_ROWS", 4)
     names = {n: f"{'xy'[n % 2]}/{n}.png" for n in sorted(range(9), key=lambda n: n % 3)}
     table = "".join(f"{name},{KINDS[n % 3]}\n" for n, name in names.items())
     files = {name: png(n % 3, "train") for n, name in names.items()}
@@ -492,8 +492,8 @@ def test_links_are_followed_but_never_in_a_loop():
 def test_an_unrelated_tree_is_not_searched_to_its_end(monkeypatch):
     for number in range(30 * 30):
         Path(f"set/a/b/{number // 30}/{number}").mkdir(parents=True)
-    monkeypatch.setattr("trainmark.data.formats.image_tree._SEARCH", 20)
-    monkeypatch.setattr("trainmark.data.formats.listed_images._MOST_PLACES", 5)
+    monkeypatch.setattr("trainmark.data.formats.images.image_tree._SEARCH", 20)
+    monkeypatch.setattr("trainmark.data.formats.images.listed_images._MOST_PLACES", 5)
     monkeypatch.setattr("trainmark.data.check._MOST_FOLDERS", 1)
     opened, scandir = set(), os.scandir
     monkeypatch.setattr(os, "scandir", lambda path: opened.add(str(path)) or scandir(path))

@@ -13,7 +13,7 @@ from support.datasets import write_files
 from support.shards import colours, counts, stored_rows
 from trainmark import InputError
 from trainmark.data.check import check_dataset
-from trainmark.data.formats import example, tfrecords
+from trainmark.data.formats.shards import example, tfrecords
 
 SET, ROWS = Path("set"), colours(6)
 
@@ -51,7 +51,7 @@ def test_a_stated_base_is_not_guessed():
 
 
 def test_a_zero_beyond_the_checked_records_is_never_taken_for_another_class(monkeypatch):
-    for module in ("formats.tfrecords", "image_check"):
+    for module in ("formats.shards.tfrecords", "image_check"):
         monkeypatch.setattr(f"trainmark.data.{module}.IMAGES_CHECKED", 2)
     write_files(SET, {"train.tfrecord": shard(first=1) + shard()})
     with pytest.raises(InputError, match=r'record 7, has the label 0.*"first_label": 0'):

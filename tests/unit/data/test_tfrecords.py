@@ -7,8 +7,8 @@ from hypothesis import example as for_example
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trainmark.data.formats import example
-from trainmark.data.formats.crc32c import crc32c
+from trainmark.data.formats.shards import example
+from trainmark.data.formats.shards.crc32c import crc32c
 
 
 def bitwise_crc(content):

@@ -1,27 +1,15 @@
-"""Every format that trainmark reads. A new one is a file in this folder and a row here.
+"""Every format that trainmark reads. A new one is a file in one of these folders and a row here.
 
 Workers import every format, and may have only NumPy. A format therefore imports any other package
 inside the function that uses it.
 """
 
 from trainmark.data.dataset import Dataset
-from trainmark.data.formats import (
-    cifar,
-    flowers,
-    idx,
-    image_folders,
-    image_list,
-    imdb,
-    json_lines,
-    numpy_arrays,
-    parallel_text,
-    parquet_images,
-    parquet_text,
-    running_text,
-    tfrecords,
-    webdataset,
-)
+from trainmark.data.formats.arrays import cifar, idx, numpy_arrays
+from trainmark.data.formats.images import flowers, image_folders, image_list
 from trainmark.data.formats.kinds import ArrayFormat, Format, ImageFormat, TextFormat
+from trainmark.data.formats.shards import parquet_images, tfrecords, webdataset
+from trainmark.data.formats.text import imdb, json_lines, parallel_text, parquet_text, running_text
 
 # In order of precedence: a path is of the first format that recognises it.
 FORMATS: tuple[Format, ...] = (

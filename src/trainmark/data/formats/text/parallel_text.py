@@ -9,9 +9,9 @@ from trainmark.data.corpus import Corpus, Passage, check_corpus, split_words, to
 from trainmark.data.dataset import Dataset
 from trainmark.data.files import text_lines, text_pieces
 from trainmark.data.formats.findings import Findings, listed
-from trainmark.data.formats.languages import are_sides, is_pair, source_first
 from trainmark.data.formats.split_files import split_of
-from trainmark.data.formats.text_files import candidates, is_binary, sort_text
+from trainmark.data.formats.text.languages import are_sides, is_pair, source_first
+from trainmark.data.formats.text.text_files import candidates, is_binary, sort_text
 from trainmark.data.tokenized import Tokenized
 from trainmark.errors import InputError
 

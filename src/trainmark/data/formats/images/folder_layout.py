@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from trainmark.data.files import settings_lines, several_sets, some
-from trainmark.data.formats.image_files import Notes, normalized
-from trainmark.data.formats.image_tree import FEW_IMAGES, Tree
+from trainmark.data.formats.images.image_files import Notes, normalized
+from trainmark.data.formats.images.image_tree import FEW_IMAGES, Tree
 from trainmark.data.split_names import (
     TESTING,
     TRAINING,

@@ -20,12 +20,11 @@ import numpy as np
 from trainmark.data.dataset import SPLITS, Dataset, Split
 from trainmark.data.decoding import Encoded, ImageSet, check_size
 from trainmark.data.feeds import Array
-from trainmark.data.files import naming_errors, open_decompressed
+from trainmark.data.files import EXTENSION, naming_errors, open_decompressed
 from trainmark.data.formats.columns import Columns, Kind, flattened, kinds_of
 from trainmark.data.formats.findings import Findings
-from trainmark.data.formats.image_files import EXTENSION
 from trainmark.data.formats.labels import number_labels
-from trainmark.data.formats.shard_check import check_shards
+from trainmark.data.formats.shards.shard_check import check_shards
 from trainmark.data.formats.split_files import files_below, find_shards
 from trainmark.data.grouped import Group, GroupedImages
 from trainmark.errors import InputError

@@ -8,7 +8,7 @@ from trainmark.data.corpus import EOS, Corpus, Passage, review_words, split_word
 from trainmark.data.dataset import SPLITS, Split
 from trainmark.data.formats.columns import Columns
 from trainmark.data.formats.labels import UNLABELLED, number_labels
-from trainmark.data.formats.languages import is_pair, source_first
+from trainmark.data.formats.text.languages import is_pair, source_first
 from trainmark.errors import InputError
 
 # Given a file, the columns of text and that of the label if any, each row's values in that order.

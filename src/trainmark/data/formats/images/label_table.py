@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from trainmark.data.files import EXTENSION, IMAGE_NAME, some
-from trainmark.data.formats.image_files import normalized
-from trainmark.data.formats.table_cells import (
+from trainmark.data.formats.images.image_files import normalized
+from trainmark.data.formats.images.table_cells import (
     NAME_FIRST,
     PAIRS,
     SPACES,

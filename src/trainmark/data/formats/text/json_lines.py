@@ -9,13 +9,12 @@ from pathlib import Path
 
 from trainmark.data.corpus import Corpus, check_corpus, tokenize
 from trainmark.data.dataset import Dataset
-from trainmark.data.files import text_pieces
+from trainmark.data.files import EXTENSION, text_pieces
 from trainmark.data.formats.columns import Columns, flattened, kinds_of
 from trainmark.data.formats.findings import Findings
-from trainmark.data.formats.image_files import EXTENSION
 from trainmark.data.formats.split_files import files_below, find_shards
-from trainmark.data.formats.text_files import outweigh_plain_text
-from trainmark.data.formats.text_tables import table_corpus
+from trainmark.data.formats.text.text_files import outweigh_plain_text
+from trainmark.data.formats.text.text_tables import table_corpus
 from trainmark.data.tokenized import Tokenized
 from trainmark.errors import InputError
 

@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from trainmark.data.files import IMAGE_NAME
-from trainmark.data.formats.folder_layout import Layout
-from trainmark.data.formats.image_files import ImageFiles, normalized
-from trainmark.data.formats.image_tree import images_below
-from trainmark.data.formats.label_table import Row, Table, open_table
+from trainmark.data.formats.images.folder_layout import Layout
+from trainmark.data.formats.images.image_files import ImageFiles, normalized
+from trainmark.data.formats.images.image_tree import images_below
+from trainmark.data.formats.images.label_table import Row, Table, open_table
 from trainmark.data.split_names import GENERIC, TESTING, TRAINING, is_aside, split_of, words
 from trainmark.errors import InputError
 

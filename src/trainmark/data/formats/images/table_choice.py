@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from trainmark.data.files import child_named, some
-from trainmark.data.formats.folder_layout import Layout
-from trainmark.data.formats.held_out import HeldOut
-from trainmark.data.formats.label_table import Table, open_pairs
-from trainmark.data.formats.listed_images import Surroundings, is_named_as_labels
+from trainmark.data.formats.images.folder_layout import Layout
+from trainmark.data.formats.images.held_out import HeldOut
+from trainmark.data.formats.images.label_table import Table, open_pairs
+from trainmark.data.formats.images.listed_images import Surroundings, is_named_as_labels
 from trainmark.data.split_names import (
     TESTING,
     TRAINING,

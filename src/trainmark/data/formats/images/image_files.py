@@ -11,7 +11,6 @@ from typing import Any
 
 from trainmark.data.dataset import Dataset, Split
 from trainmark.data.decoding import LARGEST_BYTES, Encoded, check_size
-from trainmark.data.files import EXTENSION as EXTENSION
 from trainmark.data.files import naming_errors
 from trainmark.data.fingerprint import fingerprint
 from trainmark.data.image_check import check_images

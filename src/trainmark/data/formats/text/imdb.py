@@ -7,7 +7,7 @@ from trainmark.data.corpus import Corpus, Passage, check_corpus, review_words, t
 from trainmark.data.dataset import SPLITS, Dataset
 from trainmark.data.files import TEST_NAMES, child_named, text_lines, visible_entries
 from trainmark.data.formats.findings import Findings
-from trainmark.data.formats.text_files import text_root
+from trainmark.data.formats.text.text_files import text_root
 from trainmark.data.tokenized import Tokenized
 from trainmark.errors import InputError
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from trainmark.data.files import EXTENSION
-from trainmark.data.formats.image_files import normalized
+from trainmark.data.formats.images.image_files import normalized
 from trainmark.data.split_names import GENERIC, split_of, words
 
 _NAME = re.compile(rf"([^\W\d_]\D*?[^\W\d_])[-_. (]*\d+\)?{EXTENSION}", re.IGNORECASE)

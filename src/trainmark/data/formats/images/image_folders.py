@@ -7,13 +7,13 @@ from pathlib import Path
 
 from trainmark.data.dataset import Dataset, Split
 from trainmark.data.files import scan, several_sets, some
-from trainmark.data.formats.folder_layout import Layout
-from trainmark.data.formats.held_out import HeldOut
-from trainmark.data.formats.image_files import ImageFiles, Notes, check_image_files
-from trainmark.data.formats.image_tree import FEW_IMAGES, images_below
-from trainmark.data.formats.listed_images import Surroundings, is_named_as_labels
-from trainmark.data.formats.name_labels import are_classes, label_in_name, names_warning
-from trainmark.data.formats.table_cells import fault_in
+from trainmark.data.formats.images.folder_layout import Layout
+from trainmark.data.formats.images.held_out import HeldOut
+from trainmark.data.formats.images.image_files import ImageFiles, Notes, check_image_files
+from trainmark.data.formats.images.image_tree import FEW_IMAGES, images_below
+from trainmark.data.formats.images.listed_images import Surroundings, is_named_as_labels
+from trainmark.data.formats.images.name_labels import are_classes, label_in_name, names_warning
+from trainmark.data.formats.images.table_cells import fault_in
 from trainmark.data.split_names import TESTING, is_aside, split_of
 from trainmark.errors import InputError
 

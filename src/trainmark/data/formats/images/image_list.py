@@ -14,13 +14,13 @@ import numpy.typing as npt
 
 from trainmark.data.dataset import Dataset, Split
 from trainmark.data.files import some
-from trainmark.data.formats.held_out import HeldOut, placeholder_warnings
-from trainmark.data.formats.image_files import ImageFiles, check_image_files, normalized
-from trainmark.data.formats.image_tree import TABLE_NAME, images_below
-from trainmark.data.formats.label_table import Row, Table
-from trainmark.data.formats.name_labels import are_classes, label_in_name, names_warning
-from trainmark.data.formats.table_cells import PAIRS
-from trainmark.data.formats.table_choice import Tables
+from trainmark.data.formats.images.held_out import HeldOut, placeholder_warnings
+from trainmark.data.formats.images.image_files import ImageFiles, check_image_files, normalized
+from trainmark.data.formats.images.image_tree import TABLE_NAME, images_below
+from trainmark.data.formats.images.label_table import Row, Table
+from trainmark.data.formats.images.name_labels import are_classes, label_in_name, names_warning
+from trainmark.data.formats.images.table_cells import PAIRS
+from trainmark.data.formats.images.table_choice import Tables
 from trainmark.data.label_base import first_label, label_warnings
 from trainmark.data.split_names import TESTING, TRAINING, preference
 from trainmark.errors import InputError

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from trainmark.data.decoding import Encoded
-from trainmark.data.formats import tfds
 from trainmark.data.formats.columns import Columns, Kind
-from trainmark.data.formats.example import Features
 from trainmark.data.formats.findings import Findings
 from trainmark.data.formats.labels import guess_first_label
+from trainmark.data.formats.shards import tfds
+from trainmark.data.formats.shards.example import Features
 from trainmark.errors import InputError
 
 IMAGE, LABEL = "image/encoded", "image/class/label"

@@ -13,11 +13,11 @@ import numpy as np
 from trainmark.data.dataset import SPLITS, Dataset, Split
 from trainmark.data.decoding import Encoded, check_size, open_image
 from trainmark.data.files import TEST_NAMES, find_files, naming_errors
-from trainmark.data.formats import example, tfds, tfrecord_images
-from trainmark.data.formats.crc32c import masked_crc
 from trainmark.data.formats.findings import Findings
+from trainmark.data.formats.shards import example, tfds, tfrecord_images
+from trainmark.data.formats.shards.crc32c import masked_crc
+from trainmark.data.formats.shards.tfrecord_images import Keys
 from trainmark.data.formats.split_files import sort_into_splits, split_of
-from trainmark.data.formats.tfrecord_images import Keys
 from trainmark.data.image_check import IMAGES_CHECKED, check_images
 from trainmark.errors import InputError
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from trainmark.data.dataset import SPLITS, Dataset, Split
 from trainmark.data.decoding import ImageSet
-from trainmark.data.formats import parquet
 from trainmark.data.formats.columns import Columns
 from trainmark.data.formats.findings import Findings
-from trainmark.data.formats.image_files import ImageFiles
+from trainmark.data.formats.images.image_files import ImageFiles
 from trainmark.data.formats.labels import number_labels
-from trainmark.data.formats.shard_check import check_shards
+from trainmark.data.formats.shards import parquet
+from trainmark.data.formats.shards.shard_check import check_shards
 from trainmark.data.formats.split_files import files_below
 from trainmark.data.grouped import ROWS_AT_ONCE, Group, GroupedImages
 from trainmark.errors import InputError

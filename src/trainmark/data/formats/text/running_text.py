@@ -7,7 +7,7 @@ from trainmark.data.corpus import EOS, Corpus, Passage, check_corpus, split_word
 from trainmark.data.dataset import Dataset
 from trainmark.data.files import text_pieces
 from trainmark.data.formats.findings import Findings
-from trainmark.data.formats.text_files import plain_text, sort_text
+from trainmark.data.formats.text.text_files import plain_text, sort_text
 from trainmark.data.tokenized import Tokenized
 
 

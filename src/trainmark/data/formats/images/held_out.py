@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from trainmark.data.formats.image_files import normalized
-from trainmark.data.formats.image_tree import images_below
-from trainmark.data.formats.label_table import Table, label_in
-from trainmark.data.formats.listed_images import Surroundings
-from trainmark.data.formats.name_labels import label_in_name, names_warning
+from trainmark.data.formats.images.image_files import normalized
+from trainmark.data.formats.images.image_tree import images_below
+from trainmark.data.formats.images.label_table import Table, label_in
+from trainmark.data.formats.images.listed_images import Surroundings
+from trainmark.data.formats.images.name_labels import label_in_name, names_warning
 from trainmark.data.split_names import TESTING, split_of
 from trainmark.errors import InputError
 

@@ -14,7 +14,7 @@ import numpy.typing as npt
 from trainmark.data.array_check import check_arrays
 from trainmark.data.dataset import Chunk, Dataset
 from trainmark.data.files import archive_members, find_files, is_archive, naming_errors
-from trainmark.data.formats import inert_pickle
+from trainmark.data.formats.arrays import inert_pickle
 from trainmark.errors import InputError
 
 _PIXELS = 3 * 32 * 32

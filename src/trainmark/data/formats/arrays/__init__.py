@@ -1,0 +1,1 @@
+"""Small, equal images, which are held in memory."""

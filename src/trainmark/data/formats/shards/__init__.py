@@ -1,0 +1,1 @@
+"""Files that each hold many samples: TFRecords, WebDataset and Parquet."""

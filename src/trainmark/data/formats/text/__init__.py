@@ -1,0 +1,1 @@
+"""Running text, labelled text and translations."""
