@@ -9,14 +9,18 @@ import numpy as np
 
 from trainmark.data.dataset import Chunk, Dataset, Part, Split
 from trainmark.data.fingerprint import fingerprint
-from trainmark.data.label_base import first_label, label_warnings
+from trainmark.data.formats.label_rules import LabelBase, check_stated_base, label_base
+from trainmark.data.formats.stated import Stated
 from trainmark.errors import InputError
 
 
 def check_arrays(
-    name: str, path: Path, chunks: Iterator[Chunk], *, counts_from_0: bool = False
+    name: str, path: Path, chunks: Iterator[Chunk], stated: Stated | None = None
 ) -> Dataset:
-    """Read every byte, a chunk at a time, so that damage is found before any work."""
+    """Read every byte, a chunk at a time, so that damage is found before any work.
+
+    Without `stated`, the format itself has its labels count from 0.
+    """
     counts: Counter[tuple[str, Split]] = Counter()
     checksums: Counter[tuple[str, Split]] = Counter()
     shapes: dict[tuple[int, ...], str] = {}
@@ -35,18 +39,23 @@ def check_arrays(
             f"{'x'.join(map(str, shape))} in {part}" for shape, part in shapes.items()
         )
         raise InputError(f"{path} has images of different shapes: {found}.")
-    if max(labels) == 0:
-        raise InputError(f"every label in {path} is 0, so there is nothing to learn.")
-    shape, first = next(iter(shapes)), 0 if counts_from_0 else first_label(labels)
+    shape, base = next(iter(shapes)), LabelBase(0)
+    if stated:
+        check_stated_base(path, labels, stated)
+        base = label_base(path, labels, stated)
+    if max(labels) == base.first:
+        raise InputError(f"every label in {path} is {base.first}, so there is nothing to learn.")
     parts = sorted((split, part, checksum) for (part, split), checksum in checksums.items())
+    sums = [(split, checksum) for split, _, checksum in parts]
     return Dataset(
         format=name,
         path=str(path),
         input_shape=shape,
         stored_shape=shape,
-        classes=max(labels) + 1 - first,
-        first_label=first,
+        classes=max(labels) + 1 - base.first,
+        first_label=base.first,
         parts=tuple(Part(*key, count) for key, count in sorted(counts.items())),
-        fingerprint=fingerprint((), [shape, *((split, checksum) for split, _, checksum in parts)]),
-        warnings=() if counts_from_0 else tuple(label_warnings(path, labels)),
+        fingerprint=fingerprint((), [shape, base.first, *sums]),
+        stated_in=str(stated.file) if stated else None,
+        warnings=base.warnings,
     )

@@ -1,16 +1,26 @@
 """Recognises a path's format, and checks it before any work. Only the controller does this."""
 
+import re
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import replace
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from trainmark.data.dataset import Dataset
-from trainmark.data.files import is_archive, is_folder, naming_errors, scan, several_sets, some
+from trainmark.data.files import (
+    find_files,
+    is_archive,
+    is_folder,
+    naming_errors,
+    scan,
+    several_sets,
+    some,
+)
 from trainmark.data.formats import table
 from trainmark.data.formats.images.image_folders import UnlabelledError
 from trainmark.data.formats.kinds import Format, TextFormat
+from trainmark.data.formats.stated import KEYS, NAME, StatedError, read_stated
+from trainmark.data.notes import Notes
 from trainmark.data.split_names import TESTING, TRAINING, is_aside, plain_split_of, split_of
 from trainmark.errors import InputError
 
@@ -28,8 +38,38 @@ def check_dataset(path: Path) -> Dataset:
         first = _recognise(path)
         # Nearly any folder passes for text, if only by its notes.
         if first and (not isinstance(first, TextFormat) or _names_training_data(path)):
-            return _check(first, path)
-        return _check_wrapped(path, first)
+            return _check_stated(path, _check(first, path))
+        return _check_stated(path, _check_wrapped(path, first))
+
+
+def _check_stated(path: Path, dataset: Dataset) -> Dataset:
+    """No `trainmark.json` is passed over in silence, and no key in one."""
+    found, inner = table.format_of(dataset), dataset.location
+    stated = read_stated(Path(dataset.stated_in).parent if dataset.stated_in else inner)
+    takes = f"It takes only {some(found.heeds, len(KEYS))}" if found.heeds else "Remove it"
+    unheeded = (key for key in KEYS if key not in found.heeds)
+    stated.refuse(unheeded, f"{inner}, which is read as {found.name}", takes)
+    for outer in (each / NAME for each in inner.parents if each == path or path in each.parents):
+        if outer.is_file():
+            raise StatedError(
+                f"{outer} is outside the data that is read. Move it to {stated.file}."
+            )
+    below = find_files(inner, re.compile(re.escape(NAME))) if inner.is_dir() else []
+    if not (unread := [file for file in below if file != stated.file]):
+        return dataset
+    doubt = f"{some(unread)} is not read. If it is for this data, move it to {stated.file}"
+    return Notes(warnings=[doubt]).add_to(dataset)
+
+
+@contextmanager
+def _trying() -> Iterator[None]:
+    """For one way to read a path, when there are others."""
+    try:
+        yield
+    except StatedError:
+        raise
+    except InputError:
+        return
 
 
 def _recognise(path: Path) -> Format | None:
@@ -54,9 +94,9 @@ def _check(first: Format, path: Path) -> Dataset:
         # The images may only illustrate a set of another format.
         for other in _later_formats(first, path):
             if not isinstance(other, TextFormat) or _names_training_data(path, files_only=True):
-                with suppress(InputError):
+                with _trying():
                     unused = f"the image files in {path} have no labels, so {other.title} is read"
-                    return _noted(other.check(other.name, path), warnings=(unused,))
+                    return Notes(warnings=[unused]).add_to(other.check(other.name, path))
         raise
     if isinstance(first, TextFormat) or not path.is_dir():
         return dataset
@@ -72,7 +112,7 @@ def _check(first: Format, path: Path) -> Dataset:
         f"{path} is read as {first.name}, and also seems to hold {some(others)}. "
         "To read that, give --data its own file or folder"
     )
-    return _noted(dataset, warnings=(doubt,))
+    return Notes(warnings=[doubt]).add_to(dataset)
 
 
 def _later_formats(first: Format, path: Path, *, text: bool = True) -> Iterator[Format]:
@@ -94,7 +134,7 @@ def _check_wrapped(path: Path, as_text: Format | None) -> Dataset:
         if len(sure) == 1:
             ((folder, inner),) = sure.items()
             if not isinstance(inner, TextFormat) or _size(path) < max(_size(folder), _NOTES_BYTES):
-                with suppress(InputError):
+                with _trying():
                     return _check_inner(folder, inner, others=[path])
         return _check(as_text, path)
     if len(chosen := sure or found) > 1:
@@ -108,9 +148,9 @@ def _check_wrapped(path: Path, as_text: Format | None) -> Dataset:
 
 
 def _check_inner(folder: Path, inner: Format, others: list[Path]) -> Dataset:
-    unread = (f"the text in {each}: no part of the set in {folder}" for each in others)
+    unread = {f"the text in {each}": f"no part of the set in {folder}" for each in others}
     doubt = f"{folder} is read, and not the text in {some(others)}. To choose, give --data a file"
-    return _noted(_check(inner, folder), left_out=tuple(unread), warnings=(doubt,) * bool(others))
+    return Notes(left_out={**unread}, warnings=[doubt] * bool(others)).add_to(_check(inner, folder))
 
 
 def _sets_inside(path: Path) -> Iterator[tuple[Path, Format]]:
@@ -119,7 +159,7 @@ def _sets_inside(path: Path) -> Iterator[tuple[Path, Format]]:
         if not waiting:
             return
         folder, found = waiting.popleft(), None
-        with suppress(InputError):
+        with _trying():
             found = _recognise(folder)
         if found:
             yield folder, found
@@ -144,14 +184,6 @@ def _names_training_data(path: Path, *, files_only: bool = False) -> bool:
         for entry in named
         if not entry.name.endswith((".py", ".sh", ".log", ".ipynb"))
         and not (files_only and is_folder(entry))
-    )
-
-
-def _noted(
-    dataset: Dataset, left_out: tuple[str, ...] = (), warnings: tuple[str, ...] = ()
-) -> Dataset:
-    return replace(
-        dataset, left_out=dataset.left_out + left_out, warnings=dataset.warnings + warnings
     )
 
 

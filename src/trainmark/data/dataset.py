@@ -50,6 +50,8 @@ class Dataset:
     listing: tuple[Listed, ...] = ()
     # From `fingerprint`, over all that is read. None for synthetic data.
     fingerprint: str | None = None
+    # Where `trainmark.json` is or would be, for a format that reads one.
+    stated_in: str | None = None
     # By label, where the data names its classes.
     class_names: tuple[str, ...] = ()
     # What lies beside the data and is not read, each with the reason.

@@ -26,8 +26,6 @@ _CP1252_FALLBACK = "trainmark-cp1252"
 LONGEST_LINE = 2**20
 LARGEST_SETTINGS = 2**22
 _INVISIBLE = {0xA0: " ", 0x200B: None, 0xFEFF: None, 0x1A: None}
-# What test data is called, in order of preference.
-TEST_NAMES = ("val", "valid", "validation", "dev", "test")
 
 
 def find_files(folder: Path, name: re.Pattern[str]) -> list[Path]:

@@ -2,15 +2,15 @@
 
 import re
 
-from trainmark.data.files import TEST_NAMES
-
 TRAINING = ("train", "trainval")
 # In order of preference.
-TESTING = (*TEST_NAMES, "eval")
+TESTING = ("val", "valid", "validation", "dev", "test", "eval")
 
 _SYNONYMS = {"training": "train", "validate": "val", "testing": "test", "evaluation": "eval"}
+# A pattern for any word that names a split.
+SPLIT_WORD = "|".join([*TRAINING, *TESTING, *_SYNONYMS])
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_]+")
-_RUN_TOGETHER = re.compile(r"(train|training|val|valid|test)(set|data|images|labels|list)")
+_RUN_TOGETHER = re.compile(rf"({SPLIT_WORD})(set|data|dataset|images|labels|list)")
 # Words that say nothing of what is pictured.
 GENERIC = re.compile(
     r"\d+|sets?|data|dataset|images?|imgs?|jpe?g|png|photos?|pictures|files?|dir|folder|seg|split"
@@ -40,6 +40,12 @@ def split_of(name: str) -> str | None:
     return next((each for each in (*TRAINING, *TESTING) if each in found), None)
 
 
+def last_split_in(name: str) -> str | None:
+    """For a file of samples, whose set's own name comes first, as in `dev_tools-train.jsonl`."""
+    found = (word for word in reversed(words(name.lower())) if word in (*TRAINING, *TESTING))
+    return next(found, None)
+
+
 def other_words(name: str) -> list[str]:
     return [word for word in words(name) if word not in (*TRAINING, *TESTING)]
 
@@ -49,7 +55,10 @@ def plain_split_of(name: str) -> str | None:
     return split_of(name) if all(map(GENERIC.fullmatch, other_words(name))) else None
 
 
-def preference(split: str | None) -> int:
+def preference(split: str | None, trained_on: str | None = "train") -> int:
+    """Of splits to test on, the lowest is taken. `trainval` includes all but `test`."""
+    if trained_on == "trainval" and split == "test":
+        return -1
     return TESTING.index(split) if split in TESTING else len(TESTING)
 
 

@@ -1,9 +1,11 @@
 """A data set fitted to a model, and the checks that a case can train on it."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from trainmark.data.dataset import Dataset, synthetic_dataset
-from trainmark.data.formats.stated import read_stated
+from trainmark.data.formats.stated import Stated
+from trainmark.data.formats.table import format_of
 from trainmark.errors import InputError
 from trainmark.models.model import Recipe
 from trainmark.options.declarations import Options
@@ -21,8 +23,9 @@ def fit_dataset(recipe: Recipe, found: Dataset | None, options: Options) -> Data
     """Settle the input shape and the classes from the options, the data and the model, in turn."""
     if found and found.task != recipe.task:
         advice = ""
-        if (found.task, recipe.task) == ("sentiment", "next-word") and found.format != "imdb":
-            advice = f" To ignore its labels, {read_stated(found.location).advice(label=None)}."
+        is_labelled = (found.task, recipe.task) == ("sentiment", "next-word")
+        if is_labelled and found.stated_in and "label" in format_of(found).heeds:
+            advice = f" To ignore its labels, {Stated(Path(found.stated_in)).advice(label=None)}."
         raise InputError(
             f"{recipe.name} trains on {_TASK_NEEDS[recipe.task]}, "
             f"but {found.path} holds {_TASK_NEEDS[found.task]}.{advice}"

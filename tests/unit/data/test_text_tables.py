@@ -138,7 +138,9 @@ def test_labels_that_are_spelt_nearly_alike_are_one_class_or_are_mentioned():
     write_files(SET, {"train.jsonl": lines(*({"text": "a", "label": each} for each in labels))})
     dataset = check_dataset(SET)
     assert dataset.class_names == ("Tea", "café", "tea")
-    assert dataset.warnings[0].startswith("'Tea' and 'tea' in set were taken for two classes")
+    assert dataset.warnings[0].startswith(
+        "the labels 'Tea', 'tea' in set hardly differ, and are taken as different classes"
+    )
 
 
 def test_a_column_of_hashes_does_not_make_text_into_images():

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Literal
 
-from trainmark.data.formats.findings import Findings, listed
+from trainmark.data.files import some
+from trainmark.data.formats.findings import Findings
 from trainmark.errors import InputError
 
 # A "class" is a column that the file itself declares to hold classes.
@@ -35,7 +36,7 @@ _NAMES: dict[Role, tuple[str, ...]] = {
     "source": (),
     "target": (),
 }
-_COLUMNS_SHOWN = 20
+COLUMNS_SHOWN = 20
 
 
 class Columns:
@@ -63,14 +64,14 @@ class Columns:
             self.found.choices.append(names[0])
             return names[0]
         if len(names) > 1:
-            trouble = f"has several columns that could be the {role}: {listed(map(repr, names))}"
+            trouble = f"has several columns that could be the {role}: {some(map(repr, names))}"
         elif names:
             trouble = f"has no column {names[0]!r} that can be the {role}"
         else:
             trouble = f"has no column that is clearly the {role}"
         free = self.free(*_KINDS[role])
         example = next((name for name in [*names, *free] if name in free), "COLUMN")
-        every = listed((f"{name!r} ({kind})" for name, kind in self.kinds.items()), _COLUMNS_SHOWN)
+        every = some((f"{name!r} ({kind})" for name, kind in self.kinds.items()), COLUMNS_SHOWN)
         raise InputError(
             f"{self.found.files['train'][0]} {trouble}. It has {every or 'none'}. "
             f"To choose, {stated.advice(**{role: example})}."
@@ -79,9 +80,8 @@ class Columns:
     def leave_out_others(self) -> None:
         if others := [repr(name) for name in self.kinds if name not in self._chosen]:
             used = " and ".join(map(repr, self._chosen))
-            self.found.left_out.append(
-                f"columns {listed(others, _COLUMNS_SHOWN)}: trainmark reads only {used}"
-            )
+            columns = f"columns {some(others, COLUMNS_SHOWN)}"
+            self.found.left_out[columns] = f"trainmark reads only {used}"
 
 
 def kinds_of(records: Iterable[Mapping[str, object]]) -> dict[str, Kind]:

@@ -18,6 +18,8 @@ class Format:
     title_place: int
     # No distinct format can be mistaken for another, so a path that holds two is refused.
     distinct: bool = False
+    # The keys of `trainmark.json` that it heeds. Any other is refused.
+    heeds: tuple[str, ...] = ()
     recognises: Callable[[Path], bool]
     # Given `name` and a recognised path. Only the controller checks, so it may use any package.
     check: Callable[[str, Path], Dataset]

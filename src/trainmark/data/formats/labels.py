@@ -11,10 +11,10 @@ import numpy as np
 from trainmark.data.dataset import SPLITS, Split
 from trainmark.data.feeds import Array
 from trainmark.data.formats.findings import Findings
+from trainmark.data.formats.label_rules import MOST_CLASSES, label_base, spelling_warnings
 from trainmark.errors import InputError
 
 UNLABELLED = -1
-_MOST_CLASSES = 10**6
 
 
 class Labels(NamedTuple):
@@ -35,46 +35,27 @@ def number_labels(
     values = list(codes)
     trained = [values[code] for code in np.unique(coded["train"])]
     if any(isinstance(value, str) for value in trained):
+        found.stated.refuse(["first_label"], f"{found.path}, whose labels are names")
         names = sorted({str(value) for value in trained if value not in (None, UNLABELLED)})
         numbers = {name: number for number, name in enumerate(declared or names)}
         table = [numbers.get(str(value), UNLABELLED) for value in values]
         found.class_names = list(numbers)
-        _note_spellings(found, names)
+        found.warnings += spelling_warnings(found.path, names)
     else:
         first = _first_label(found, {v for v in values if isinstance(v, int)}, bool(declared))
         table = [max(v - first, UNLABELLED) if isinstance(v, int) else UNLABELLED for v in values]
         found.class_names = declared
     classes = max(max(table, default=0) + 1, len(found.class_names), 2)
-    if classes > (len(declared) or _MOST_CLASSES) and classes > 2:
+    if classes > (len(declared) or MOST_CLASSES) and classes > 2:
         raise InputError(
             f"{found.path} has a label of {classes - 1:,}, and can have only "
-            f"{len(declared) or _MOST_CLASSES:,} classes. If another column holds the classes, "
+            f"{len(declared) or MOST_CLASSES:,} classes. If another column holds the classes, "
             f"{found.stated.advice(label='COLUMN')}."
-        )
-    occurring = len({*table} - {UNLABELLED})
-    if not found.class_names and found.stated.first_label is None and 2 * occurring < classes:
-        found.warnings.append(
-            f"the labels of {found.path} make {classes:,} classes, but only {occurring:,} occur. "
-            f"For that many, number them without gaps, or {found.stated.advice(first_label=0)}."
         )
     labels = {split: np.array(table, np.int32)[coded[split]] for split in SPLITS}
     _note_unlabelled(found, labels)
     found.choices += [zlib.crc32(each.tobytes()) for each in labels.values()]
     return Labels(labels, classes)
-
-
-def guess_first_label(found: Findings, lowest: int) -> int:
-    """For labels that nothing declares, given the lowest that was seen."""
-    if found.stated.first_label is not None:
-        return found.stated.first_label
-    if lowest < 1:
-        return 0
-    first = int(lowest == 1)
-    found.warnings.append(
-        f"the lowest label seen in {found.path} is {lowest}, so labels were taken to count from "
-        f"{first}. To state it, {found.stated.advice(first_label=first)}."
-    )
-    return first
 
 
 def _code(found: Findings, codes: dict[object, int], label: object) -> int:
@@ -94,18 +75,9 @@ def _code(found: Findings, codes: dict[object, int], label: object) -> int:
 def _first_label(found: Findings, labels: set[int], is_declared: bool) -> int:
     if is_declared:
         return found.stated.first_label or 0
-    return guess_first_label(found, min(labels - {UNLABELLED}, default=0))
-
-
-def _note_spellings(found: Findings, names: Sequence[str]) -> None:
-    first_spelt: dict[str, str] = {}
-    for name in names:
-        if (other := first_spelt.setdefault(name.casefold().rstrip("."), name)) != name:
-            found.warnings.append(
-                f"{other!r} and {name!r} in {found.path} were taken for two classes. "
-                "If they are one, spell them alike."
-            )
-            return
+    base = label_base(found.path, {label for label in labels if label >= 0}, found.stated)
+    found.warnings += base.warnings
+    return base.first
 
 
 def _note_unlabelled(found: Findings, labels: Mapping[Split, Array]) -> None:
@@ -119,9 +91,9 @@ def _note_unlabelled(found: Findings, labels: Mapping[Split, Array]) -> None:
             found.files["test"] = []
             continue
         samples = f"{count:,} of the {len(of_split):,} {split} samples"
-        found.left_out.append(f"{samples}: no label of a known class")
-        advice = f" If -1 is a class, {found.stated.advice(first_label=-1)}."
+        found.left_out[samples] = "no label of a known class"
+        advice = f". If -1 is a class, {found.stated.advice(first_label=-1)}"
         found.warnings.append(
-            f"{samples} of {found.path} have no label of a known class, and were left out."
+            f"{samples} of {found.path} have no label of a known class, and are left out"
             + ("" if found.class_names else advice)
         )

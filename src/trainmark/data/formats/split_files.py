@@ -7,12 +7,13 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from trainmark.data.files import TEST_NAMES, naming_errors, visible_entries
-from trainmark.data.formats.findings import Findings, listed
+from trainmark.data.files import naming_errors, some, visible_entries
+from trainmark.data.formats.findings import Findings
+from trainmark.data.formats.stated import read_stated
+from trainmark.data.split_names import TESTING, TRAINING, last_split_in, preference
 from trainmark.errors import InputError
 
 _DEEPEST, _MOST_FOLDERS_WITHOUT, _HEAD_BYTES = 3, 30, 4096
-_ALIASES = {"training": "train", "testing": "test", "eval": "validation"}
 # What people add to the name of a file that they have made from another.
 _DERIVED = re.compile(
     r"[-_. ](?:copy(?: \d+)?|\(\d+\)|bak|backup|old|orig(?:inal)?|shuf(?:fled)?|clean(?:ed)?|small"
@@ -30,7 +31,9 @@ def files_below(path: Path, name: re.Pattern[str]) -> Iterator[Path]:
     waiting, seen, has_any = deque([(path, 0)]), set[Path](), False
     while waiting and (has_any or len(seen) < _MOST_FOLDERS_WITHOUT):
         folder, depth = waiting.popleft()
-        if folder.resolve() in seen or not (os.access(folder, os.R_OK) or split_named(folder.name)):
+        if folder.resolve() in seen or not (
+            os.access(folder, os.R_OK) or last_split_in(folder.name)
+        ):
             continue
         seen.add(folder.resolve())
         for entry in visible_entries(folder):
@@ -41,18 +44,11 @@ def files_below(path: Path, name: re.Pattern[str]) -> Iterator[Path]:
                 yield Path(entry)
 
 
-def split_named(name: str) -> str | None:
-    """The last word that names a split, since a set's own name comes first."""
-    found = (re.sub("(?:data)?set$|data$", "", word) for word in re.findall("[a-z]+", name.lower()))
-    words = [_ALIASES.get(word, word) for word in found][::-1]
-    return next((word for word in words if word in ("train", *TEST_NAMES)), None)
-
-
-def split_of(file: Path, root: Path) -> str | None:
+def split_at(file: Path, root: Path) -> str | None:
     """A folder that is named only for a split overrules the files in it."""
     folders = file.relative_to(root).parts[-2::-1]
     names = [*(name for name in folders if name.isalpha()), file.name, *folders]
-    return next(filter(None, map(split_named, names)), None)
+    return next(filter(None, map(last_split_in, names)), None)
 
 
 def sort_into_splits(found: Findings, files: list[Path], or_all: bool = False) -> None:
@@ -63,14 +59,17 @@ def sort_into_splits(found: Findings, files: list[Path], or_all: bool = False) -
         found.files["train"] = files
         return
     named: dict[str | None, list[Path]] = {}
-    root = found.path
-    if any(split_named(file.name) == "train" for file in files):
+    root, common = found.path, Path(os.path.commonpath([file.parent for file in files]))
+    found.stated = read_stated(root, common)
+    if any(last_split_in(file.name) in TRAINING for file in files):
         # A folder that holds them all is no split, whatever its name.
-        root = Path(os.path.commonpath([file.parent for file in files]))
+        root = common
     for file in files:
-        named.setdefault(split_of(file, root), []).append(file)
-    train = named.get("train") or named.get(None) or (files if or_all else [])
-    test = next((named[name] for name in TEST_NAMES if name in named), [])
+        named.setdefault(split_at(file, root), []).append(file)
+    trained_on = next((name for name in TRAINING if name in named), None)
+    train = named.get(trained_on) or (files if or_all else [])
+    tests = sorted(named.keys() & TESTING, key=lambda name: preference(name, trained_on))
+    test = named[tests[0]] if tests else []
     if found.stated.test is not None:
         test = _matching(found, files, found.stated.test)
     if found.stated.train is not None:
@@ -80,7 +79,7 @@ def sort_into_splits(found: Findings, files: list[Path], or_all: bool = False) -
     train = sorted(set(train) - set(test))
     if not train:
         raise InputError(
-            f"{found.path} has no training files, only {listed(map(found.name, files))}. To train "
+            f"{found.path} has no training files, only {some(map(found.name, files))}. To train "
             f"on those, {found.stated.advice(train=pattern_of(found, files[0]))}."
         )
     found.leave_out(sorted({*files} - {*train, *test}), "not the training or the test split")
@@ -92,8 +91,9 @@ def find_shards(path: Path, shards: Iterable[Path]) -> Findings:
     sort_into_splits(found, list(shards))
     train, test = (_sets(found, files) for files in found.files.values())
     if len(train) > 1 and found.stated.train is None:
+        root = found.stated.file.parent
         raise InputError(
-            f"there are several sets of training files: {listed(str(path / n) for n in train)}. "
+            f"there are several sets of training files: {some(root / name for name in train)}. "
             "Give --data the folder or file of one, or "
             f"{found.stated.advice(train=next(iter(train)))}."
         )
@@ -102,17 +102,17 @@ def find_shards(path: Path, shards: Iterable[Path]) -> Findings:
         home = found.files["train"][0].parent
         chosen = min(test, key=lambda pattern: test[pattern][0].parent != home)
         found.files["test"] = test.pop(chosen)
-        found.left_out.append(f"{listed(test)}: other test sets")
+        found.left_out[some(test)] = "other test sets"
         found.warnings.append(
             f"{path} has several test sets, and {chosen} was taken. To choose another, "
-            f"{found.stated.advice(test=next(iter(test)))}."
+            f"{found.stated.advice(test=next(iter(test)))}"
         )
     for files in found.files.values() if path.is_dir() else ():
         for pattern, present in _sets(found, files).items():
             totals = [int(m["total"]) for m in _NUMBERED.finditer(present[0].name) if m["total"]]
             if totals and totals[-1] != len(present):
                 found.warnings.append(
-                    f"{path} has {len(present)} of the {totals[-1]} shards that {pattern} promises."
+                    f"{path} has {len(present)} of the {totals[-1]} shards that {pattern} promises"
                 )
     return found
 
@@ -130,9 +130,9 @@ def without_copies(found: Findings, files: list[Path]) -> list[Path]:
     found.leave_out(copies, "another copy of the same split")
     if doubtful := [file for file in copies if file.with_suffix("") not in kept]:
         found.warnings.append(
-            f"{listed(map(found.name, doubtful))} in {found.path} was taken for a copy of other "
+            f"{some(map(found.name, doubtful))} in {found.path} was taken for a copy of other "
             "files there, and left out. If it is more data, number it like a shard; if it is the "
-            "one to use, give it a folder of its own."
+            "one to use, give it a folder of its own"
         )
     return kept
 
@@ -162,16 +162,17 @@ def _sets(found: Findings, files: list[Path]) -> dict[str, list[Path]]:
     sets: dict[str, list[Path]] = {}
     for file in files:
         # Names that say nothing of a split, such as Spark's, may differ in any way.
-        is_free = not split_named(file.name) and "-of-" not in file.name
+        is_free = not last_split_in(file.name) and "-of-" not in file.name
         pattern = pattern_of(found, file.with_name("*") if is_free else file)
         sets.setdefault(pattern, []).append(file)
     return sets
 
 
 def _matching(found: Findings, files: list[Path], pattern: str) -> list[Path]:
-    matched = {found.path / name for name in glob.glob(pattern, root_dir=found.path)}  # noqa: PTH207
+    root = found.stated.file.parent
+    matched = {root / name for name in glob.glob(pattern, root_dir=root)}  # noqa: PTH207
     if chosen := [file for file in files if file in matched or file.parent in matched]:
         return chosen
     raise InputError(
-        f"{found.stated.file}: '{pattern}' matches none of {listed(map(found.name, files))}."
+        f"{found.stated.file}: '{pattern}' matches none of {some(map(found.name, files))}."
     )

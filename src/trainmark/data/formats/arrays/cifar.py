@@ -62,7 +62,7 @@ class Cifar:
             return content.read(1) == b"\x80"
 
     def check(self, name: str, path: Path) -> Dataset:
-        dataset = check_arrays(name, path, self.read(path), counts_from_0=True)
+        dataset = check_arrays(name, path, self.read(path))
         names = self._class_names(path)
         return replace(dataset, class_names=names if len(names) == dataset.classes else ())
 

@@ -12,6 +12,7 @@ import numpy as np
 from trainmark.data.array_check import check_arrays
 from trainmark.data.dataset import Chunk, Dataset, Split
 from trainmark.data.files import find_files, naming_errors, open_decompressed, several_sets
+from trainmark.data.formats.stated import read_stated
 from trainmark.errors import InputError
 
 _NAME = re.compile(
@@ -34,7 +35,8 @@ def recognises(path: Path) -> bool:
 
 
 def check(name: str, path: Path) -> Dataset:
-    return check_arrays(name, path, read(path))
+    home = _home(_locate(path)["train", "images"])
+    return check_arrays(name, path, read(path), read_stated(path if path.is_dir() else home, home))
 
 
 def read(path: Path) -> Iterator[Chunk]:

@@ -5,7 +5,6 @@ import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -15,6 +14,8 @@ import numpy.typing as npt
 from trainmark.data.array_check import check_arrays
 from trainmark.data.dataset import Chunk, Dataset, Split
 from trainmark.data.files import naming_errors, scan, several_sets, some
+from trainmark.data.formats.stated import read_stated
+from trainmark.data.notes import Notes
 from trainmark.data.split_names import TESTING, TRAINING, other_words, split_of
 from trainmark.errors import InputError
 
@@ -64,12 +65,9 @@ def recognises(path: Path) -> bool:
 
 
 def check(name: str, path: Path) -> Dataset:
-    guesses: list[str] = []
-    dataset = check_arrays(name, path, read(path, guesses))
-    unread = (f"{each}: not part of the training or test split" for each in _find(path).unread)
-    return replace(
-        dataset, left_out=tuple(unread), warnings=(*dataset.warnings, *dict.fromkeys(guesses))
-    )
+    unread = map(str, _find(path).unread)
+    notes = Notes(left_out=dict.fromkeys(unread, "not part of the training or test split"))
+    return notes.add_to(check_arrays(name, path, read(path, notes.warnings), read_stated(path)))
 
 
 def read(path: Path, guesses: list[str] | None = None) -> Iterator[Chunk]:

@@ -8,7 +8,8 @@ from typing import Any
 from trainmark.data.dataset import SPLITS, Dataset, Listed, Split
 from trainmark.data.files import child_named, find_files
 from trainmark.data.formats.images import image_folders
-from trainmark.data.formats.images.image_files import ImageFiles, Notes, check_image_files
+from trainmark.data.formats.images.image_files import ImageFiles, check_image_files
+from trainmark.data.notes import Notes
 from trainmark.errors import InputError
 
 _INDEX = re.compile(r"(imagelabels|setid)\.mat", re.IGNORECASE)

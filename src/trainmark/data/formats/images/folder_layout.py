@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from trainmark.data.files import settings_lines, several_sets, some
-from trainmark.data.formats.images.image_files import Notes, normalized
+from trainmark.data.formats.images.image_files import normalized
 from trainmark.data.formats.images.image_tree import FEW_IMAGES, Tree
+from trainmark.data.notes import Notes
 from trainmark.data.split_names import (
     TESTING,
     TRAINING,
@@ -129,7 +130,7 @@ class Layout:
         self.tests += sorted(
             (each for each in folders if not is_aside(each.name)),
             key=lambda each: (
-                preference(split_of(each.name)),
+                preference(split_of(each.name), split_of(train.name)),
                 other_words(each.name) != other_words(train.name),
                 len(each.name),
             ),

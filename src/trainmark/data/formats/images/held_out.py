@@ -82,7 +82,10 @@ class HeldOut:
                 raise InputError(f"{folder} is not one of the classes in {self._layout.train}.")
 
     def _by_table(self, folder: Path) -> _Labelled | None:
-        numbered = None
+        numbered, stated = None, self._around.stated
+        numbers = {
+            str(label + (stated.first_label or 0)): label for label in range(len(self._classes))
+        }
         for file in self._tables_for(folder):
             if not (table := self._around.open(file, within=folder)):
                 continue
@@ -95,15 +98,16 @@ class HeldOut:
             labels = {row.label for row in itertools.islice(table.rows(), len(table.sample))}
             if len(table.label) > 1 and all(self._label(each or "") is not None for each in labels):
                 return self._in_table(table, folder)
-            if labels <= set(map(str, range(len(self._classes)))):
+            if labels <= numbers.keys():
                 numbered = numbered or table
         if not numbered:
             return None
         self.is_numbered = True
-        self._labels |= {str(label): label for label in range(len(self._classes))}
+        self._labels |= numbers
         self._notes.warnings.append(
-            f"the labels in {numbered.path} are taken to count the class folders from 0, in the "
-            "order of their names. To state the classes, write their names there"
+            f"the labels in {numbered.path} are taken to count the class folders from "
+            f"{stated.first_label or 0}, in the order of their names. To state the classes, write "
+            "their names there"
         )
         return self._in_table(numbered, folder)
 

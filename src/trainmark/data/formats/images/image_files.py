@@ -5,7 +5,7 @@ import os
 import unicodedata
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,9 @@ from trainmark.data.dataset import Dataset, Split
 from trainmark.data.decoding import LARGEST_BYTES, Encoded, check_size
 from trainmark.data.files import naming_errors
 from trainmark.data.fingerprint import fingerprint
+from trainmark.data.formats.stated import Stated
 from trainmark.data.image_check import check_images
+from trainmark.data.notes import Notes
 
 
 class ImageFiles:
@@ -45,16 +47,6 @@ class ImageFiles:
             return Encoded(name, file.read(min(size, LARGEST_BYTES)), self.labels[index])
 
 
-@dataclass
-class Notes:
-    """Gathered while a set is read, for the fields of `Dataset` that have these names."""
-
-    class_names: Sequence[str] = ()
-    # The reason for each. It is empty for what was read after all.
-    left_out: dict[Path | str, str] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
-
-
 class _Names(Sequence[str]):
     """Those of both splits, made only as they are asked for."""
 
@@ -70,18 +62,20 @@ class _Names(Sequence[str]):
 
 
 def check_image_files(
-    name: str, path: Path, splits: Mapping[Split, ImageFiles], notes: Notes
+    name: str,
+    path: Path,
+    splits: Mapping[Split, ImageFiles],
+    notes: Notes,
+    stated: Stated | None = None,
 ) -> Dataset:
     train, test = splits["train"], splits["test"]
     highest_label = max(max(images.labels, default=0) for images in splits.values())
     return replace(
-        check_images(name, path, splits, known_classes=highest_label + 1),
+        notes.add_to(check_images(name, path, splits, known_classes=highest_label + 1)),
         fingerprint=fingerprint(
             _Names(train, test), itertools.chain(train.labels, ["test"], test.labels)
         ),
-        class_names=tuple(notes.class_names),
-        left_out=tuple(sorted(f"{what}: {why}" for what, why in notes.left_out.items() if why)),
-        warnings=tuple(dict.fromkeys(notes.warnings)),
+        stated_in=str(stated.file) if stated else None,
     )
 
 

@@ -9,11 +9,12 @@ from trainmark.data.dataset import Dataset, Split
 from trainmark.data.files import scan, several_sets, some
 from trainmark.data.formats.images.folder_layout import Layout
 from trainmark.data.formats.images.held_out import HeldOut
-from trainmark.data.formats.images.image_files import ImageFiles, Notes, check_image_files
+from trainmark.data.formats.images.image_files import ImageFiles, check_image_files
 from trainmark.data.formats.images.image_tree import FEW_IMAGES, images_below
 from trainmark.data.formats.images.listed_images import Surroundings, is_named_as_labels
 from trainmark.data.formats.images.name_labels import are_classes, label_in_name, names_warning
 from trainmark.data.formats.images.table_cells import fault_in
+from trainmark.data.notes import Notes
 from trainmark.data.split_names import TESTING, is_aside, split_of
 from trainmark.errors import InputError
 
@@ -49,7 +50,7 @@ def check(name: str, path: Path) -> Dataset:
     splits = _read_splits(around)
     _doubt_classes(around.layout)
     _warn_of_tables(around, tested=len(splits["test"]) > 0)
-    return check_image_files(name, path, splits, _with_unread(around))
+    return check_image_files(name, path, splits, _with_unread(around), around.stated)
 
 
 def open_splits(dataset: Dataset) -> dict[Split, ImageFiles]:
@@ -72,7 +73,10 @@ def _read_splits(around: Surroundings) -> dict[Split, ImageFiles]:
         )
     else:
         train = _labelled_by_names(around)
-    test = HeldOut(around, layout.notes.class_names).images()
+    held_out = HeldOut(around, layout.notes.class_names)
+    test = held_out.images()
+    if not held_out.is_numbered:
+        around.stated.refuse(["first_label"], f"{layout.train}, whose classes are names")
     return {"train": train, "test": ImageFiles(test or ())}
 
 

@@ -3,7 +3,6 @@
 import itertools
 import os
 import re
-import unicodedata
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ import numpy.typing as npt
 
 from trainmark.data.dataset import Dataset, Split
 from trainmark.data.files import some
+from trainmark.data.formats.columns import COLUMNS_SHOWN
 from trainmark.data.formats.images.held_out import HeldOut, placeholder_warnings
 from trainmark.data.formats.images.image_files import ImageFiles, check_image_files, normalized
 from trainmark.data.formats.images.image_tree import TABLE_NAME, images_below
@@ -21,7 +21,8 @@ from trainmark.data.formats.images.label_table import Row, Table
 from trainmark.data.formats.images.name_labels import are_classes, label_in_name, names_warning
 from trainmark.data.formats.images.table_cells import PAIRS
 from trainmark.data.formats.images.table_choice import Tables
-from trainmark.data.label_base import first_label, label_warnings
+from trainmark.data.formats.label_rules import check_stated_base, label_base, spelling_warnings
+from trainmark.data.formats.stated import StatedError
 from trainmark.data.split_names import TESTING, TRAINING, preference
 from trainmark.errors import InputError
 
@@ -37,7 +38,7 @@ def check(name: str, path: Path) -> Dataset:
     reader = _Reader(path)
     splits = reader.read()
     reader.note_the_rest(splits)
-    return check_image_files(name, path, splits, reader.notes)
+    return check_image_files(name, path, splits, reader.notes, reader.stated)
 
 
 def open_splits(dataset: Dataset) -> dict[Split, ImageFiles]:
@@ -51,7 +52,8 @@ class _Reader:
         self.notes = self._around.layout.notes
         # What was doubtful in the folders no longer counts.
         self.notes.warnings.clear()
-        self._table = self._tables.training
+        self._table, self.stated = self._tables.training, self._around.stated
+        self._check_stated()
         # Until all are known, labels are numbered as they are met.
         self._labels: dict[str, int] = {}
         self._parts: dict[str, ImageFiles] = defaultdict(ImageFiles)
@@ -79,6 +81,18 @@ class _Reader:
             test = ImageFiles(HeldOut(self._around, self.notes.class_names).images() or ())
         return {"train": train, "test": test}
 
+    def _check_stated(self) -> None:
+        table, stated = self._table, self.stated
+        if stated.label == "":
+            stated.refuse(["label"], "images while it is null", "Name a column, or remove it")
+        lacks_label = "label" not in table.stated and not self._tables.labels_for(table)
+        for role, lacks in (("image", "image" not in table.stated), ("label", lacks_label)):
+            if lacks and (name := getattr(stated, role)) is not None:
+                raise StatedError(
+                    f"{stated.file}: {table.path} has no column {name!r} that can be the {role}. "
+                    f"It has {some(map(table.heading, range(table.width)), COLUMNS_SHOWN)}."
+                )
+
     def _leave_out(self, split: str, tested: str | None) -> None:
         why = "another split is tested on" if tested else "it has no training class"
         if split not in TESTING:
@@ -93,7 +107,7 @@ class _Reader:
         if name := next((each for each in TRAINING if each in self._parts), None):
             return self._parts[name]
         if not self._parts:
-            raise _unlabelled(self._table)
+            raise self._unlabelled()
         raise InputError(
             f"{self._table.path} has no training images, but only "
             f"{some(map(repr, self._parts))}. Name the splits train and test."
@@ -107,11 +121,8 @@ class _Reader:
             for name, part in self._parts.items()
             if name in TESTING and (self._table.dialect == PAIRS or trained & set(part.labels))
         )
-        # `trainval` includes `val`.
-        wider = "train" not in self._parts
-        return min(
-            usable, key=lambda name: (wider and name != "test", preference(name)), default=None
-        )
+        trained_on = "train" if "train" in self._parts else "trainval"
+        return min(usable, key=lambda name: preference(name, trained_on), default=None)
 
     def _add(self, table: Table, split: str | None) -> None:
         self.notes.left_out[table.path] = ""
@@ -141,7 +152,9 @@ class _Reader:
 
     def _labelled(self, table: Table) -> Iterator[tuple[Row, str, str]]:
         rows = self._around.located(table)
-        if table.label:
+        # If another table has the stated column, no guess in this one stands in for it.
+        is_elsewhere = self.stated.label and "label" not in self._table.stated
+        if table.label and not is_elsewhere:
             self._warn_of_column(table)
             return ((row, file, row.label or "") for row, file in rows)
         if other := self._tables.labels_for(table):
@@ -154,7 +167,8 @@ class _Reader:
         if table.rivals:
             raise InputError(
                 f"{table.path} has several columns that could be the label: "
-                f"{some(map(table.heading, table.rivals))}. Rename one of them to 'label'."
+                f"{some(map(table.heading, table.rivals))}. Rename one of them to 'label', or "
+                f"{self.stated.advice(label=table.key(table.rivals[0]))}."
             )
         return ((row, file, label_in_name(file)) for row, file in rows)
 
@@ -172,7 +186,8 @@ class _Reader:
             rivals = f", and not {some(map(table.heading, table.rivals))}" if table.rivals else ""
             self.notes.warnings.append(
                 f"the labels of {table.path} are taken from column {table.heading(table.label[0])}"
-                f"{rivals}. To state the column, head it 'label'"
+                f"{rivals}. To state the column, head it 'label', or "
+                f"{self.stated.advice(label=table.key(table.label[0]))}"
             )
 
     def _number(self, train: ImageFiles, test: ImageFiles) -> None:
@@ -180,13 +195,18 @@ class _Reader:
         counts = Counter({names[label]: count for label, count in Counter(train.labels).items()})
         self._check_classes(counts, train)
         used = set(counts) | {names[label] for label in set(test.labels)}
-        numbers = {int(name) for name in used if name.isdecimal()}
-        is_numbered = len(numbers) == len(used) and bool(self._table.label)
-        if is_numbered and (self._table.dialect == PAIRS or max(numbers) <= len(numbers)):
-            first = first_label(numbers)
-            labels = {name: int(name) - first for name in used}
-            self.notes.warnings += label_warnings(source, numbers)
+        is_stated = self.stated.first_label is not None
+        digits = {name.removeprefix("-") if is_stated else name for name in used}
+        is_numbered = all(map(str.isdecimal, digits)) and bool(self._table.label or is_stated)
+        numbers = set(map(int, used)) if is_numbered else set()
+        # In a table, numbers with gaps are ids, which are numbered as names are.
+        if numbers and (is_stated or self._table.dialect == PAIRS or max(numbers) <= len(numbers)):
+            check_stated_base(source, numbers, self.stated)
+            base = label_base(source, numbers, self.stated)
+            labels = {name: int(name) - base.first for name in used}
+            self.notes.warnings += base.warnings
         else:
+            self.stated.refuse(["first_label"], f"{source}, whose labels are names")
             self.notes.class_names = sorted(used, key=int if is_numbered else str)
             labels = {name: label for label, name in enumerate(self.notes.class_names)}
             if untrained := sorted(used - set(counts)):
@@ -205,23 +225,16 @@ class _Reader:
         is_stated = table.label or self._tables.labels_for(table) or self._around.layout.classes
         if not is_stated:
             if not are_classes(counts) or self._rows > sum(map(len, self._parts.values())):
-                raise _unlabelled(table)
+                raise self._unlabelled()
             self.notes.warnings.append(names_warning(table.path, train.name(0)))
         elif len(counts) < 2 or len(counts) == len(train) > _FEW_ROWS:
             found = "the same label" if len(counts) < 2 else "a label of its own"
             raise InputError(
                 f"every training image in {table.path} has {found}, such as "
-                f"{next(iter(counts))[:40]!r}. Head the column of their classes 'label'."
+                f"{next(iter(counts))[:40]!r}. Head the column of their classes 'label', or "
+                f"{self.stated.advice(label='COLUMN')}."
             )
-        spelt = {
-            name: unicodedata.normalize("NFKC", name).casefold().strip(".\0") for name in counts
-        }
-        folded = Counter(spelt.values())
-        if alike := sorted(name for name in counts if folded[spelt[name]] > 1):
-            self.notes.warnings.append(
-                f"labels in {table.path} that hardly differ are taken as different classes: "
-                f"{some(map(repr, alike))}. If they are one, spell them alike"
-            )
+        self.notes.warnings += spelling_warnings(table.path, counts)
         parts = {name: re.split(r"[\s|,;]+", name) for name in counts}
         joined = [name for name, each in parts.items() if each[1:] and set(each) <= counts.keys()]
         if joined:
@@ -229,6 +242,12 @@ class _Reader:
                 f"some images in {table.path} seem to have several labels, such as '{joined[0]}'. "
                 "Each combination is taken as one class"
             )
+
+    def _unlabelled(self) -> InputError:
+        return InputError(
+            f"{self._table.path} names images, but no column, folder or file name gives their "
+            f"classes. Add a column named 'label', or {self.stated.advice(label='COLUMN')}."
+        )
 
     def note_the_rest(self, splits: dict[Split, ImageFiles]) -> None:
         """What only the controller needs to know."""
@@ -264,10 +283,3 @@ def _hashes(files: Iterator[str]) -> npt.NDArray[np.int64]:
 
 def _count_among(some_hashes: npt.NDArray[np.int64], hashes: npt.NDArray[np.int64]) -> int:
     return int((hashes.take(hashes.searchsorted(some_hashes), mode="clip") == some_hashes).sum())
-
-
-def _unlabelled(table: Table) -> InputError:
-    return InputError(
-        f"{table.path} names images, but no column, folder or file name gives their classes. "
-        "Add a column named 'label'."
-    )

@@ -17,6 +17,7 @@ from trainmark.data.formats.images.table_cells import (
     first_rows,
     read_cells,
 )
+from trainmark.data.formats.stated import Stated
 from trainmark.data.split_names import TRAINING, plain_split_of, split_of, words
 from trainmark.errors import InputError
 
@@ -58,6 +59,8 @@ class Table:
     label: tuple[int, ...] = ()
     # The other columns that could be the label.
     rivals: tuple[int, ...] = ()
+    # Those of `image` and `label` whose stated column it has.
+    stated: tuple[str, ...] = ()
 
     def column(self, index: int) -> list[str]:
         return [_cell(row, index) for row in self.sample]
@@ -65,8 +68,18 @@ class Table:
     def heading(self, index: int) -> str:
         return f"'{_cell(self.header, index)}'" if self.header else str(index + 1)
 
+    def key(self, index: int) -> str:
+        """How `trainmark.json` names the column."""
+        return _cell(self.header, index) or str(index + 1)
+
+    @property
+    def width(self) -> int:
+        return len(self.header) or max(map(len, self.sample), default=0)
+
     @property
     def label_is_guessed(self) -> bool:
+        if "label" in self.stated:
+            return False
         key = _key(_cell(self.header, self.label[0])) if len(self.label) == 1 else ""
         return bool(
             self.rivals or (key and not (_LABEL.fullmatch(key) or _LIKELY_LABEL.fullmatch(key)))
@@ -158,6 +171,26 @@ def open_pairs(path: Path) -> Table | None:
     return replace(_with_header(path, PAIRS, rows, 0), label=(1,))
 
 
+def with_stated(table: Table, stated: Stated) -> Table:
+    """A table that lacks a stated column keeps its own, as that of another split may."""
+    if (image := _column_named(table, stated.image)) is not None:
+        if image != table.image:
+            table = _with_columns(replace(table, image=image, split=None, label=(), rivals=()))
+        table = replace(table, stated=("image",))
+    if (label := _column_named(table, stated.label)) is None or label == table.image:
+        return table
+    split = None if table.split == label else table.split
+    return replace(table, label=(label,), rivals=(), split=split, stated=(*table.stated, "label"))
+
+
+def _column_named(table: Table, name: str | None) -> int | None:
+    """By its heading, or else by its number from 1."""
+    for names in (table.header, [str(index + 1) for index in range(table.width)]):
+        if name and name in names:
+            return names.index(name)
+    return None
+
+
 def _with_header(path: Path, dialect: str, rows: list[Cells], image: int) -> Table:
     """Rows above the header are titles."""
     start = 0
@@ -202,8 +235,7 @@ def _with_columns(table: Table) -> Table:
     if table.dialect == PAIRS:
         is_label = len(table.header) != 2 or not _NO_LABEL.fullmatch(_key(table.header[1]))
         return replace(table, label=(1,) if is_label else ())
-    width = len(table.header) or max(map(len, table.sample), default=0)
-    keys = {index: _key(_cell(table.header, index)) for index in range(width)}
+    keys = {index: _key(_cell(table.header, index)) for index in range(table.width)}
     keys.pop(table.image, None)
     if table.header and _is_one_hot(table, list(keys)):
         return replace(table, label=tuple(keys))

@@ -15,8 +15,17 @@ from trainmark.data.files import IMAGE_NAME
 from trainmark.data.formats.images.folder_layout import Layout
 from trainmark.data.formats.images.image_files import ImageFiles, normalized
 from trainmark.data.formats.images.image_tree import images_below
-from trainmark.data.formats.images.label_table import Row, Table, open_table
-from trainmark.data.split_names import GENERIC, TESTING, TRAINING, is_aside, split_of, words
+from trainmark.data.formats.images.label_table import Row, Table, open_table, with_stated
+from trainmark.data.formats.stated import Stated, stated_among
+from trainmark.data.split_names import (
+    GENERIC,
+    TESTING,
+    TRAINING,
+    is_aside,
+    plain_split_of,
+    split_of,
+    words,
+)
 from trainmark.errors import InputError
 
 _EXTENSIONS = (".jpg", ".jpeg", ".JPEG", ".JPG", ".png", ".PNG", ".bmp", ".tif", ".tiff", ".webp")
@@ -45,6 +54,14 @@ class Surroundings:
             found |= dict.fromkeys(level)
         return list(found)
 
+    @functools.cached_property
+    def stated(self) -> Stated:
+        """It may lie in a wrapper folder, or with the tables in one such as `meta` or `train`."""
+        trail, listing = self.layout.trail, self.layout.tree.listing
+        beside = (each for folder in trail for each in listing(folder).folders)
+        named = (each for each in beside if is_aside(each.name) or plain_split_of(each.name))
+        return stated_among([*trail, *named])
+
     def _inside(self, folder: Path) -> list[Path]:
         inside = self.layout.tree.listing(folder).folders
         if len(inside) > _MOST_OPENED_UP:
@@ -72,7 +89,8 @@ class Surroundings:
                     break
             return found
 
-        return open_table(file, count_found)
+        table = open_table(file, count_found)
+        return table and with_stated(table, self.stated)
 
     def located(self, table: Table, within: Path | None = None) -> Iterator[tuple[Row, str]]:
         """Each row, with its image's file."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from trainmark.data.files import child_named, some
 from trainmark.data.formats.images.folder_layout import Layout
 from trainmark.data.formats.images.held_out import HeldOut
-from trainmark.data.formats.images.label_table import Table, open_pairs
+from trainmark.data.formats.images.label_table import Table, open_pairs, with_stated
 from trainmark.data.formats.images.listed_images import Surroundings, is_named_as_labels
 from trainmark.data.split_names import (
     TESTING,
@@ -46,11 +46,13 @@ class Tables:
         return split if split in (*TRAINING, None) else "train"
 
     def describe_the_set(self) -> bool:
-        if self._stated:
+        if self._given:
             return True
         if not self.path.is_dir():
             return False
         layout = self.around.layout
+        if self._states_columns and self._candidates():
+            return True
         if layout.problem:
             tops = [each for each in self._candidates() if each.path.parent in layout.trail]
             return any(is_named_as_labels(each.path) for each in tops)
@@ -75,13 +77,15 @@ class Tables:
 
     @functools.cached_property
     def training(self) -> Table:
-        if self._stated:
-            return self._stated
+        if self._given:
+            return self._given
         tables = self._candidates()
         if not tables:
             raise InputError(f"no list in {self.path} names its training images.")
         for is_better in (
+            lambda each: "image" in each.stated,
             lambda each: each.split is not None,
+            lambda each: "label" in each.stated,
             lambda each: bool(each.label or each.rivals),
             lambda each: is_named_as_labels(each.path),
             lambda each: each.path.stem.lower() in ("train", "metadata"),
@@ -133,20 +137,26 @@ class Tables:
         found = [
             each for each in self._of_split(None) if each.label and is_named_as_labels(each.path)
         ]
+        if self.around.stated.label:
+            found = [each for each in self._of_split(None) if "label" in each.stated]
         return found[0] if len(found) == 1 and found[0] is not table else None
+
+    @property
+    def _states_columns(self) -> bool:
+        return (self.around.stated.image, self.around.stated.label) != (None, None)
 
     def opened(self) -> list[Table]:
         return list(filter(None, self._opened.values()))
 
     @functools.cached_property
-    def _stated(self) -> Table | None:
+    def _given(self) -> Table | None:
         """The table that the user named, or the usual list of names and labels."""
         if not (self._named and self._named.is_file()):
             return None
         pairs = open_pairs(self._named)
         if self.path.is_dir() and not pairs:
             return None
-        return self._open(self._named) or pairs
+        return self._open(self._named) or (pairs and with_stated(pairs, self.around.stated))
 
     def _open(self, file: Path) -> Table | None:
         if file not in self._opened:

@@ -1,12 +1,12 @@
 """Which features of a set's records hold the image and the label, and where labels start."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from typing import NamedTuple
 
 from trainmark.data.decoding import Encoded
 from trainmark.data.formats.columns import Columns, Kind
 from trainmark.data.formats.findings import Findings
-from trainmark.data.formats.labels import guess_first_label
+from trainmark.data.formats.label_rules import label_base
 from trainmark.data.formats.shards import tfds
 from trainmark.data.formats.shards.example import Features
 from trainmark.errors import InputError
@@ -37,14 +37,15 @@ def choose_keys(found: Findings, features: Features) -> Keys:
     return keys
 
 
-def first_label(found: Findings, keys: Keys, seen: Sequence[int]) -> int:
-    lowest = min((label for label in seen if label >= 0), default=0)
-    if found.stated.first_label is None and lowest:
-        if tfds.wrote(found.files["train"][0].parent) and keys != (IMAGE, LABEL):
-            return 0
+def first_label(found: Findings, keys: Keys, seen: Collection[int], *, is_sample: bool) -> int:
+    if found.stated.first_label is None:
         if keys == (IMAGE, LABEL):
-            return 1
-    return guess_first_label(found, lowest)
+            return min(1, min(seen, default=0))
+        if tfds.wrote(found.files["train"][0].parent):
+            return 0
+    base = label_base(found.path, seen, found.stated, is_sample=is_sample)
+    found.warnings += base.warnings
+    return base.first
 
 
 def encoded(name: str, features: Features, keys: Keys) -> Encoded:

@@ -12,20 +12,21 @@ import numpy as np
 
 from trainmark.data.dataset import SPLITS, Dataset, Split
 from trainmark.data.decoding import Encoded, check_size, open_image
-from trainmark.data.files import TEST_NAMES, find_files, naming_errors
+from trainmark.data.files import find_files, naming_errors
 from trainmark.data.formats.findings import Findings
 from trainmark.data.formats.shards import example, tfds, tfrecord_images
 from trainmark.data.formats.shards.crc32c import masked_crc
 from trainmark.data.formats.shards.tfrecord_images import Keys
-from trainmark.data.formats.split_files import sort_into_splits, split_of
+from trainmark.data.formats.split_files import sort_into_splits, split_at
 from trainmark.data.image_check import IMAGES_CHECKED, check_images
+from trainmark.data.split_names import SPLIT_WORD
 from trainmark.errors import InputError
 
 # Written by `data pack`, so that a pack trains as its source does.
 CLASSES, AS_STORED = "trainmark/classes", "trainmark/as_stored"
 
 _NAME = re.compile(
-    rf"(?:.*[-_.])?(?P<split>train|{'|'.join(TEST_NAMES)})"
+    rf"(?:.*[-_.])?(?P<split>{SPLIT_WORD})"
     r"(?:(?:\.tfrecords?)?[-_](?P<index>\d+)-of-(?P<total>\d+)(?:\.tfrecords?)?"
     r"|[-_\d]*\.tfrec(?:ords?)?|-\d+)",
     re.IGNORECASE,
@@ -70,7 +71,9 @@ def _read_splits(path: Path) -> tuple[Findings, dict[Split, "Images"]]:
         shards["test"].features(0)  # Damage is not the same as having no labels.
         found.leave_out(found.files["test"], "no labels")
         found.files["test"], shards["test"] = [], Shards([])
-    first = tfrecord_images.first_label(found, keys, [*seen["train"], *seen["test"]])
+    labels = {label for split in SPLITS for label in seen[split] if label >= 0}
+    is_sample = max(map(len, shards.values())) > IMAGES_CHECKED
+    first = tfrecord_images.first_label(found, keys, labels, is_sample=is_sample)
     found.choices.append(first)
     return found, {split: Images(found, shards[split], keys, first) for split in SPLITS}
 
@@ -183,7 +186,7 @@ def _shards_at(path: Path) -> list[Path]:
     # Shards that are named for no split count only in a split's folder, or alone in their own.
     shards = find_files(path, _ANY_NAME)
     alone = shards and not any(each.is_dir() for each in path.iterdir())
-    return shards if alone or any(split_of(each, path) for each in shards) else []
+    return shards if alone or any(split_at(each, path) for each in shards) else []
 
 
 def _check_complete(shards: list[Path]) -> None:

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from trainmark.data.corpus import Corpus, Passage, check_corpus, review_words, tokenize
 from trainmark.data.dataset import SPLITS, Dataset
-from trainmark.data.files import TEST_NAMES, child_named, text_lines, visible_entries
+from trainmark.data.files import child_named, text_lines, visible_entries
 from trainmark.data.formats.findings import Findings
 from trainmark.data.formats.text.text_files import text_root
+from trainmark.data.split_names import TESTING
 from trainmark.data.tokenized import Tokenized
 from trainmark.errors import InputError
 
@@ -43,7 +44,7 @@ def open_tokens(dataset: Dataset) -> Tokenized:
 
 def _split_folders(path: Path) -> tuple[Path | None, Path | None]:
     root = text_root(path)
-    return child_named(root, "train"), child_named(root, *TEST_NAMES)
+    return child_named(root, "train"), child_named(root, *TESTING)
 
 
 def _corpus(path: Path) -> Corpus:

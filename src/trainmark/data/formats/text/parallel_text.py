@@ -7,11 +7,12 @@ from pathlib import Path
 
 from trainmark.data.corpus import Corpus, Passage, check_corpus, split_words, tokenize
 from trainmark.data.dataset import Dataset
-from trainmark.data.files import text_lines, text_pieces
-from trainmark.data.formats.findings import Findings, listed
-from trainmark.data.formats.split_files import split_of
+from trainmark.data.files import some, text_lines, text_pieces
+from trainmark.data.formats.findings import Findings
+from trainmark.data.formats.split_files import split_at
 from trainmark.data.formats.text.languages import are_sides, is_pair, source_first
 from trainmark.data.formats.text.text_files import candidates, is_binary, sort_text
+from trainmark.data.split_names import TRAINING
 from trainmark.data.tokenized import Tokenized
 from trainmark.errors import InputError
 
@@ -27,7 +28,7 @@ def recognises(path: Path) -> bool:
     if not files or not path.is_dir():
         return bool(files)
     # Pairs that are named for no split do not displace text that is named for training.
-    named = [file for file in candidates(path) if split_of(file, path) == "train"]
+    named = [file for file in candidates(path) if split_at(file, path) in TRAINING]
     if any(file.suffix == ".txt" for file in named) and not {*named} & {*files}:
         return False
     train = [file for file in files if file in named] or files
@@ -36,9 +37,7 @@ def recognises(path: Path) -> bool:
 
 def check(name: str, path: Path) -> Dataset:
     found = Findings(path)
-    dataset = check_corpus(name, path, _corpus(found))
-    found.warnings = list(dict.fromkeys(found.warnings))
-    return found.describe(dataset)
+    return found.describe(check_corpus(name, path, _corpus(found)))
 
 
 def open_tokens(dataset: Dataset) -> Tokenized:
@@ -82,11 +81,15 @@ def _sides(found: Findings, split: str, files: list[Path]) -> list[Path]:
         example = "PATTERN" if not sets else _pattern([found.name(file) for file in sets[0]])
         raise InputError(
             f"{found.path} should hold one pair of training files, not "
-            f"{listed(map(found.name, files), 8)}. To choose, {found.stated.advice(train=example)}."
+            f"{some(map(found.name, files), 8)}. To choose, {found.stated.advice(train=example)}."
         )
     chosen = sets[0] if sets else []
     found.leave_out([file for file in files if file not in chosen], f"not the {split} pair")
     if len(chosen) < 2:
+        if split == "train":
+            found.stated.refuse(
+                ("source", "target"), f"{chosen[0]}, whose first column is the source"
+            )
         return chosen
     marks = _marks(*chosen) or []
     if not (marks and is_pair(*marks)):
@@ -171,6 +174,6 @@ def _aligned_rows(found: Findings, sides: list[Path]) -> Iterator[list[str]]:
         if all(returns):
             found.warnings.append(
                 f"{sides[0]} and {sides[1]} have carriage returns within the same lines, which "
-                "were read as spaces. If they end sentences, change them to line feeds."
+                "were read as spaces. If they end sentences, change them to line feeds"
             )
         yield list(lines)

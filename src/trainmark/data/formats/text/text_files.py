@@ -5,8 +5,8 @@ from pathlib import Path
 
 from trainmark.data.files import child_named, naming_errors, open_decompressed, visible_entries
 from trainmark.data.formats.findings import Findings
-from trainmark.data.formats.split_files import sort_into_splits, split_named, split_of
-from trainmark.data.formats.stated import NAME as STATED
+from trainmark.data.formats.split_files import sort_into_splits, split_at
+from trainmark.data.split_names import TRAINING, last_split_in
 
 _TEXT_SUFFIXES = (".txt", ".text", ".tokens", ".raw", ".md")
 _ABOUT_THE_TEXT = re.compile(
@@ -34,20 +34,21 @@ def plain_text(path: Path) -> list[Path]:
 
 
 def sort_text(found: Findings, files: list[Path]) -> None:
-    others = {*_files(found.path)} - {*files, found.path / STATED}
+    sort_into_splits(found, files, or_all=True)
+    others = {*_files(found.path)} - {*files, found.stated.file}
     found.leave_out(sorted(others), "not text to train on")
     if found.path.is_dir():
-        folders = [Path(e.path) for e in visible_entries(text_root(found.path)) if Path(e).is_dir()]
-        read = {file.parent for file in files}
-        found.leave_out([each for each in folders if each not in read], "folders beside the text")
-    sort_into_splits(found, files, or_all=True)
+        folders = {Path(e.path) for e in visible_entries(text_root(found.path)) if Path(e).is_dir()}
+        found.leave_out(
+            sorted(folders - {file.parent for file in files}), "folders beside the text"
+        )
 
 
 def outweigh_plain_text(path: Path, tables: list[Path]) -> bool:
     """Whether these are the data, and not a copy of the text beside them or notes on it."""
 
     def weight(files: list[Path]) -> tuple[bool, int]:
-        is_named = any(split_of(file, path) == "train" for file in files)
+        is_named = any(split_at(file, path) in TRAINING for file in files)
         return is_named, sum(file.stat().st_size for file in files if file.exists())
 
     if not tables or not path.is_dir():
@@ -66,10 +67,12 @@ def _files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     entries = [Path(entry.path) for entry in visible_entries(text_root(path))]
-    texts = [split_named(each.name) for each in entries if _is_named_as_text(each)]
-    folders = [e for e in entries if e.is_dir() and e.name.isalpha() and split_named(e.name)]
+    texts = [last_split_in(each.name) for each in entries if _is_named_as_text(each)]
+    folders = [e for e in entries if e.is_dir() and e.name.isalpha() and last_split_in(e.name)]
     # Beside the training file, such a folder holds a second copy or something else.
-    if "train" not in texts and (not texts or any(e.name.lower() == "train" for e in folders)):
+    if {*texts}.isdisjoint(TRAINING) and (
+        not texts or any(e.name.lower() == "train" for e in folders)
+    ):
         entries += [Path(entry.path) for folder in folders for entry in visible_entries(folder)]
     return [each for each in entries if each.is_file()]
 

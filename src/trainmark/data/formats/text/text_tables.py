@@ -28,6 +28,10 @@ def table_corpus(
         labels = columns.named("label")
         texts = [columns.choose("text", [n for n in columns.free("text") if n not in labels])]
         label = columns.choose("label") if columns.named("label") else None
+    if pair:
+        found.stated.refuse(("text", "label"), f"{found.path}, which is read as translations")
+    if not label:
+        found.stated.refuse(["first_label"], f"{found.path}, which is read without labels")
     columns.leave_out_others()
 
     def rows(split: Split) -> Iterator[Sequence[object]]:
