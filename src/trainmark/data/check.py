@@ -19,7 +19,7 @@ from trainmark.data.files import (
 from trainmark.data.formats import table
 from trainmark.data.formats.images.image_folders import UnlabelledError
 from trainmark.data.formats.kinds import Format, TextFormat
-from trainmark.data.formats.stated import KEYS, NAME, StatedError, read_stated
+from trainmark.data.formats.stated import KEYS, NAME, Stated, StatedError, read_stated
 from trainmark.data.notes import Notes
 from trainmark.data.split_names import TESTING, TRAINING, is_aside, plain_split_of, split_of
 from trainmark.errors import InputError
@@ -46,9 +46,7 @@ def _check_stated(path: Path, dataset: Dataset) -> Dataset:
     """No `trainmark.json` is passed over in silence, and no key in one."""
     found, inner = table.format_of(dataset), dataset.location
     stated = read_stated(Path(dataset.stated_in).parent if dataset.stated_in else inner)
-    takes = f"It takes only {some(found.heeds, len(KEYS))}" if found.heeds else "Remove it"
-    unheeded = (key for key in KEYS if key not in found.heeds)
-    stated.refuse(unheeded, f"{inner}, which is read as {found.name}", takes)
+    _refuse_keys(found, inner, stated)
     for outer in (each / NAME for each in inner.parents if each == path or path in each.parents):
         if outer.is_file():
             raise StatedError(
@@ -59,6 +57,12 @@ def _check_stated(path: Path, dataset: Dataset) -> Dataset:
         return dataset
     doubt = f"{some(unread)} is not read. If it is for this data, move it to {stated.file}"
     return Notes(warnings=[doubt]).add_to(dataset)
+
+
+def _refuse_keys(found: Format, path: Path, stated: Stated) -> None:
+    takes = f"It takes only {some(found.heeds, len(KEYS))}" if found.heeds else "Remove it"
+    unheeded = (key for key in KEYS if key not in found.heeds)
+    stated.refuse(unheeded, f"{path}, which is read as {found.name}", takes)
 
 
 @contextmanager
@@ -97,6 +101,10 @@ def _check(first: Format, path: Path) -> Dataset:
                 with _trying():
                     unused = f"the image files in {path} have no labels, so {other.title} is read"
                     return Notes(warnings=[unused]).add_to(other.check(other.name, path))
+        raise
+    except InputError:
+        # A key that does not apply may be an attempt to mend this very error.
+        _refuse_keys(first, path, read_stated(path))
         raise
     if isinstance(first, TextFormat) or not path.is_dir():
         return dataset
@@ -148,9 +156,10 @@ def _check_wrapped(path: Path, as_text: Format | None) -> Dataset:
 
 
 def _check_inner(folder: Path, inner: Format, others: list[Path]) -> Dataset:
-    unread = {f"the text in {each}": f"no part of the set in {folder}" for each in others}
+    notes = Notes(left_out={f"the text in {e}": f"no part of the set in {folder}" for e in others})
     doubt = f"{folder} is read, and not the text in {some(others)}. To choose, give --data a file"
-    return Notes(left_out={**unread}, warnings=[doubt] * bool(others)).add_to(_check(inner, folder))
+    notes.warnings += [doubt] * bool(others)
+    return notes.add_to(_check(inner, folder))
 
 
 def _sets_inside(path: Path) -> Iterator[tuple[Path, Format]]:

@@ -210,6 +210,15 @@ def test_no_format_ignores_a_key(name, inner):
         assert "trainmark.json" in message, key
 
 
+def test_a_wrong_key_is_named_before_the_doubt_that_it_was_meant_to_settle():
+    write_files(SET, PHOTOS | {"train.csv": "id,colour,shape\n" + TWO_LABELS})
+    state(target="shape")
+    with pytest.raises(
+        InputError, match=r"'target' does not apply.* only image, label, first_label"
+    ):
+        check_dataset(SET)
+
+
 def test_patterns_count_from_the_folder_of_the_file():
     lines = {f"v1/data/{name}.jsonl": f'{{"text": "{name}"}}\n' for name in ("a b", "c", "train")}
     write_files(SET, lines)
