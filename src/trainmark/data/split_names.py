@@ -7,6 +7,8 @@ TRAINING = ("train", "trainval")
 TESTING = ("val", "valid", "validation", "dev", "test", "eval")
 
 _SYNONYMS = {"training": "train", "validate": "val", "testing": "test", "evaluation": "eval"}
+# As WMT and IWSLT name theirs.
+_SYNONYMS |= {"newsdev": "dev", "newstest": "test", "tst": "test"}
 # A pattern for any word that names a split.
 SPLIT_WORD = "|".join([*TRAINING, *TESTING, *_SYNONYMS])
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_]+")

@@ -19,6 +19,8 @@ _KINDS: dict[Role, tuple[Kind, ...]] = {
     "source": ("text",),
     "target": ("text",),
 }
+# A column of this name is a list of messages, which are read as lines of text.
+CHAT = re.compile(r"messages|conversations?|dialog(?:ue)?|chat", re.IGNORECASE)
 # In order of preference. The first that any column has must be that of only one.
 _NAMES: dict[Role, tuple[str, ...]] = {
     "image": (
@@ -32,10 +34,11 @@ _NAMES: dict[Role, tuple[str, ...]] = {
         r"(?:.*[/.])?(?:label|class|cls|category)[-_]?(?:id|idx|index|)",
         r"(?!.*(?:bbox|object|annotator)).*label.*|.*class[-_]?name|topic|intent",
     ),
-    "text": (r"text|content|sentence|review|document|body",),
+    "text": (r"text|content|sentence|review|document|body", CHAT.pattern),
     "source": (),
     "target": (),
 }
+_SPLIT_NAMES = ("split", "subset", "set", "partition")
 COLUMNS_SHOWN = 20
 
 
@@ -76,6 +79,14 @@ class Columns:
             f"{self.found.files['train'][0]} {trouble}. It has {every or 'none'}. "
             f"To choose, {stated.advice(**{role: example})}."
         )
+
+    def choose_split(self) -> str | None:
+        """The column that names each row's split, if there is one."""
+        stated = {getattr(self.found.stated, role) for role in _KINDS}
+        free = (name for name in self.free("text") if name not in stated)
+        name = next((name for name in free if name.lower() in _SPLIT_NAMES), None)
+        self._chosen += [name] if name else []
+        return name
 
     def leave_out_others(self) -> None:
         if others := [repr(name) for name in self.kinds if name not in self._chosen]:

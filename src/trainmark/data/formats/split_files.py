@@ -10,7 +10,7 @@ from pathlib import Path
 from trainmark.data.files import naming_errors, some, visible_entries
 from trainmark.data.formats.findings import Findings
 from trainmark.data.formats.stated import read_stated
-from trainmark.data.split_names import TESTING, TRAINING, last_split_in, preference
+from trainmark.data.split_names import TESTING, TRAINING, last_split_in, plain_split_of, preference
 from trainmark.errors import InputError
 
 _DEEPEST, _MOST_FOLDERS_WITHOUT, _HEAD_BYTES = 3, 30, 4096
@@ -81,6 +81,16 @@ def sort_into_splits(found: Findings, files: list[Path], or_all: bool = False) -
         raise InputError(
             f"{found.path} has no training files, only {some(map(found.name, files))}. To train "
             f"on those, {found.stated.advice(train=pattern_of(found, files[0]))}."
+        )
+    unnamed = sorted(set(named.get(None, ())) - {*train, *test})
+    is_clear = (
+        test or found.stated.train or any(plain_split_of(f.name.split(".")[0]) for f in train)
+    )
+    if or_all and unnamed and not is_clear and all(last_split_in(file.name) for file in train):
+        found.warnings.append(
+            f"only {some(map(found.name, train))} in {found.path} is trained on, because of its "
+            f"name, and not {some(map(found.name, unnamed))}. To train on all, "
+            f"{found.stated.advice(train=found.name(train[0].with_name('*')))}"
         )
     found.leave_out(sorted({*files} - {*train, *test}), "not the training or the test split")
     found.files = {"train": without_copies(found, train), "test": without_copies(found, test)}

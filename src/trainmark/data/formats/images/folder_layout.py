@@ -177,9 +177,26 @@ class Layout:
             self.classes = self.class_folders(folder)
         elif any(map(self._has_splits, holders)):
             self._take_class_first(folder, holders)
+        elif images := self._beside_masks(holders):
+            self.classes = images
         elif not _are_parts(holders):
             self.classes = {normalized(each.name): each for each in holders}
             self._doubt_classes(folder, holders)
+
+    def _beside_masks(self, holders: list[Path]) -> dict[str, Path]:
+        """Each class's `images`, if all have such a folder and otherwise only such as `masks`."""
+        classes, unread = {}, []
+        for each in holders:
+            inside = self.tree.groups(each)
+            main = [inner for inner in inside if not is_aside(inner.name)]
+            if len(inside) < 2 or len(main) != 1 or not _IMAGES.fullmatch(main[0].name):
+                return {}
+            if self._has_classes(main[0]) or self.tree.listing(each).tables or split_of(each.name):
+                return {}
+            classes[normalized(each.name)] = main[0]
+            unread += [inner for inner in inside if inner not in main]
+        self.notes.left_out |= dict.fromkeys(unread, "not the images of its class")
+        return classes
 
     def _take_class_first(self, folder: Path, holders: list[Path]) -> None:
         for each in holders:
@@ -196,10 +213,17 @@ class Layout:
     def _doubt_classes(self, folder: Path, holders: list[Path]) -> None:
         in_split = any(split_of(each.name) for each in self.trail[1:])
         inside = {frozenset(inner.name for inner in self._inner_groups(each)) for each in holders}
+        file = folder / "classes.txt"
+        is_stated = file.is_file() and self.classes.keys() == {
+            normalized(line) for line in settings_lines(file) if line
+        }
+        if is_stated:
+            return
         if not in_split and len(inside) == 1 and len(inside.pop()) > 1:
             self.problem = (
                 f"{holders[0]} and {holders[1].name} hold the same folders, so they look like "
-                "splits and not classes. Name them train and val, or give the one to train on."
+                "splits and not classes. Name them train and val, or give the one to train on. "
+                f"If they are the classes, list their names in {file}."
             )
         if nested := [each.name for each in holders if self._has_classes(each)]:
             self.notes.warnings.append(

@@ -49,7 +49,7 @@ def check(name: str, path: Path) -> Dataset:
     around = Surroundings(Layout(path))
     splits = _read_splits(around)
     _doubt_classes(around.layout)
-    _warn_of_tables(around, tested=len(splits["test"]) > 0)
+    warn_of_tables(around, tested=len(splits["test"]) > 0)
     return check_image_files(name, path, splits, _with_unread(around), around.stated)
 
 
@@ -111,7 +111,7 @@ def _labelled_by_names(around: Surroundings) -> ImageFiles:
     return files
 
 
-def _warn_of_tables(around: Surroundings, *, tested: bool) -> None:
+def warn_of_tables(around: Surroundings, *, tested: bool) -> None:
     layout, notes = around.layout, around.layout.notes
     if not (tested or layout.tests):
         names = (entry for each in around.places for entry in scan(each))
@@ -119,6 +119,7 @@ def _warn_of_tables(around: Surroundings, *, tested: bool) -> None:
             entry.path
             for entry in names
             if _INDEX_NAME.fullmatch(entry.name)
+            and Path(entry.path) not in notes.left_out
             and (split_of(entry.name) in TESTING or "split" in entry.name.lower())
         ]
         if lists:

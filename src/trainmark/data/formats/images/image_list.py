@@ -16,6 +16,7 @@ from trainmark.data.files import some
 from trainmark.data.formats.columns import COLUMNS_SHOWN
 from trainmark.data.formats.images.held_out import HeldOut, placeholder_warnings
 from trainmark.data.formats.images.image_files import ImageFiles, check_image_files, normalized
+from trainmark.data.formats.images.image_folders import warn_of_tables
 from trainmark.data.formats.images.image_tree import TABLE_NAME, images_below
 from trainmark.data.formats.images.label_table import Row, Table
 from trainmark.data.formats.images.name_labels import are_classes, label_in_name, names_warning
@@ -23,7 +24,7 @@ from trainmark.data.formats.images.table_cells import PAIRS
 from trainmark.data.formats.images.table_choice import Tables
 from trainmark.data.formats.label_rules import check_stated_base, label_base, spelling_warnings
 from trainmark.data.formats.stated import StatedError
-from trainmark.data.split_names import TESTING, TRAINING, preference
+from trainmark.data.split_names import TESTING, TRAINING, plain_split_of, preference
 from trainmark.errors import InputError
 
 # With more rows than this, labels that all differ are captions or ids.
@@ -64,6 +65,8 @@ class _Reader:
 
     def read(self) -> dict[Split, ImageFiles]:
         self._add(self._table, self._tables.split_of_training)
+        if self._tables.split_of_training is None and self._table.split is None:
+            self._divide_by_names()
         for table in self._tables.testing(self._table):
             if self._test_name():
                 self.notes.left_out[table.path] = "another split is tested on"
@@ -80,6 +83,19 @@ class _Reader:
         elif self.notes.class_names and self._tables.path.is_dir():
             test = ImageFiles(HeldOut(self._around, self.notes.class_names).images() or ())
         return {"train": train, "test": test}
+
+    def _divide_by_names(self) -> None:
+        """RAF-DB has one list, in which every name is like `train_01.jpg` or `test_01.jpg`."""
+        if self._parts.keys() != {"train"}:
+            return
+        every, parts = self._parts["train"], defaultdict[str, ImageFiles](ImageFiles)
+        for file, label in zip(every.names(), every.labels, strict=True):
+            if not (split := plain_split_of(Path(file).stem.partition("_")[0])):
+                return
+            parts[split].append(file, label)
+        # With one label for each, those words are the classes.
+        if "train" in parts and len(set(parts["train"].labels)) > 1:
+            self._parts, self._sources = parts, dict.fromkeys(parts, self._table.path)
 
     def _check_stated(self) -> None:
         table, stated = self._table, self.stated
@@ -272,6 +288,8 @@ class _Reader:
                 what = folder if unread == len(found) else f"{unread:,} of the images in {folder}"
                 if unread and not reasons.get(folder):
                     reasons[what] = "not listed with a label in the splits that are read"
+        if self._tables.path.is_dir():
+            warn_of_tables(self._around, tested=len(test) > 0)
         for table in self._tables.opened():
             reasons.setdefault(table.path, "not used for labels or splits")
 

@@ -11,6 +11,7 @@ from trainmark.data.formats.columns import Columns
 from trainmark.data.formats.findings import Findings
 from trainmark.data.formats.images.image_files import ImageFiles
 from trainmark.data.formats.labels import number_labels
+from trainmark.data.formats.row_splits import RowSplits
 from trainmark.data.formats.shards import parquet
 from trainmark.data.formats.shards.shard_check import check_shards
 from trainmark.data.formats.split_files import files_below
@@ -43,21 +44,25 @@ def open_splits(dataset: Dataset) -> Mapping[Split, ImageSet]:
 
 def _read(path: Path) -> tuple[Findings, dict[Split, ImageSet], int]:
     found = parquet.find(path)
-    files = dict(found.files)
-    columns = Columns(found, parquet.column_kinds(files["train"][0]))
+    columns = Columns(found, parquet.column_kinds(found.files["train"][0]))
+    divider = columns.choose_split()
     image, label = columns.choose("image", columns.free("image")), columns.choose("label")
     columns.leave_out_others()
-    stored = {split: _labels(files[split], label) for split in SPLITS}
+    rows = RowSplits(found, _values(found.files["train"], divider) if divider else ())
+    files = dict(found.files)
+    stored = {split: rows.select(split, _values(files[split], label)) for split in SPLITS}
     labels = number_labels(found, stored, parquet.declared_classes(found, label))
     splits: dict[Split, ImageSet] = {
-        split: GroupedImages(list(_groups(files[split], image)), labels.of[split])
+        split: GroupedImages(
+            list(_groups(files[split], image)), rows.spread(split, labels.of[split])
+        )
         for split in SPLITS
     }
     return found, splits, labels.classes
 
 
-def _labels(files: list[Path], column: str) -> Iterator[object]:
-    return (label for file in files for (label,) in parquet.rows(file, [column]))
+def _values(files: list[Path], column: str) -> Iterator[object]:
+    return (value for file in files for (value,) in parquet.rows(file, [column]))
 
 
 def _groups(files: list[Path], column: str) -> Iterator[Group]:

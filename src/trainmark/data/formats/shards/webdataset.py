@@ -20,18 +20,19 @@ import numpy as np
 from trainmark.data.dataset import SPLITS, Dataset, Split
 from trainmark.data.decoding import Encoded, ImageSet, check_size
 from trainmark.data.feeds import Array
-from trainmark.data.files import EXTENSION, naming_errors, open_decompressed
+from trainmark.data.files import EXTENSION, naming_errors, open_decompressed, some
 from trainmark.data.formats.columns import Columns, Kind, flattened, kinds_of
 from trainmark.data.formats.findings import Findings
 from trainmark.data.formats.labels import number_labels
 from trainmark.data.formats.shards.shard_check import check_shards
 from trainmark.data.formats.split_files import files_below, find_shards
 from trainmark.data.grouped import Group, GroupedImages
+from trainmark.data.split_names import TESTING, TRAINING, plain_split_of
 from trainmark.errors import InputError
 
 _NAME = re.compile(r".*\.(?:tar|tar\.gz|tgz|tar\.(?:bz2|xz|zst))", re.IGNORECASE | re.DOTALL)
 _IMAGE = re.compile(rf".*{EXTENSION}", re.IGNORECASE)
-_SAMPLES_SNIFFED = 4
+_SAMPLES_SNIFFED, _MOST_SPLIT_NAMES = 4, 50_000
 # No label is longer, so a longer file is not read in search of one.
 _LONGEST_LABEL = 2**20
 
@@ -68,12 +69,21 @@ def open_splits(dataset: Dataset) -> Mapping[Split, ImageSet]:
 def _read(path: Path) -> tuple[Findings, dict[Split, ImageSet], int]:
     found = find_shards(path, files_below(path, _NAME))
     first = itertools.chain.from_iterable(_samples(each, ".*") for each in found.files["train"])
-    columns = Columns(found, _kinds(dict(itertools.islice(first, _SAMPLES_SNIFFED))))
+    samples = dict(itertools.islice(first, _SAMPLES_SNIFFED))
+    columns = Columns(found, _kinds(samples, found.stated.label))
     image = columns.choose("image", columns.free("image"))
     label = columns.choose("label", [name for name in ("json",) if name in columns.kinds])
     columns.leave_out_others()
     indexes = {split: _Index(found.files[split], image) for split in SPLITS}
-    labels = number_labels(found, {split: indexes[split].scan(label) for split in SPLITS})
+    has_split = "json.split" in columns.kinds
+    labels = number_labels(found, {s: indexes[s].scan(label, has_split) for s in SPLITS})
+    named = {name: plain_split_of(name) for name in indexes["train"].splits}
+    tests = sorted(name for name, split in named.items() if split in TESTING)
+    if tests and any(split in TRAINING for split in named.values()):
+        found.warnings.append(
+            f"the training shards of {path} also hold samples of {some(tests)}, and those are "
+            "trained on. To hold them out, write each split to shards of its own"
+        )
     grouped = any(map(_is_compressed, [*found.files["train"], *found.files["test"]]))
     splits: dict[Split, ImageSet] = {
         split: GroupedImages(index.groups(), labels.of[split])
@@ -88,10 +98,13 @@ class _Index:
     def __init__(self, files: list[Path], image: str) -> None:
         self.files, self._image = files, image
         self.firsts, self.offsets, self.sizes = [0], array("q"), array("q")
+        # The names in its samples that may be those of splits.
+        self.splits: set[str] = set()
 
-    def scan(self, label: str) -> Iterator[object]:
+    def scan(self, label: str, has_split: bool) -> Iterator[object]:
         """Each sample's label, while its image is indexed."""
         wanted = f"{re.escape(label)}|{re.escape(label.partition('json.')[0])}json"
+        wanted += "|json" * has_split
         for file in self.files:
             for key, sample in _samples(file, wanted):
                 name = f"{file}, sample {key},"
@@ -103,7 +116,10 @@ class _Index:
                     )
                 self.offsets.append(image.offset)
                 self.sizes.append(image.size)
-                yield _values(name, sample).get(label)
+                values = _values(name, sample)
+                if len(self.splits) < _MOST_SPLIT_NAMES:
+                    self.splits.update([*key.split("/")[:-1][:2], str(values.get("json.split"))])
+                yield values.get(label)
             self.firsts.append(len(self.offsets))
 
     def groups(self) -> list[Group]:
@@ -175,8 +191,13 @@ def _members(shard: Path, wanted: re.Pattern[str]) -> Iterator[tuple[str, str, _
             raise EOFError
 
 
-def _kinds(samples: Mapping[str, Mapping[str, _Member]]) -> dict[str, Kind]:
-    kinds = kinds_of(_values(f"sample {key}", sample) for key, sample in samples.items())
+def _kinds(samples: Mapping[str, Mapping[str, _Member]], label: str | None) -> dict[str, Kind]:
+    records = [_values(f"sample {key}", sample) for key, sample in samples.items()]
+    kinds = kinds_of(records)
+    # timm's shards repeat the class in the JSON, which makes it no rival.
+    for name in kinds.keys() - {"cls", label} if "cls" in kinds else ():
+        if all(str(each.get(name)) == str(each.get("cls")).strip() for each in records):
+            kinds[name] = "other"
     # Of the first alone, since the others may hold the same image in another format.
     images = filter(_is_image, next(iter(samples.values()), {}))
     return kinds | dict.fromkeys(images, "image")

@@ -10,7 +10,7 @@ from pathlib import Path
 from trainmark.data.corpus import Corpus, check_corpus, tokenize
 from trainmark.data.dataset import Dataset
 from trainmark.data.files import EXTENSION, text_pieces
-from trainmark.data.formats.columns import Columns, flattened, kinds_of
+from trainmark.data.formats.columns import CHAT, Columns, flattened, kinds_of
 from trainmark.data.formats.findings import Findings
 from trainmark.data.formats.split_files import files_below, find_shards
 from trainmark.data.formats.text.text_files import outweigh_plain_text
@@ -67,7 +67,10 @@ def _without_file_names(record: dict[str, object]) -> dict[str, object]:
 def _rows(file: Path, texts: Sequence[str], label: str | None) -> Iterator[Sequence[object]]:
     for number, record in _records(file):
         for name in texts:
-            if not isinstance(record.get(name, 0), str | None):
+            value = record.get(name, 0)
+            if not (
+                isinstance(value, str | None) or (isinstance(value, list) and CHAT.fullmatch(name))
+            ):
                 raise InputError(f"{file}, line {number}: expected text under {name!r}.")
         yield [record.get(name) for name in ([*texts, label] if label else texts)]
 

@@ -21,6 +21,7 @@ _SUFFIXED = re.compile(r".+\.(src|source|tgt|trg|target|(?!md|py|sh|gz|pq)[a-z]{
 _NOT_TEXT = re.compile(r".*\.(?:jsonl?|bin|idx|npy|pkl|py|sh|log|md|xml|sgm|ids?|csv)")
 # With more files than this, only their suffixes are looked at.
 _MOST_COMPARED = 200
+_ROWS_SNIFFED = 100
 
 
 def recognises(path: Path) -> bool:
@@ -144,9 +145,30 @@ def _lines(file: Path) -> Iterator[str]:
 
 
 def _pairs(found: Findings, sides: list[Path]) -> Iterator[Passage]:
-    rows = _tabbed_rows(*sides) if len(sides) == 1 else _aligned_rows(found, sides)
+    rows = _tabbed_pairs(*sides) if len(sides) == 1 else _aligned_rows(found, sides)
     for source, target, *_ in rows:
         yield Passage(split_words(source), translation=split_words(target))
+
+
+def _tabbed_pairs(file: Path) -> Iterator[list[str]]:
+    """Without a row of headings, and without columns of ids such as Tatoeba's."""
+    first = list(itertools.islice(_tabbed_rows(file), _ROWS_SNIFFED))
+    headings = [cell.strip().lower() for cell in first[0]] if first else []
+    columns = list(zip(*first[1:], strict=False))
+    numbers = [index for index, cells in enumerate(columns) if all(map(str.isdecimal, cells))]
+    texts = [index for index in range(len(columns)) if index not in numbers]
+    repeats = any(2 * len(set(columns[index])) < len(columns[index]) for index in numbers)
+    if "label" in headings or (len(texts) == 1 and repeats):
+        raise InputError(
+            f"{file} holds text with labels, and a .tsv file is read as translations. Write it as "
+            'JSON Lines, such as {"text": "...", "label": 0}, or as Parquet.'
+        )
+    source, target = texts[:2] if len(texts) > 1 else (0, 1)
+    is_headed = (
+        len(first) > 1 and target < len(headings) and is_pair(headings[source], headings[target])
+    )
+    rows = itertools.islice(_tabbed_rows(file), int(is_headed), None)
+    return ([row[source], row[target]] if target < len(row) else row for row in rows)
 
 
 def _tabbed_rows(file: Path) -> Iterator[list[str]]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from trainmark.data.corpus import Corpus, check_corpus, tokenize
 from trainmark.data.dataset import Dataset
-from trainmark.data.formats.columns import Columns
+from trainmark.data.formats.columns import CHAT, Columns
 from trainmark.data.formats.findings import Findings
 from trainmark.data.formats.shards import parquet
 from trainmark.data.formats.split_files import files_below
@@ -36,6 +36,7 @@ def _corpus(found: Findings) -> Corpus:
 
 def _rows(file: Path, texts: Sequence[str], label: str | None) -> Iterator[Sequence[object]]:
     kinds = parquet.column_kinds(file)
-    if missing := [name for name in texts if kinds.get(name) != "text"]:
+    usable = [name for name, kind in kinds.items() if kind == "text" or CHAT.fullmatch(name)]
+    if missing := [name for name in texts if name not in usable]:
         raise InputError(f"{file} has no column of text named {missing[0]!r}, as the others have.")
     return parquet.rows(file, [*texts, label] if label else texts)

@@ -1,19 +1,25 @@
 """A table's columns as running text, as labelled text, or as sentences and their translations."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
 from trainmark.data.corpus import EOS, Corpus, Passage, review_words, split_words
 from trainmark.data.dataset import SPLITS, Split
-from trainmark.data.formats.columns import Columns
+from trainmark.data.files import some
+from trainmark.data.formats.columns import CHAT, Columns
 from trainmark.data.formats.labels import UNLABELLED, number_labels
+from trainmark.data.formats.row_splits import RowSplits
 from trainmark.data.formats.text.languages import is_pair, source_first
 from trainmark.errors import InputError
 
 # Given a file, the columns of text and that of the label if any, each row's values in that order.
 Reader = Callable[[Path, Sequence[str], str | None], Iterator[Sequence[object]]]
 _HELD_OUT_ONE_IN = 20
+# Columns that say which text a row is, or where it is from.
+_ABOUT_A_ROW = re.compile(r"(.*[_.])?(id|uu?id|url|source|dataset|lang(uage)?|hash)", re.IGNORECASE)
+_PROMPTS = ("instruction", "prompt", "question", "context")
 
 
 def table_corpus(
@@ -22,11 +28,12 @@ def table_corpus(
     found = columns.found
     if not columns.kinds:
         raise InputError(f"{found.path} holds no text.")
+    columns.kinds = {n: "text" if CHAT.fullmatch(n) else kind for n, kind in columns.kinds.items()}
+    divider = columns.choose_split()
     if pair := _pair(columns):
         texts, label = [columns.choose("source", pair[0]), columns.choose("target", pair[1])], None
     else:
-        labels = columns.named("label")
-        texts = [columns.choose("text", [n for n in columns.free("text") if n not in labels])]
+        texts = [_choose_text(columns)]
         label = columns.choose("label") if columns.named("label") else None
     if pair:
         found.stated.refuse(("text", "label"), f"{found.path}, which is read as translations")
@@ -34,8 +41,12 @@ def table_corpus(
         found.stated.refuse(["first_label"], f"{found.path}, which is read without labels")
     columns.leave_out_others()
 
+    named = (row[0] for file in found.files["train"] if divider for row in read(file, (), divider))
+    splits = RowSplits(found, named)
+
     def rows(split: Split) -> Iterator[Sequence[object]]:
-        return (row for file in found.files[split] for row in read(file, texts, label))
+        every = (row for file in found.files[split] for row in read(file, texts, label))
+        return splits.select(split, every)
 
     if label:
         return _labelled(columns, rows, class_names(label))
@@ -45,6 +56,25 @@ def table_corpus(
         lambda: passages(rows("train")),
         (lambda: passages(rows("test"))) if found.files["test"] else None,
     )
+
+
+def _choose_text(columns: Columns) -> str:
+    labels, is_named = columns.named("label"), bool(columns.named("text"))
+    free = [n for n in columns.free("text") if n not in labels and not _ABOUT_A_ROW.fullmatch(n)]
+    text, found = columns.choose("text", free), columns.found
+    if not is_named and (lists := columns.free("other")):
+        found.warnings.append(
+            f"the text of {found.path} is taken from column {text!r}, and not "
+            f"{some(map(repr, lists))}. To state it, {found.stated.advice(text=text)}"
+        )
+    return text
+
+
+def _as_text(value: object) -> str:
+    """A chat has each message on a line."""
+    if isinstance(value, dict):
+        return _as_text(value.get("content") or value.get("value") or value.get("text"))
+    return "\n".join(map(_as_text, value)) if isinstance(value, list) else str(value or "")
 
 
 def _pair(columns: Columns) -> tuple[list[str], list[str]] | None:
@@ -60,7 +90,8 @@ def _pair(columns: Columns) -> tuple[list[str], list[str]] | None:
         return sides, sides
     ends = {name.rpartition(".")[2].lower(): name for name in sides or texts}
     pairs = [(a, b) for a in ends for b in ends if a < b and (sides or is_pair(a, b))]
-    if len(pairs) != 1:
+    # An input and an output are no translation if an instruction goes with them.
+    if len(pairs) != 1 or ends.keys() & _PROMPTS:
         return (texts, texts) if pairs else None
     source, target = source_first(*pairs[0])
     return [ends[source]], [ends[target]]
@@ -69,14 +100,14 @@ def _pair(columns: Columns) -> tuple[list[str], list[str]] | None:
 def _lines(rows: Iterator[Sequence[object]]) -> Iterator[Passage]:
     """Each line ends as it does in a text file."""
     for (text,) in rows:
-        for words in map(split_words, str(text or "").split("\n")):
+        for words in map(split_words, _as_text(text).split("\n")):
             if words:
                 yield Passage([*words, EOS])
 
 
 def _translations(rows: Iterator[Sequence[object]]) -> Iterator[Passage]:
     for row in rows:
-        source, target = (split_words(str(side or "")) for side in row)
+        source, target = (split_words(_as_text(side)) for side in row)
         if source or target:
             yield Passage(source, translation=target)
 
@@ -90,7 +121,7 @@ def _labelled(
     def passages(split: Split) -> Iterator[Passage]:
         for (text, _), label in zip(rows(split), labels.of[split], strict=False):
             if label != UNLABELLED:
-                yield Passage(review_words(str(text or "")), int(label))
+                yield Passage(review_words(_as_text(text)), int(label))
 
     train, test = partial(passages, "train"), partial(passages, "test")
     if not columns.found.files["test"]:
