@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Literal
 
-from trainmark.data.formats.findings import Findings, listed
+from trainmark.data.files import some
+from trainmark.data.formats.findings import Findings
 from trainmark.errors import InputError
 
 # A "class" is a column that the file itself declares to hold classes.
@@ -18,6 +19,8 @@ _KINDS: dict[Role, tuple[Kind, ...]] = {
     "source": ("text",),
     "target": ("text",),
 }
+# A column of this name is a list of messages, which are read as lines of text.
+CHAT = re.compile(r"messages|conversations?|dialog(?:ue)?|chat", re.IGNORECASE)
 # In order of preference. The first that any column has must be that of only one.
 _NAMES: dict[Role, tuple[str, ...]] = {
     "image": (
@@ -31,11 +34,12 @@ _NAMES: dict[Role, tuple[str, ...]] = {
         r"(?:.*[/.])?(?:label|class|cls|category)[-_]?(?:id|idx|index|)",
         r"(?!.*(?:bbox|object|annotator)).*label.*|.*class[-_]?name|topic|intent",
     ),
-    "text": (r"text|content|sentence|review|document|body",),
+    "text": (r"text|content|sentence|review|document|body", CHAT.pattern),
     "source": (),
     "target": (),
 }
-_COLUMNS_SHOWN = 20
+_SPLIT_NAMES = ("split", "subset", "set", "partition")
+COLUMNS_SHOWN = 20
 
 
 class Columns:
@@ -63,25 +67,32 @@ class Columns:
             self.found.choices.append(names[0])
             return names[0]
         if len(names) > 1:
-            trouble = f"has several columns that could be the {role}: {listed(map(repr, names))}"
+            trouble = f"has several columns that could be the {role}: {some(map(repr, names))}"
         elif names:
             trouble = f"has no column {names[0]!r} that can be the {role}"
         else:
             trouble = f"has no column that is clearly the {role}"
         free = self.free(*_KINDS[role])
         example = next((name for name in [*names, *free] if name in free), "COLUMN")
-        every = listed((f"{name!r} ({kind})" for name, kind in self.kinds.items()), _COLUMNS_SHOWN)
+        every = some((f"{name!r} ({kind})" for name, kind in self.kinds.items()), COLUMNS_SHOWN)
         raise InputError(
             f"{self.found.files['train'][0]} {trouble}. It has {every or 'none'}. "
             f"To choose, {stated.advice(**{role: example})}."
         )
 
+    def choose_split(self) -> str | None:
+        """The column that names each row's split, if there is one."""
+        stated = {getattr(self.found.stated, role) for role in _KINDS}
+        free = (name for name in self.free("text") if name not in stated)
+        name = next((name for name in free if name.lower() in _SPLIT_NAMES), None)
+        self._chosen += [name] if name else []
+        return name
+
     def leave_out_others(self) -> None:
         if others := [repr(name) for name in self.kinds if name not in self._chosen]:
             used = " and ".join(map(repr, self._chosen))
-            self.found.left_out.append(
-                f"columns {listed(others, _COLUMNS_SHOWN)}: trainmark reads only {used}"
-            )
+            columns = f"columns {some(others, COLUMNS_SHOWN)}"
+            self.found.left_out[columns] = f"trainmark reads only {used}"
 
 
 def kinds_of(records: Iterable[Mapping[str, object]]) -> dict[str, Kind]:

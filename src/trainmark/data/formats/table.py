@@ -1,27 +1,21 @@
-"""Every format that trainmark reads. A new one is a file in this folder and a row here.
+"""Every format that trainmark reads. A new one is a file in one of these folders and a row here.
 
 Workers import every format, and may have only NumPy. A format therefore imports any other package
 inside the function that uses it.
 """
 
 from trainmark.data.dataset import Dataset
-from trainmark.data.formats import (
-    cifar,
-    flowers,
-    idx,
-    image_folders,
-    image_list,
-    imdb,
-    json_lines,
-    numpy_arrays,
-    parallel_text,
-    parquet_images,
-    parquet_text,
-    running_text,
-    tfrecords,
-    webdataset,
-)
+from trainmark.data.formats.arrays import cifar, idx, numpy_arrays
+from trainmark.data.formats.images import flowers, image_folders, image_list
 from trainmark.data.formats.kinds import ArrayFormat, Format, ImageFormat, TextFormat
+from trainmark.data.formats.shards import parquet_images, tfrecords, webdataset
+from trainmark.data.formats.text import imdb, json_lines, parallel_text, parquet_text, running_text
+
+_BASE, _FILES = ("first_label",), ("train", "test")
+_COLUMNS = ("image", "label", *_BASE)
+_SHARDS = (*_FILES, *_COLUMNS)
+_PAIRS = (*_FILES, "source", "target")
+_TEXT_TABLE = (*_PAIRS, "text", "label", *_BASE)
 
 # In order of precedence: a path is of the first format that recognises it.
 FORMATS: tuple[Format, ...] = (
@@ -30,6 +24,7 @@ FORMATS: tuple[Format, ...] = (
         title="IDX files",
         title_place=1,
         distinct=True,
+        heeds=_BASE,
         recognises=idx.recognises,
         check=idx.check,
         open=idx.read,
@@ -48,6 +43,7 @@ FORMATS: tuple[Format, ...] = (
         title="TFRecord shards",
         title_place=6,
         distinct=True,
+        heeds=_SHARDS,
         recognises=tfrecords.recognises,
         check=tfrecords.check,
         open=tfrecords.open_splits,
@@ -73,6 +69,7 @@ FORMATS: tuple[Format, ...] = (
         name="image-list",
         title="an image list or table",
         title_place=4,
+        heeds=_COLUMNS,
         recognises=image_list.recognises,
         check=image_list.check,
         open=image_list.open_splits,
@@ -81,6 +78,7 @@ FORMATS: tuple[Format, ...] = (
         name="image-folders",
         title="a folder of images for each class",
         title_place=3,
+        heeds=_BASE,
         recognises=image_folders.recognises,
         check=image_folders.check,
         open=image_folders.open_splits,
@@ -90,6 +88,7 @@ FORMATS: tuple[Format, ...] = (
         name="numpy",
         title="NumPy's .npz and .npy files",
         title_place=2,
+        heeds=_BASE,
         recognises=numpy_arrays.recognises,
         check=numpy_arrays.check,
         open=numpy_arrays.read,
@@ -98,6 +97,7 @@ FORMATS: tuple[Format, ...] = (
         name="webdataset",
         title="WebDataset shards",
         title_place=20,
+        heeds=_SHARDS,
         recognises=webdataset.recognises,
         check=webdataset.check,
         open=webdataset.open_splits,
@@ -106,6 +106,7 @@ FORMATS: tuple[Format, ...] = (
         name="parquet-images",
         title="images in Parquet",
         title_place=21,
+        heeds=_SHARDS,
         recognises=parquet_images.recognises,
         check=parquet_images.check,
         open=parquet_images.open_splits,
@@ -122,6 +123,7 @@ FORMATS: tuple[Format, ...] = (
         name="parallel-text",
         title="parallel text",
         title_place=9,
+        heeds=_PAIRS,
         recognises=parallel_text.recognises,
         check=parallel_text.check,
         open=parallel_text.open_tokens,
@@ -130,6 +132,7 @@ FORMATS: tuple[Format, ...] = (
         name="parquet-text",
         title="text in Parquet",
         title_place=22,
+        heeds=_TEXT_TABLE,
         recognises=parquet_text.recognises,
         check=parquet_text.check,
         open=parquet_text.open_tokens,
@@ -138,6 +141,7 @@ FORMATS: tuple[Format, ...] = (
         name="jsonl",
         title="JSON Lines",
         title_place=23,
+        heeds=_TEXT_TABLE,
         recognises=json_lines.recognises,
         check=json_lines.check,
         open=json_lines.open_tokens,
@@ -146,6 +150,7 @@ FORMATS: tuple[Format, ...] = (
         name="text",
         title="text",
         title_place=7,
+        heeds=_FILES,
         recognises=running_text.recognises,
         check=running_text.check,
         open=running_text.open_tokens,

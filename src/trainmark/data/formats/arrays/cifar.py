@@ -14,7 +14,7 @@ import numpy.typing as npt
 from trainmark.data.array_check import check_arrays
 from trainmark.data.dataset import Chunk, Dataset
 from trainmark.data.files import archive_members, find_files, is_archive, naming_errors
-from trainmark.data.formats import inert_pickle
+from trainmark.data.formats.arrays import inert_pickle
 from trainmark.errors import InputError
 
 _PIXELS = 3 * 32 * 32
@@ -62,7 +62,7 @@ class Cifar:
             return content.read(1) == b"\x80"
 
     def check(self, name: str, path: Path) -> Dataset:
-        dataset = check_arrays(name, path, self.read(path), counts_from_0=True)
+        dataset = check_arrays(name, path, self.read(path))
         names = self._class_names(path)
         return replace(dataset, class_names=names if len(names) == dataset.classes else ())
 

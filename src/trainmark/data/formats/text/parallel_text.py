@@ -7,11 +7,12 @@ from pathlib import Path
 
 from trainmark.data.corpus import Corpus, Passage, check_corpus, split_words, tokenize
 from trainmark.data.dataset import Dataset
-from trainmark.data.files import text_lines, text_pieces
-from trainmark.data.formats.findings import Findings, listed
-from trainmark.data.formats.languages import are_sides, is_pair, source_first
-from trainmark.data.formats.split_files import split_of
-from trainmark.data.formats.text_files import candidates, is_binary, sort_text
+from trainmark.data.files import some, text_lines, text_pieces
+from trainmark.data.formats.findings import Findings
+from trainmark.data.formats.split_files import split_at
+from trainmark.data.formats.text.languages import are_sides, is_pair, source_first
+from trainmark.data.formats.text.text_files import candidates, is_binary, sort_text
+from trainmark.data.split_names import TRAINING
 from trainmark.data.tokenized import Tokenized
 from trainmark.errors import InputError
 
@@ -20,6 +21,7 @@ _SUFFIXED = re.compile(r".+\.(src|source|tgt|trg|target|(?!md|py|sh|gz|pq)[a-z]{
 _NOT_TEXT = re.compile(r".*\.(?:jsonl?|bin|idx|npy|pkl|py|sh|log|md|xml|sgm|ids?|csv)")
 # With more files than this, only their suffixes are looked at.
 _MOST_COMPARED = 200
+_ROWS_SNIFFED = 100
 
 
 def recognises(path: Path) -> bool:
@@ -27,7 +29,7 @@ def recognises(path: Path) -> bool:
     if not files or not path.is_dir():
         return bool(files)
     # Pairs that are named for no split do not displace text that is named for training.
-    named = [file for file in candidates(path) if split_of(file, path) == "train"]
+    named = [file for file in candidates(path) if split_at(file, path) in TRAINING]
     if any(file.suffix == ".txt" for file in named) and not {*named} & {*files}:
         return False
     train = [file for file in files if file in named] or files
@@ -36,9 +38,7 @@ def recognises(path: Path) -> bool:
 
 def check(name: str, path: Path) -> Dataset:
     found = Findings(path)
-    dataset = check_corpus(name, path, _corpus(found))
-    found.warnings = list(dict.fromkeys(found.warnings))
-    return found.describe(dataset)
+    return found.describe(check_corpus(name, path, _corpus(found)))
 
 
 def open_tokens(dataset: Dataset) -> Tokenized:
@@ -82,11 +82,15 @@ def _sides(found: Findings, split: str, files: list[Path]) -> list[Path]:
         example = "PATTERN" if not sets else _pattern([found.name(file) for file in sets[0]])
         raise InputError(
             f"{found.path} should hold one pair of training files, not "
-            f"{listed(map(found.name, files), 8)}. To choose, {found.stated.advice(train=example)}."
+            f"{some(map(found.name, files), 8)}. To choose, {found.stated.advice(train=example)}."
         )
     chosen = sets[0] if sets else []
     found.leave_out([file for file in files if file not in chosen], f"not the {split} pair")
     if len(chosen) < 2:
+        if split == "train":
+            found.stated.refuse(
+                ("source", "target"), f"{chosen[0]}, whose first column is the source"
+            )
         return chosen
     marks = _marks(*chosen) or []
     if not (marks and is_pair(*marks)):
@@ -141,9 +145,30 @@ def _lines(file: Path) -> Iterator[str]:
 
 
 def _pairs(found: Findings, sides: list[Path]) -> Iterator[Passage]:
-    rows = _tabbed_rows(*sides) if len(sides) == 1 else _aligned_rows(found, sides)
+    rows = _tabbed_pairs(*sides) if len(sides) == 1 else _aligned_rows(found, sides)
     for source, target, *_ in rows:
         yield Passage(split_words(source), translation=split_words(target))
+
+
+def _tabbed_pairs(file: Path) -> Iterator[list[str]]:
+    """Without a row of headings, and without columns of ids such as Tatoeba's."""
+    first = list(itertools.islice(_tabbed_rows(file), _ROWS_SNIFFED))
+    headings = [cell.strip().lower() for cell in first[0]] if first else []
+    columns = list(zip(*first[1:], strict=False))
+    numbers = [index for index, cells in enumerate(columns) if all(map(str.isdecimal, cells))]
+    texts = [index for index in range(len(columns)) if index not in numbers]
+    repeats = any(2 * len(set(columns[index])) < len(columns[index]) for index in numbers)
+    if "label" in headings or (len(texts) == 1 and repeats):
+        raise InputError(
+            f"{file} holds text with labels, and a .tsv file is read as translations. Write it as "
+            'JSON Lines, such as {"text": "...", "label": 0}, or as Parquet.'
+        )
+    source, target = texts[:2] if len(texts) > 1 else (0, 1)
+    is_headed = (
+        len(first) > 1 and target < len(headings) and is_pair(headings[source], headings[target])
+    )
+    rows = itertools.islice(_tabbed_rows(file), int(is_headed), None)
+    return ([row[source], row[target]] if target < len(row) else row for row in rows)
 
 
 def _tabbed_rows(file: Path) -> Iterator[list[str]]:
@@ -171,6 +196,6 @@ def _aligned_rows(found: Findings, sides: list[Path]) -> Iterator[list[str]]:
         if all(returns):
             found.warnings.append(
                 f"{sides[0]} and {sides[1]} have carriage returns within the same lines, which "
-                "were read as spaces. If they end sentences, change them to line feeds."
+                "were read as spaces. If they end sentences, change them to line feeds"
             )
         yield list(lines)
