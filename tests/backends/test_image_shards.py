@@ -250,12 +250,12 @@ def test_a_copy_has_the_fingerprint_and_other_images_do_not(write):
     assert ours.fingerprint == copy.fingerprint != other.fingerprint
 
 
-def test_shards_may_repeat_the_class_and_are_mentioned_if_they_mix_splits():
+def test_shards_may_repeat_the_class_and_name_the_split():
     def files(row):
-        extra = {"label": row["label"], "split": "train" if row["label"] else "val"}
+        extra = {"label": row["label"], "split": "val" if row in colours(2) else "train"}
         return {"jpg": row["image"], "cls": row["label"], "json": extra}
 
     write_webdataset(SET, train=colours(6), files=files)
     dataset = check_dataset(SET)
-    assert stored_rows(dataset) == colours(6)
-    assert "also hold samples of val" in dataset.warnings[0]
+    assert stored_rows(dataset) == colours(6)[2:]
+    assert stored_rows(dataset, "test") == colours(2)

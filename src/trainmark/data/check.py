@@ -19,6 +19,7 @@ from trainmark.data.files import (
 from trainmark.data.formats import table
 from trainmark.data.formats.images.image_folders import UnlabelledError
 from trainmark.data.formats.kinds import Format, TextFormat
+from trainmark.data.formats.split_files import files_below, split_at
 from trainmark.data.formats.stated import KEYS, NAME, Stated, StatedError, read_stated
 from trainmark.data.notes import Notes
 from trainmark.data.split_names import TESTING, TRAINING, is_aside, plain_split_of, split_of
@@ -29,6 +30,21 @@ _MOST_FOLDERS = 200
 # Less text than this is only a note about the set in a folder below it.
 _NOTES_BYTES = 256
 _TEXT = (".txt", ".text", ".tokens", ".raw", ".tsv", ".jsonl", ".parquet", ".gz")
+# By their ending: what such files are, and a line of Python that converts one.
+_UNREAD = {
+    ".arrow": (
+        "Arrow, which trainmark does not read. Convert each split to Parquet",
+        "datasets.Dataset.from_file({!r}).to_parquet('train.parquet')",
+    ),
+    ".csv": (
+        "CSV, and names no images that are there. If it holds text, convert it to JSON Lines",
+        "pandas.read_csv({!r}).to_json('train.jsonl', orient='records', lines=True)",
+    ),
+    ".json": (
+        "JSON, but not JSON Lines. If it is an array of samples, put each on a line",
+        "pandas.read_json({!r}).to_json('train.jsonl', orient='records', lines=True)",
+    ),
+}
 
 
 def check_dataset(path: Path) -> Dataset:
@@ -205,4 +221,13 @@ def _unknown(path: Path) -> InputError:
     *titles, last = (each.title for each in sorted(table.FORMATS, key=lambda f: f.title_place))
     return InputError(
         f"{path} is no data set that trainmark knows. It reads {', '.join(titles)} and {last}."
+        + next(_conversions(path), "")
     )
+
+
+def _conversions(path: Path) -> Iterator[str]:
+    for ending, (what, code) in _UNREAD.items():
+        name = re.compile(rf"(?!{NAME}).*\{ending}", re.IGNORECASE)
+        files = sorted(files_below(path, name), key=lambda f: split_at(f, path) not in TRAINING)
+        if files:
+            yield f"\n{files[0]} is {what}: {code.format(str(files[0]))}"

@@ -52,9 +52,14 @@ def other_words(name: str) -> list[str]:
     return [word for word in words(name) if word not in (*TRAINING, *TESTING)]
 
 
+def subject_of(name: str) -> str:
+    """What is left of a name such as `cat_train_images`."""
+    return " ".join(word for word in other_words(name) if not GENERIC.fullmatch(word))
+
+
 def plain_split_of(name: str) -> str | None:
     """For `val2017` or `test_set`, and not for a class such as `test_tube`."""
-    return split_of(name) if all(map(GENERIC.fullmatch, other_words(name))) else None
+    return None if subject_of(name) else split_of(name)
 
 
 def preference(split: str | None, trained_on: str | None = "train") -> int:

@@ -59,7 +59,7 @@ def test_a_messy_folder_just_works():
 def test_splits_are_told_from_classes(folders, counts):
     write_files("set", {f"{name}/1.jpg": encoded(photo("red")).content for name in folders.split()})
     if counts is None:
-        with pytest.raises(InputError, match="look like splits"):
+        with pytest.raises(InputError, match="first, second in set each hold a, b, so the classes"):
             check_dataset(Path("set"))
     else:
         dataset = check_dataset(Path("set"))

@@ -106,6 +106,15 @@ LAYOUTS = {
     "splits inside the classes": (
         images("{c}/train/{n}.png") | images("{c}/test/{n}.png", "test"),
     ),
+    "classes named for their split": (
+        images("train/train_{c}/{n}.png") | images("test/test_{c}/{n}.png", "test"),
+    ),
+    "folders named for a class and a split": (
+        images("{c}_train/{n}.png")
+        | images("{c}_val/{n}.png", "test")
+        | images("{c}_test/{n}.png", "unused"),
+        "give the classes cat, dog, owl",
+    ),
     "classes under their initials": (
         images("train/{c[0]}/{c}/{n}.png") | images("val/{c[0]}/{c}/{n}.png", "test"),
     ),

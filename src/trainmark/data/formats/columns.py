@@ -38,7 +38,9 @@ _NAMES: dict[Role, tuple[str, ...]] = {
     "source": (),
     "target": (),
 }
-_SPLIT_NAMES = ("split", "subset", "set", "partition")
+_SPLIT_NAMES = ("split", "subset", "set", "partition", "json.split")
+# Columns that say which text a row is, or where it is from.
+ABOUT_A_ROW = re.compile(r"(.*[_.])?(id|uu?id|url|source|dataset|lang(uage)?|hash)", re.IGNORECASE)
 COLUMNS_SHOWN = 20
 
 
@@ -72,7 +74,7 @@ class Columns:
             trouble = f"has no column {names[0]!r} that can be the {role}"
         else:
             trouble = f"has no column that is clearly the {role}"
-        free = self.free(*_KINDS[role])
+        free = [n for n in self.free(*_KINDS[role]) if n in names or not ABOUT_A_ROW.fullmatch(n)]
         example = next((name for name in [*names, *free] if name in free), "COLUMN")
         every = some((f"{name!r} ({kind})" for name, kind in self.kinds.items()), COLUMNS_SHOWN)
         raise InputError(
@@ -83,7 +85,7 @@ class Columns:
     def choose_split(self) -> str | None:
         """The column that names each row's split, if there is one."""
         stated = {getattr(self.found.stated, role) for role in _KINDS}
-        free = (name for name in self.free("text") if name not in stated)
+        free = (name for name in self.free("text", "integer") if name not in stated)
         name = next((name for name in free if name.lower() in _SPLIT_NAMES), None)
         self._chosen += [name] if name else []
         return name

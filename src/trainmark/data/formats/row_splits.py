@@ -27,7 +27,7 @@ class RowSplits:
         train = next((name for name in TRAINING if name in splits), None)
         tests = [name for name in TESTING if name in splits]
         if not (train and tests):
-            if len(codes) > 1 and any(splits):
+            if len(codes) > 1 and (any(splits) or all(map(str.isdigit, codes))):
                 found.warnings.append(
                     f"the rows of {found.path} have the splits {some(map(repr, codes))}, and all "
                     "are trained on. To hold some out, name the splits train and test"
@@ -42,6 +42,11 @@ class RowSplits:
         for value, named in zip(codes, splits, strict=True):
             if named not in chosen.values():
                 found.left_out[f"the rows of the split {value!r}"] = "another split is read"
+        if unknown := [value for value, named in zip(codes, splits, strict=True) if not named]:
+            found.warnings.append(
+                f"the rows of {found.path} with the split {some(map(repr, unknown))} are not read. "
+                "To use them, name it train or test"
+            )
 
     def select(self, split: Split, rows: Iterable[_Row]) -> Iterator[_Row]:
         return itertools.compress(rows, self._kept[split]) if split in self._kept else iter(rows)

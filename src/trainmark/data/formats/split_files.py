@@ -3,17 +3,26 @@
 import glob
 import os
 import re
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from trainmark.data.files import naming_errors, some, visible_entries
 from trainmark.data.formats.findings import Findings
 from trainmark.data.formats.stated import read_stated
-from trainmark.data.split_names import TESTING, TRAINING, last_split_in, plain_split_of, preference
+from trainmark.data.split_names import (
+    TESTING,
+    TRAINING,
+    last_split_in,
+    plain_split_of,
+    preference,
+    subject_of,
+)
 from trainmark.errors import InputError
 
 _DEEPEST, _MOST_FOLDERS_WITHOUT, _HEAD_BYTES = 3, 30, 4096
+# Names that start with so many letters in common are those of one set.
+_LETTERS_ALIKE = 8
 # What people add to the name of a file that they have made from another.
 _DERIVED = re.compile(
     r"[-_. ](?:copy(?: \d+)?|\(\d+\)|bak|backup|old|orig(?:inal)?|shuf(?:fled)?|clean(?:ed)?|small"
@@ -64,8 +73,14 @@ def sort_into_splits(found: Findings, files: list[Path], or_all: bool = False) -
     if any(last_split_in(file.name) in TRAINING for file in files):
         # A folder that holds them all is no split, whatever its name.
         root = common
+    titles = _titles(files, root) if or_all and not found.stated.train else []
+    if titles and found.stated.test is None:
+        found.warnings.append(
+            f"{some(map(found.name, titles))} in {found.path} is trained on with the other files, "
+            "since its name is taken for a title. If it is a split, name it train or test"
+        )
     for file in files:
-        named.setdefault(split_at(file, root), []).append(file)
+        named.setdefault(None if file in titles else split_at(file, root), []).append(file)
     trained_on = next((name for name in TRAINING if name in named), None)
     train = named.get(trained_on) or (files if or_all else [])
     tests = sorted(named.keys() & TESTING, key=lambda name: preference(name, trained_on))
@@ -94,6 +109,20 @@ def sort_into_splits(found: Findings, files: list[Path], or_all: bool = False) -
         )
     found.leave_out(sorted({*files} - {*train, *test}), "not the training or the test split")
     found.files = {"train": without_copies(found, train), "test": without_copies(found, test)}
+
+
+def _titles(files: list[Path], root: Path) -> list[Path]:
+    """Of files among those of no split, such as `strangers_on_a_train.txt` beside `emma.txt`."""
+    subjects = {file: subject_of(Path(file.name.removesuffix(".gz")).stem) for file in files}
+    alike = Counter(subject[:_LETTERS_ALIKE] for subject in subjects.values())
+    titles = [
+        file
+        for file, subject in subjects.items()
+        if " " in subject and alike[subject[:_LETTERS_ALIKE]] == 1 and last_split_in(file.name)
+        if not split_at(file.with_name("x"), root)
+    ]
+    others = {split_at(file, root) for file in files if file not in titles}
+    return titles if None in others and others.isdisjoint(TRAINING) else []
 
 
 def find_shards(path: Path, shards: Iterable[Path]) -> Findings:

@@ -16,6 +16,7 @@ from trainmark.data.split_names import (
     plain_split_of,
     preference,
     split_of,
+    subject_of,
     words,
 )
 
@@ -38,8 +39,8 @@ class Layout:
         self.classes: dict[str, Path] = {}
         # In order of preference.
         self.tests: list[Path] = []
-        # Whether those are inside the class folders, as `cat/test` is.
-        self.class_first = False
+        # The class of each, where they are of one class, as `cat/test` and `cat_test` are.
+        self.test_classes: dict[Path, str] = {}
         # Why the folders alone cannot be read.
         self.problem: str | None = None
         self._descend(path)
@@ -62,6 +63,8 @@ class Layout:
             holders = self._without_copies(holders)
         if self._are_tested(holders):
             self.classes = {normalized(each.name): each for each in holders}
+            return None
+        if self._take_named_for_both(holders):
             return None
         if trains := self._training_folders(holders):
             train = self._choose(trains)
@@ -87,6 +90,27 @@ class Layout:
             and not any(self.tree.groups(each) or _IMAGES.fullmatch(each.name) for each in holders)
             and not _are_parts(holders)
         )
+
+    def _take_named_for_both(self, holders: list[Path]) -> bool:
+        """Whether they are folders of images such as `cat_train`, `cat_test` and `dog_train`."""
+        names = {each: subject_of(each.name) for each in holders}
+        trains = {names[each]: each for each in holders if split_of(each.name) in TRAINING}
+        tests = {each: names[each] for each in holders if split_of(each.name) in TESTING}
+        if not (
+            len(trains) > 1
+            and len(trains) + len(tests) == len(holders)
+            and trains.keys() == set(tests.values())
+            and all(name and not is_aside(name) and not _PART.fullmatch(name) for name in trains)
+            and not any(map(self.tree.groups, holders))
+        ):
+            return False
+        self.classes, self.test_classes = dict(sorted(trains.items())), tests
+        self.tests = sorted([*self.tests, *tests], key=lambda e: preference(split_of(e.name)))
+        self.notes.warnings.append(
+            f"the names of the folders in {self.train} are taken to give the classes "
+            f"{some(self.classes)}. To state the classes, sort the images into train/CLASS"
+        )
+        return True
 
     def _training_folders(self, holders: list[Path]) -> list[Path]:
         named = [each for each in holders if split_of(each.name) in TRAINING]
@@ -207,7 +231,7 @@ class Layout:
                 return
             self.classes[normalized(each.name)] = trains[0]
             self._add_tests([one for one in inside if split_of(one.name) in TESTING], each)
-        self.class_first = True
+        self.test_classes = {each: normalized(each.parent.name) for each in self.tests}
         self.tests.sort(key=lambda each: preference(split_of(each.name)))
 
     def _doubt_classes(self, folder: Path, holders: list[Path]) -> None:
@@ -219,11 +243,13 @@ class Layout:
         }
         if is_stated:
             return
-        if not in_split and len(inside) == 1 and len(inside.pop()) > 1:
+        if not in_split and len(inside) == 1 and len(shared := sorted(inside.pop())) > 1:
+            outer, inner = some((each.name for each in holders), 3), some(shared, 3)
             self.problem = (
-                f"{holders[0]} and {holders[1].name} hold the same folders, so they look like "
-                "splits and not classes. Name them train and val, or give the one to train on. "
-                f"If they are the classes, list their names in {file}."
+                f"the folders {outer} in {folder} each hold {inner}, so the classes are unclear. "
+                f"If they are {inner}, list the images in {folder}/train.csv with the columns "
+                f"image and label. If they are {outer}, list those names in {file}. If the outer "
+                "folders are splits or versions, name them train and val, or give --data one."
             )
         if nested := [each.name for each in holders if self._has_classes(each)]:
             self.notes.warnings.append(

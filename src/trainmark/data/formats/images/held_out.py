@@ -6,12 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from trainmark.data.formats.images.image_files import normalized
 from trainmark.data.formats.images.image_tree import images_below
 from trainmark.data.formats.images.label_table import Table, label_in
 from trainmark.data.formats.images.listed_images import Surroundings
 from trainmark.data.formats.images.name_labels import label_in_name, names_warning
-from trainmark.data.split_names import TESTING, split_of
+from trainmark.data.split_names import TESTING, other_words, split_of
 from trainmark.errors import InputError
 
 _Labelled = Iterator[tuple[str, int]]
@@ -29,11 +28,14 @@ class HeldOut:
         numbered = list(enumerate(classes))
         self._labels = {label_in(name).casefold(): label for label, name in numbered}
         self._labels |= {name: label for label, name in numbered}
+        # `train/train_cat` and `test/test_cat` are of one class.
+        bare = {tuple(other_words(name)): label for label, name in numbered}
+        self._bare = bare if len(bare) == len(classes) else {}
 
     def images(self, *, by_names: bool = True) -> _Labelled | None:
         """Of the first test folder that has labels. They are listed only as they are asked for."""
-        if self._layout.class_first:
-            return self._inside_classes() if self._layout.tests else None
+        if self._layout.test_classes:
+            return self._inside_classes()
         found = None
         for folder in self._layout.tests:
             if found:
@@ -48,10 +50,15 @@ class HeldOut:
     def _label(self, name: str) -> int | None:
         return self._labels.get(name, self._labels.get(label_in(name).casefold()))
 
+    def _folder_label(self, name: str) -> int | None:
+        label = self._label(name)
+        is_marked = split_of(name) in TESTING or all(map(split_of, self._classes))
+        return self._bare.get(tuple(other_words(name))) if label is None and is_marked else label
+
     def _inside_classes(self) -> _Labelled:
         split = split_of(self._layout.tests[0].name)
         for folder in self._layout.tests:
-            label = self._label(normalized(folder.parent.name))
+            label = self._label(self._layout.test_classes.get(folder, ""))
             if split_of(folder.name) == split and label is not None:
                 self._notes.left_out[folder] = ""
                 yield from ((image, label) for image in images_below(folder))
@@ -66,7 +73,7 @@ class HeldOut:
                 if "/" in name and self._layout.tree.holds_images(each := folder / name)
                 if each.is_dir()
             } or self._layout.class_folders(folder)
-            if any(self._label(name) is not None for name in found):
+            if any(self._folder_label(name) is not None for name in found):
                 return self._in_folders(found)
             if len(inner := self._layout.tree.holders(folder)) != 1:
                 return None
@@ -74,7 +81,7 @@ class HeldOut:
 
     def _in_folders(self, folders: dict[str, Path]) -> _Labelled:
         for name, folder in folders.items():
-            if (label := self._label(name)) is not None:
+            if (label := self._folder_label(name)) is not None:
                 yield from ((image, label) for image in images_below(folder))
             elif self._by_folders(folder):
                 self._notes.left_out[folder] = "a second copy of the classes beside it"

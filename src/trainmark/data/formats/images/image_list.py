@@ -67,6 +67,7 @@ class _Reader:
         self._add(self._table, self._tables.split_of_training)
         if self._tables.split_of_training is None and self._table.split is None:
             self._divide_by_names()
+        self._name_numbered_splits()
         for table in self._tables.testing(self._table):
             if self._test_name():
                 self.notes.left_out[table.path] = "another split is tested on"
@@ -96,6 +97,19 @@ class _Reader:
         # With one label for each, those words are the classes.
         if "train" in parts and len(set(parts["train"].labels)) > 1:
             self._parts, self._sources = parts, dict.fromkeys(parts, self._table.path)
+
+    def _name_numbered_splits(self) -> None:
+        """As in CelebA. Folds are numbered too, but are of much the same size."""
+        names, sizes = {"0": "train", "1": "val", "2": "test"}, list(map(len, self._parts.values()))
+        if self._parts.keys() != names.keys() or 2 * len(self._parts["0"]) <= sum(sizes):
+            return
+        for number, name in names.items():
+            self._parts[name] = self._parts.pop(number)
+            self._sources[name] = self._sources.pop(number)
+        self.notes.warnings.append(
+            f"the splits 0, 1 and 2 of {self._table.path} are taken as train, val and test. "
+            "To state them, write those names there"
+        )
 
     def _check_stated(self) -> None:
         table, stated = self._table, self.stated

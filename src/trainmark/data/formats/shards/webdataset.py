@@ -7,11 +7,12 @@ import itertools
 import json
 import os
 import re
+import sys
 import tarfile
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ from trainmark.data.files import EXTENSION, naming_errors, open_decompressed, so
 from trainmark.data.formats.columns import Columns, Kind, flattened, kinds_of
 from trainmark.data.formats.findings import Findings
 from trainmark.data.formats.labels import number_labels
+from trainmark.data.formats.row_splits import RowSplits
 from trainmark.data.formats.shards.shard_check import check_shards
 from trainmark.data.formats.split_files import files_below, find_shards
 from trainmark.data.grouped import Group, GroupedImages
@@ -32,7 +34,7 @@ from trainmark.errors import InputError
 
 _NAME = re.compile(r".*\.(?:tar|tar\.gz|tgz|tar\.(?:bz2|xz|zst))", re.IGNORECASE | re.DOTALL)
 _IMAGE = re.compile(rf".*{EXTENSION}", re.IGNORECASE)
-_SAMPLES_SNIFFED, _MOST_SPLIT_NAMES = 4, 50_000
+_SAMPLES_SNIFFED = 4
 # No label is longer, so a longer file is not read in search of one.
 _LONGEST_LABEL = 2**20
 
@@ -73,38 +75,45 @@ def _read(path: Path) -> tuple[Findings, dict[Split, ImageSet], int]:
     columns = Columns(found, _kinds(samples, found.stated.label))
     image = columns.choose("image", columns.free("image"))
     label = columns.choose("label", [name for name in ("json",) if name in columns.kinds])
+    divider = columns.choose_split()
     columns.leave_out_others()
-    indexes = {split: _Index(found.files[split], image) for split in SPLITS}
-    has_split = "json.split" in columns.kinds
-    labels = number_labels(found, {s: indexes[s].scan(label, has_split) for s in SPLITS})
-    named = {name: plain_split_of(name) for name in indexes["train"].splits}
-    tests = sorted(name for name, split in named.items() if split in TESTING)
-    if tests and any(split in TRAINING for split in named.values()):
+    indexes = {split: _Index(found.files[split], image, label, divider) for split in SPLITS}
+    named = set(indexes["train"].splits)
+    tests = sorted(named.intersection(TESTING))
+    # Beside other folders, those named `train` and `test` may be classes.
+    if not divider and "" in named and tests and named.intersection(TRAINING):
         found.warnings.append(
             f"the training shards of {path} also hold samples of {some(tests)}, and those are "
             "trained on. To hold them out, write each split to shards of its own"
         )
+    rows = RowSplits(found, indexes["train"].splits if divider or "" not in named else ())
+    if found.files["test"] == found.files["train"]:
+        indexes["test"] = indexes["train"]
+    labels = number_labels(found, {s: rows.select(s, indexes[s].labels) for s in SPLITS})
+    for index in indexes.values():
+        index.labels, index.splits = [], []
     grouped = any(map(_is_compressed, [*found.files["train"], *found.files["test"]]))
     splits: dict[Split, ImageSet] = {
-        split: GroupedImages(index.groups(), labels.of[split])
+        split: GroupedImages(index.groups(), rows.spread(split, labels.of[split]))
         if grouped
-        else _Shards(index, labels.of[split])
+        else _Shards(index, rows.spread(split, labels.of[split]))
         for split, index in indexes.items()
     }
     return found, splits, labels.classes
 
 
 class _Index:
-    def __init__(self, files: list[Path], image: str) -> None:
+    def __init__(self, files: list[Path], image: str, label: str, divider: str | None) -> None:
         self.files, self._image = files, image
         self.firsts, self.offsets, self.sizes = [0], array("q"), array("q")
-        # The names in its samples that may be those of splits.
-        self.splits: set[str] = set()
+        # Of each sample, until the labels are numbered. A split is empty if nothing names it.
+        self.labels: list[object] = []
+        self.splits: list[str] = []
+        self._scan(label, divider)
 
-    def scan(self, label: str, has_split: bool) -> Iterator[object]:
-        """Each sample's label, while its image is indexed."""
+    def _scan(self, label: str, divider: str | None) -> None:
         wanted = f"{re.escape(label)}|{re.escape(label.partition('json.')[0])}json"
-        wanted += "|json" * has_split
+        wanted += f"|json|{divider}" if divider else ""
         for file in self.files:
             for key, sample in _samples(file, wanted):
                 name = f"{file}, sample {key},"
@@ -117,9 +126,10 @@ class _Index:
                 self.offsets.append(image.offset)
                 self.sizes.append(image.size)
                 values = _values(name, sample)
-                if len(self.splits) < _MOST_SPLIT_NAMES:
-                    self.splits.update([*key.split("/")[:-1][:2], str(values.get("json.split"))])
-                yield values.get(label)
+                split = values.get(divider) if divider else _split_of(key.rpartition("/")[0])
+                self.splits.append(sys.intern(str(split)))
+                value = values.get(label)
+                self.labels.append(sys.intern(value) if isinstance(value, str) else value)
             self.firsts.append(len(self.offsets))
 
     def groups(self) -> list[Group]:
@@ -157,6 +167,11 @@ class _Shards:
         with naming_errors(name), index.files[shard].open("rb", buffering=0) as file:
             content = os.pread(file.fileno(), index.sizes[row], index.offsets[row])
         return Encoded(name, content, int(self._labels[row]))
+
+
+@lru_cache
+def _split_of(folders: str) -> str:
+    return next(filter(None, map(plain_split_of, folders.split("/")[:2])), "")
 
 
 def _samples(shard: Path, wanted: str = "") -> Iterator[tuple[str, dict[str, _Member]]]:

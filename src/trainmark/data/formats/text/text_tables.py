@@ -8,7 +8,7 @@ from pathlib import Path
 from trainmark.data.corpus import EOS, Corpus, Passage, review_words, split_words
 from trainmark.data.dataset import SPLITS, Split
 from trainmark.data.files import some
-from trainmark.data.formats.columns import CHAT, Columns
+from trainmark.data.formats.columns import ABOUT_A_ROW, CHAT, Columns
 from trainmark.data.formats.labels import UNLABELLED, number_labels
 from trainmark.data.formats.row_splits import RowSplits
 from trainmark.data.formats.text.languages import is_pair, source_first
@@ -17,8 +17,7 @@ from trainmark.errors import InputError
 # Given a file, the columns of text and that of the label if any, each row's values in that order.
 Reader = Callable[[Path, Sequence[str], str | None], Iterator[Sequence[object]]]
 _HELD_OUT_ONE_IN = 20
-# Columns that say which text a row is, or where it is from.
-_ABOUT_A_ROW = re.compile(r"(.*[_.])?(id|uu?id|url|source|dataset|lang(uage)?|hash)", re.IGNORECASE)
+_TOKENS = re.compile(r"((input|token)_)?ids|tokens", re.IGNORECASE)
 _PROMPTS = ("instruction", "prompt", "question", "context")
 
 
@@ -60,8 +59,14 @@ def table_corpus(
 
 def _choose_text(columns: Columns) -> str:
     labels, is_named = columns.named("label"), bool(columns.named("text"))
-    free = [n for n in columns.free("text") if n not in labels and not _ABOUT_A_ROW.fullmatch(n)]
-    text, found = columns.choose("text", free), columns.found
+    free = [n for n in columns.free("text") if n not in labels and not ABOUT_A_ROW.fullmatch(n)]
+    found, tokens = columns.found, list(filter(_TOKENS.fullmatch, columns.free("other")))
+    if tokens and not (is_named or free):
+        raise InputError(
+            f"{found.path} has tokens in column {tokens[0]!r}, and no text. trainmark splits text "
+            "into words itself, so decode them into a column 'text'."
+        )
+    text = columns.choose("text", free)
     if not is_named and (lists := columns.free("other")):
         found.warnings.append(
             f"the text of {found.path} is taken from column {text!r}, and not "
