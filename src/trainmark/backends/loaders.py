@@ -5,6 +5,7 @@ import queue
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future
+from multiprocessing.pool import IMapIterator
 from types import FunctionType, GeneratorType, ModuleType
 from typing import Any
 
@@ -21,6 +22,7 @@ class Queues:
     def __init__(self, *roots: object) -> None:
         near = list(_reachable(roots))
         self._plain = [each for each in near if issubclass(type(each), queue.Queue)]
+        self._mapped = [each._items for each in near if issubclass(type(each), IMapIterator)]
         known = max(map(_prefetched, near), default=0)
         futures = sum(type(each) is Future for each in near)
         # The most batches that it holds ready.
@@ -28,7 +30,7 @@ class Queues:
 
     def held(self) -> int:
         """Now, in those of its queues that can be asked."""
-        return sum(each.qsize() for each in self._plain)
+        return sum(each.qsize() for each in self._plain) + sum(map(len, self._mapped))
 
 
 def _prefetched(value: Any) -> int:

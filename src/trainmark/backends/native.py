@@ -157,7 +157,11 @@ def no_exchange_warning(reason: str) -> str:
 def members(optimizers: Any) -> list[Any]:
     """Each of a list, tuple or dictionary of optimizers, or else the one."""
     if isinstance(optimizers, Mapping):
-        optimizers = list(optimizers.values())
+        # Lightning's form has settings beside them, such as a schedule's "interval".
+        settings = str | numbers.Number | None
+        optimizers = [each for each in optimizers.values() if not isinstance(each, settings)] or [
+            None
+        ]
     if not isinstance(optimizers, list | tuple):
         return [optimizers]
     return [member for each in optimizers for member in members(each)]

@@ -29,6 +29,8 @@ Layout = tuple[Part, ...]
 
 # Fewer arrays that are alike, and make up the whole batch, are inputs, masks and labels.
 _FEWEST_LISTED_SEQUENCES = 5
+# A vector of so many values is likelier a waveform than a value for each sample.
+_SHORTEST_WAVEFORM = 1025
 _flat_layouts: dict[object, Layout] = {}
 
 
@@ -56,6 +58,10 @@ def are_images(shape: Shape, count: int) -> bool:
     return len(shape) == 3 and (shape[0] == 3 or (count > 2 and (shape[0] == 1 or shape[2] == 3)))
 
 
+def is_waveform(shape: Shape) -> bool:
+    return len(shape) == 1 and (shape[0] or 0) >= _SHORTEST_WAVEFORM
+
+
 def _walk(value: Any, path: Path, owners: Owners, found: list[Part]) -> None:
     if is_array(value):
         found.append(Part(path, shape_of(value)))
@@ -66,7 +72,7 @@ def _walk(value: Any, path: Path, owners: Owners, found: list[Part]) -> None:
         if is_column(value) and value and (type(value) is list or isinstance(value[0], str)):
             found.append(Part(path, (len(value),), "column"))
         return
-    if type(value) in (list, tuple):
+    if isinstance(value, list) or type(value) is tuple:
         if _may_list_samples(value, is_whole_batch=not path):
             found.append(Part(path, (len(value),), "list"))
     elif count := _packed_count(value, parts):
@@ -89,19 +95,32 @@ def _packed_count(value: Any, parts: Mapping[Any, Any]) -> int:
 
 
 def _may_list_samples(items: Sequence[Any], is_whole_batch: bool) -> bool:
-    is_pair = is_whole_batch and type(items) is tuple and len(items) <= 2
-    if is_pair or _form(items[0]) != _form(items[-1]) or len(set(map(_form, items))) > 1:
+    if _form(items[0]) != _form(items[-1]) or len(set(map(_form, items))) > 1:
         return False
     if not is_whole_batch or len(items) >= _FEWEST_LISTED_SEQUENCES:
         return True
     if not is_array(items[0]):
-        # Two tuples or lists are inputs and targets.
-        return len(items) > 2 or isinstance(items[0], Mapping)
+        return len(items) > 2 or _are_records(items)
+    if type(items) is tuple and len(items) <= 2:
+        return False
     shapes = list(map(shape_of, items))
+    if len(set(shapes)) == 1 and "float" in str(getattr(items[0], "dtype", "")).lower():
+        # Inputs, masks and labels of one shape are integers, unless they are only two or three.
+        is_many = len(items) > (3 if type(items) is tuple else 2)
+        if is_many or is_waveform(shapes[0]):
+            return True
     if all(are_images(shape, len(items)) for shape in shapes):
         return True
     are_sequences = len(shapes[0]) > 1 and len({shape[0] for shape in shapes}) > 1
     return type(items) is list and len(items) > 2 and are_sequences
+
+
+def _are_records(items: Sequence[Any]) -> bool:
+    """Otherwise two tuples or lists are inputs and targets."""
+    if isinstance(items[0], Mapping):
+        return True
+    first, last = (list(map(_form, parts_of(each).values())) for each in (items[0], items[-1]))
+    return first == last and (len(set(first)) > 1 or is_object(items[0]))
 
 
 def _form(item: Any) -> object:

@@ -113,3 +113,15 @@ def map_arrays(function: Callable[[Any], Any], batch: Any) -> Any:
         return function(value) if is_array(value) else map_parts(visit, value, owners)
 
     return visit(batch, ())
+
+
+def copied(batch: Any, copy_array: Callable[[Any], Any] = lambda array: array) -> Any:
+    """With containers of its own, including lists of strings."""
+
+    def visit(value: Any, owners: Owners) -> Any:
+        if is_array(value):
+            return copy_array(value)
+        result = map_parts(visit, value, owners)
+        return value.copy() if result is value and type(value) in (dict, list) else result
+
+    return visit(batch, ())

@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from trainmark.data.batch_layout import Layout, Part, Path, are_images
+from trainmark.data.batch_layout import Layout, Part, Path, are_images, is_waveform
 
 _SHOWN_PARTS = 4
 # A batch of more arrays than this, all alike, is likelier a list of samples.
 _MOST_FIELDS = 6
 # One more than there are samples: where each starts, and where the last ends.
 _BOUNDARIES = ("ptr", "cu_seqlens", "cu_seq_lens", "row_splits", "indptr")
+_POSITIONS = frozenset(["position_ids", "seq_idx", "segment_ids"])
 
 
 class Count(NamedTuple):
@@ -29,6 +30,9 @@ class SampleCounter:
         self._batch_size, self.time_major = batch_size, time_major
         # The axes that had that length, by which a short batch is then counted.
         self._axes: frozenset[tuple[Path, int]] = frozenset()
+        # Whether a list's items are taken for micro-batches, whose rows are added up.
+        self.adds_up = False
+        self._is_split = False
         self._clear_paths: tuple[Path, ...] = ()
         self._remembered = functools.lru_cache(maxsize=1024)(self._count)
 
@@ -36,8 +40,16 @@ class SampleCounter:
         return self._remembered(layout, self.time_major)
 
     def _count(self, layout: Layout, time_major: bool) -> Count:
-        if self._batch_size and not self._axes:
+        micro = _micro_batches(layout)
+        if self._batch_size and not (self._axes or self.adds_up):
             self._axes = _axes_of_length(layout, self._batch_size)
+            if len(micro) > 1 and len(set(micro)) == 1:
+                self._is_split = not self._axes and sum(micro) == self._batch_size
+                is_each_whole = micro[0] == self._batch_size
+                self.adds_up = self._is_split or (is_each_whole and _lists_records(layout))
+        if self.adds_up and micro:
+            reason = f"its {len(micro)} items were taken for micro-batches, and added up"
+            return Count(sum(micro), None if self._is_split else reason)
         found = {
             (side, axis)
             for part in layout
@@ -51,7 +63,8 @@ class SampleCounter:
             # They might be several batches, whose gradients the step accumulates.
             is_open = axis == 1 and len(rows) == 1 and not time_major
             reason = f"{_describe(parts[:1])} has the batch size on its second axis"
-            return Count(samples, reason if is_open else None)
+            matched = {path for path, _ in self._axes}
+            return Count(samples, reason if is_open else _list_doubt(layout, matched, samples))
         sequences = first_sequences(layout)
         if time_major and sequences and sequences.shape[1]:
             reason = f"the model's layers take {_describe([sequences])} as positions by samples"
@@ -84,20 +97,60 @@ def _infer(layout: Layout) -> Count:
         return Count(0)
     listed = _witnesses(layout, by_lists=True)
     rows, lengths = _rows(parts), _rows(listed)
+    keys = {part.path[-1] for part in parts if part.path}
+    if rows == [1] and keys & _POSITIONS and "attention_mask" not in keys:
+        return Count(1, "it has positions and no mask, so its row may hold several sequences")
     if len(rows) == 1:
         # Labels beside a list, such as one of several views, say that it is no list of samples.
-        if len(lengths) > 1 or lengths == rows:
+        if any(part.kind != "list" for part in listed):
             return Count(rows[0])
         whole, first = listed[0], parts[0]
         is_of_images = are_images(first.shape, lengths[0])
-        if whole.path and lengths[0] <= 2 and not is_of_images:
+        if lengths == rows and (is_of_images or rows == [1]):
             return Count(rows[0])
         is_of_records = len(first.path) > len(whole.path) + 1
         is_long = not whole.path and lengths[0] > _MOST_FIELDS and len(first.shape) < 4
         reason = f"{whole.name} lists {lengths[0]} items, each of {rows[0]} rows"
-        return Count(lengths[0] if is_of_images or is_of_records or is_long else rows[0], reason)
+        is_of_samples = is_of_images or is_of_records or is_long or is_waveform(first.shape)
+        return Count(lengths[0] if is_of_samples else rows[0], reason)
     reason = f"its parts disagree ({_describe(listed)})"
     return Count(_likeliest(parts, listed), reason)
+
+
+def _micro_batches(layout: Layout) -> list[int]:
+    """The rows of each item, if all of the batch is in lists whose items could be batches."""
+    lists = _witnesses(layout, by_lists=True)
+    if any(part.kind != "list" for part in lists) or len(_rows(lists)) != 1:
+        return []
+    rows: dict[object, set[int]] = {}
+    for part in _witnesses(layout):
+        whole = next(each for each in lists if part.is_within(each))
+        rows.setdefault(part.path[len(whole.path)], set()).add(part.shape[0] or 0)
+    return [each.pop() for each in rows.values()] if set(map(len, rows.values())) == {1} else []
+
+
+def _lists_records(layout: Layout) -> bool:
+    """Records such as (x, y) are likelier micro-batches than views of the same samples."""
+    whole, *others = _witnesses(layout, by_lists=True)
+    first = _witnesses(layout)[0]
+    is_image = first.shape[0] == whole.shape[0] and are_images(first.shape, first.shape[0] or 0)
+    return not (others or is_image) and len(first.path) > len(whole.path) + 1
+
+
+def _list_doubt(layout: Layout, paths: set[Path], samples: int) -> str | None:
+    """If only the items of lists have the batch size, each may be a batch of its own."""
+    outer = _witnesses(layout, by_lists=True)
+    if any(part.path in paths and part.kind != "list" for part in outer):
+        return None
+    for whole in outer:
+        items = [part for part in layout if part.is_within(whole) and part.path in paths]
+        length = whole.shape[0] or 0
+        is_pair = not whole.path and len(layout) == 3
+        if items and length > 1 and not is_pair:
+            if length == samples and are_images(items[0].shape, length):
+                return None
+            return f"{whole.name} lists {length} items, and each may be a batch of that size"
+    return None
 
 
 def _likeliest(parts: Sequence[Part], listed: Sequence[Part]) -> int:

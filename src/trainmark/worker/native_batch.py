@@ -38,7 +38,7 @@ def check_batch_size(name: str, native: Native, size: int, call: Callable[[int],
     """
     tally = Tally(native, SampleCounter(size))
     work, rows = tally.first_work, first_rows(tally.first_work.layout)
-    if native.samples is not None or rows == size:
+    if native.samples is not None or rows == size or tally.counter.adds_up:
         return False
     if work.samples != size:
         # One that varies may take it as a limit, or as a number of tokens.

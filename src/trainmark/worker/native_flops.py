@@ -2,6 +2,8 @@
 
 import functools
 import math
+import time
+import traceback
 from collections import Counter
 from collections.abc import Sequence
 
@@ -15,6 +17,8 @@ _TOLERANCE = 0.01
 _MOST_SHAPES, _MOST_SECONDS = 100, 10.0
 # Short batches that hold no more than this share of the samples may be counted in proportion.
 _SCALED_SHARE = 0.1
+# Some work is done only now and then, such as a GAN's regularisation in every 16th step.
+_MOST_REPEATS, _MOST_REPEAT_SECONDS = 15, 3.0
 _VARY = "its batches vary in shape"
 
 
@@ -38,6 +42,8 @@ def count_windows(
 
     if first.layout == second.layout:
         _check_alike(first_flops, second_flops)
+    if trainer.setup.context.replicas == 1:
+        _check_repeats(counter, trainer, second_flops, step_seconds)
     # Replicas must make equally many steps. Offsets and indices would not survive resizing.
     may_resize = trainer.setup.context.replicas == 1 and all(
         _is_plain(layout, second.layout) for layout in (*others, first.layout)
@@ -69,6 +75,22 @@ def _two_steps(counter: FlopCounter, trainer: Trainer, tally: Tally) -> list[tup
     if fault:
         raise fault
     return counted
+
+
+def _check_repeats(counter: FlopCounter, trainer: Trainer, flops: int, step_seconds: float) -> None:
+    deadline = time.monotonic() + _MOST_REPEAT_SECONDS - step_seconds
+    for _ in range(_MOST_REPEATS):
+        if time.monotonic() > deadline:
+            return
+        try:
+            again = counter.count(functools.partial(trainer.step, trainer.last_batch))
+        except UncountedError:
+            raise
+        except Exception:
+            # Such as a schedule that refuses to pass its end. It says nothing of the count.
+            traceback.print_exc()
+            return
+        _check_alike(flops, again)
 
 
 def _check_alike(one: int, other: int) -> None:

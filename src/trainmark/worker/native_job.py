@@ -129,6 +129,7 @@ class NativeJob(Job):
         timed.steps = range(timed.steps.start, self._steps)
         timed.samples += window.samples * self._case.replicas // len(self._tallies)
         timed.seconds += window.seconds
+        timed.waited += window.input_wait_seconds or 0
         return replace(trained, window=window)
 
     def end_warmup(self) -> None:
@@ -143,16 +144,17 @@ class NativeJob(Job):
             *self._warnings,
             *self._size_warnings(),
             *self._tally.warnings(sum(self._windows, Counter[Work]())),
-            *drained,
         )
         finished = self._with_flops(finished)
         if self._tally.loader and self._windows:
             # A loader that meets the other ranks as it starts would wait for them in vain.
             is_alone = self._setup.context.ranks == 1
             warnings += self._tally.loader.start_warnings(self._timed, may_restart=is_alone)
+            # So would one that meets them for each batch, since each would draw another number.
+            drained = (is_alone and self._tally.loader.pace_warnings(self._timed)) or drained
         return replace(
             finished,
-            warnings=(*finished.warnings, *warnings),
+            warnings=(*finished.warnings, *warnings, *drained),
             batch_shapes=batch_shapes(self._seen),
         )
 
@@ -160,7 +162,8 @@ class NativeJob(Job):
         return self._tally.ahead + (self._queues.held() if self._queues else 0)
 
     def _is_unheeded(self, sizes: set[int]) -> bool:
-        return bool(self._given) and self._native.samples is None and self._given not in sizes
+        is_counted = self._native.samples is None and not self._tally.counter.adds_up
+        return bool(self._given) and is_counted and self._given not in sizes
 
     def _unheeded(self, rows: int) -> CaseError:
         return CaseError("failed", unheeded(self._case.model, self._case.batch_size, rows))
@@ -180,7 +183,7 @@ class NativeJob(Job):
         """The measurement stands, whatever becomes of this."""
         if self._native.flops is not None or not (self._trainer.trains and self._windows):
             return finished
-        step_seconds = self._timed.seconds / len(self._timed.steps)
+        step_seconds = self._timed.step_seconds
         try:
             if not (counter := self._runtime.flop_counter(self._native)):
                 return finished

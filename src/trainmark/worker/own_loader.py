@@ -2,19 +2,26 @@
 
 import contextlib
 import itertools
+import threading
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from trainmark.backends.loaders import Queues
 from trainmark.errors import InputError
+from trainmark.worker.loader_pace import Trial, run_trial
 from trainmark.worker.timing import Clock
 
 # A shorter start is within the noise of a first call. More is asked where its share is unknown.
 _SHORTEST_START, _SHORTEST_START_OF_UNKNOWN_EPOCH = 0.1, 0.5
 # Of the rate.
 _TOLERANCE = 0.1
+# Of the time that was spent waiting for batches, which varies more than a step's own.
+_WAIT_TOLERANCE = 0.5
+# A trial may use a loader up, and a profile then needs a few more batches.
+_SPARE_BATCHES = 8
 _END = object()
 
 
@@ -31,11 +38,20 @@ class OwnLoader:
         self._drawn, self._other_seconds = 0, 0.0
         # The number of the latest other batch that took about as long as the first.
         self._last_long_wait = -1
+        self._spare: deque[Any] = deque()
+        # A feeder may be drawing in a thread of its own while a trial does.
+        self._lock = threading.Lock()
 
     def __iter__(self) -> Iterator[Any]:
         return self
 
     def __next__(self) -> Any:
+        if self._spare:
+            return self._spare.popleft()
+        with self._lock:
+            return self._draw()
+
+    def _draw(self) -> Any:
         began = self._clock()
         batch = _END if self._iterator is None else next(self._iterator, _END)
         if batch is _END:
@@ -55,6 +71,31 @@ class OwnLoader:
     def queues(self) -> Queues:
         """Once it has given a batch."""
         return Queues(self._iterator, self._source)
+
+    def pace_warnings(self, timed: "Timed") -> tuple[str, ...]:
+        """Last of all, since this draws batches that are not trained on."""
+        if type(self._source) in (list, tuple):
+            return ()
+        return timed.pace_warnings(run_trial(self._waits(), timed.step_seconds))
+
+    def _waits(self) -> Iterator[float]:
+        """For the rest of this epoch, which may all be ready, and for one more if that is cheap."""
+        assert self._iterator is not None
+        for is_new in (False, True):
+            if is_new:
+                if min(self.starts.values()) > _SHORTEST_START_OF_UNKNOWN_EPOCH:
+                    return
+                with self._lock:
+                    self._restart()
+            while True:
+                with self._lock:
+                    began = self._clock()
+                    if (batch := next(self._iterator, _END)) is _END:
+                        break
+                    seconds = self._clock() - began
+                if len(self._spare) < _SPARE_BATCHES:
+                    self._spare.append(batch)
+                yield seconds
 
     def start_warnings(self, timed: "Timed", may_restart: bool) -> tuple[str, ...]:
         """After the timing, since this may start another epoch."""
@@ -120,6 +161,33 @@ class Timed:
     # Of all replicas.
     samples: int = 0
     seconds: float = 0.0
+    # For batches.
+    waited: float = 0.0
+
+    @property
+    def step_seconds(self) -> float:
+        return self.seconds / len(self.steps)
+
+    def pace_warnings(self, trial: Trial) -> tuple[str, ...]:
+        slowest = (1 + _TOLERANCE) * self.seconds + _WAIT_TOLERANCE * self.waited
+        pace = trial.pace(self.step_seconds)
+        if pace and pace * len(self.steps) > slowest:
+            rate = _rounded(self.samples / len(self.steps) / pace)
+            found = f"delivered only about {rate} samples/s"
+        elif self._would_stall(trial):
+            found = f"gave no more for at least {trial.stall:.1f} s"
+        else:
+            return ()
+        return (
+            f"batches that the loader had ready flatter this rate: once they were used up, it "
+            f"{found}. Give more --warmup and --steps",
+        )
+
+    def _would_stall(self, trial: Trial) -> bool:
+        """Whether further steps would have stood idle for longer than the timed ones did."""
+        idle = trial.stall + sum(trial.waits) - (len(trial.waits) + 1) * self.step_seconds
+        least = max(trial.allowed / 2, 2 * self.waited, _TOLERANCE * self.seconds)
+        return min(idle, trial.stall) > least
 
     def rate_with(self, cost: float, length: int, inside: Sequence[float]) -> float:
         """Of an epoch with one start, in place of the starts that were timed."""

@@ -37,7 +37,7 @@ class Tally:
     """
 
     def __init__(self, native: Native, counter: SampleCounter) -> None:
-        self._counter = counter
+        self.counter = counter
         self._stated = [getattr(native, key) for key in _KEYS]
         self._noted: deque[tuple[Any, ...]] = deque()
         # The first reason to doubt a count, with that count.
@@ -82,7 +82,7 @@ class Tally:
         for key, stated in zip(_KEYS, self._stated, strict=True):
             if stated is None or callable(stated):
                 continue
-            sizes = set(map(self._counter.count, layouts)) if key == "samples" else layouts
+            sizes = set(map(self.counter.count, layouts)) if key == "samples" else layouts
             if len(sizes) > 1:
                 found.append(
                     f"'{key}' is one number, but the batches differ in size. "
@@ -100,7 +100,7 @@ class Tally:
             for key, stated, amount in zip(_KEYS, self._stated, amounts, strict=True)
         )
         if samples is None:
-            samples, reason = self._counter.count(layout)
+            samples, reason = self.counter.count(layout)
             if not samples:
                 raise InputError(f"a batch holds no array to count samples from. {SAMPLES_KEY}.")
             if reason and not self.doubt:

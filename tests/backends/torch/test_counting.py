@@ -82,6 +82,39 @@ def alternating():
     steps = iter(range(99))
     return own(two(), torch.randn(8, 5), lambda m, b: m(b) if next(steps) % 2 else m[0](b))
 
+def now_and_then():
+    steps = iter(range(99))
+    return own(two(), torch.randn(8, 5), lambda m, b: m[0](b) if next(steps) % 16 else m(b))
+
+def micro_batches(batch_size=4):
+    batch = [(torch.randn(batch_size, 5), torch.ones(batch_size)) for _ in range(3)]
+    return own(two(), batch, lambda m, b: sum(m(x) for x, _ in b))
+
+def pops():
+    return own(two(), {"x": torch.randn(8, 5)}, lambda m, b: m(b.pop("x")))
+
+def pops_deep_inside():
+    batches = [({"x": torch.randn(8, 5)}, ["a"] * 8)] * 2
+    return own(two(), batches, lambda m, b: m(b[0].pop("x")) * len(b[1].pop()), loads=True)
+
+def writes():
+    def output(model, batch):
+        assert batch.add_(1).max() == 1
+        return model(batch)
+    return own(two(), torch.zeros(8, 5), output)
+
+def step_that_pops():
+    native = own_step()
+    step = lambda model, optimizer, batch: native["step"](model, optimizer, batch.pop("x"))
+    return {**native, "batch": {"x": native["batch"]}, "step": step}
+
+def lightning_schedule():
+    model = two()
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    schedule = {"scheduler": torch.optim.lr_scheduler.StepLR(optimizer, 9), "interval": "step"}
+    both = {"optimizer": optimizer, "lr_scheduler": schedule}
+    return own(model, torch.randn(8, 5), optimizer=both)
+
 def stated():
     batches = [{"words": torch.randn(2, n, 5)} for n in (1, 2, 3, 4, 5)]
     return own(
@@ -140,6 +173,9 @@ FLOPS = {
         ("dense", "scripted", "recomputed", "reentrant", "multiplying_optimizer", "own_step"),
         3 * 8 * ROW,
     ),
+    **dict.fromkeys(
+        ("pops", "pops_deep_inside", "writes", "step_that_pops", "lightning_schedule"), 3 * 8 * ROW
+    ),
     "grouped": 3 * 2 * 2 * (2 * 16 * 8 * 9 + 3 * 16 * 8 * 4),
     "attention": 3 * 2 * 6 * (2 * 10 * 8 * 8 + 3 * 2 * 10 * 10 * 8),
     # The first state needs no gradient either.
@@ -148,7 +184,12 @@ FLOPS = {
     "lengths": 2 * (3 + 4 + 5) * ROW,
     "stated": 12_000,
 }
-UNCOUNTED = {"bilinear": "_trilinear", "sparse": "sparse", "alternating": "from step to step"}
+UNCOUNTED = {
+    "bilinear": "_trilinear",
+    "sparse": "sparse",
+    "alternating": "from step to step",
+    "now_and_then": "from step to step",
+}
 # The batch size, and whether it is doubted.
 SAMPLES = {
     "packed": (3, False),
@@ -165,9 +206,8 @@ SAMPLES = {
 def found(tmp_path_factory):
     file = tmp_path_factory.mktemp("models") / "models.py"
     file.write_text(MODELS)
-    return measure_all(
-        file, "torch", {*FLOPS, *UNCOUNTED, *SAMPLES, "token_budget", "wrapped_loader"}
-    )
+    others = ("token_budget", "wrapped_loader", "micro_batches")
+    return measure_all(file, "torch", {*FLOPS, *UNCOUNTED, *SAMPLES, *others})
 
 
 def test_flops_are_those_of_the_forward_and_backward_products(found):
@@ -182,6 +222,12 @@ def test_samples_are_counted_and_doubted_where_the_batch_alone_cannot_tell(found
         assert (each.batch_size, each.window.samples) == (size, 3 * size), name
         assert any(f"as {size} samples" in text for text in each.warnings) == is_doubted, name
     assert (found["stated"].window.samples, found["stated"].window.tokens) == (18, 12)
+
+
+def test_micro_batches_are_added_up(found):
+    micro = found["micro_batches"]
+    assert (micro.batch_size, micro.window.samples, micro.flops) == (4, 36, 36 * ROW)
+    assert "counted as 12 samples" in str(micro.warnings)
 
 
 def test_batches_that_vary_have_one_case_and_one_set_of_shapes(found):

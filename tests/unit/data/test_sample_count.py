@@ -43,7 +43,11 @@ CLEAR = {
     "ids, mask, types and labels": [ints(4, 9)] * 4,
     "a scalar first": (np.float32(0.5), 7, floats(4, 9), ints(4)),
     "two views and labels": ([floats(4, 3, 8, 8)] * 2, ints(4)),
-    "two inputs and two outputs": ([floats(4, 9)] * 2, [floats(4)] * 2),
+    "two inputs, and labels": {"x": [floats(4, 9)] * 2, "y": ints(4)},
+    "noisy and clean": [floats(4, 9)] * 2,
+    "a value and a target": [floats(4)] * 2,
+    "inputs and targets of several kinds": ((floats(4, 9), ints(4)), (ints(4, 2), floats(4))),
+    "positions": {"ids": ints(4, 9), "position_ids": ints(4, 9)},
     "strings": ["a", "b", "c", "d"],
     "strings and labels": (("a", "b", "c", "d"), ints(4)),
     "a size beside them": {"x": floats(4, 9), "size": (224, 224), "name": "train"},
@@ -70,19 +74,66 @@ DOUBTFUL = {
     "records": [{"image": floats(3, 8, 8), "height": 8}] * 4,
     "graphs": graphs(),
     "graphs in a tuple": tuple(graphs().values()),
+    "waveforms": {"wav": [floats(1600)] * 4},
+    "waveforms alone": [floats(1600)] * 4,
     "packed tokens": {"ids": ints(1, 100), "labels": ints(1, 100), "cu_seqlens": ints(5)},
 }
 
 
 @pytest.mark.parametrize("name", CLEAR)
 def test_a_batch_that_leaves_no_doubt_is_counted_without_a_warning(name):
-    assert count(CLEAR[name]) == (4, False)
+    assert count(CLEAR[name]) == count(CLEAR[name], batch_size=4) == (4, False)
 
 
 @pytest.mark.parametrize("name", DOUBTFUL)
 def test_a_batch_whose_parts_disagree_is_counted_with_a_doubt_until_a_batch_size_settles_it(name):
     assert count(DOUBTFUL[name]) == (4, True)
     assert count(DOUBTFUL[name], batch_size=4) == (4, name == "packed tokens")
+
+
+MICRO_BATCHES = {
+    "pairs": lambda n: [(floats(16, 9), ints(16))] * n,
+    "pairs in a tuple": lambda n: ((floats(16, 9), ints(16)),) * n,
+    "records": lambda n: [{"ids": ints(16, 9), "labels": ints(16, 9)}] * n,
+    "objects": lambda n: [Pair(floats(16, 9))] * n,
+    "under a key": lambda n: {"micro": [(floats(16, 9), ints(16))] * n},
+}
+
+
+@pytest.mark.parametrize("items", [2, 3, 8])
+@pytest.mark.parametrize("name", MICRO_BATCHES)
+def test_micro_batches_are_added_up_and_doubted_unless_their_sum_is_the_batch_size(name, items):
+    batch = MICRO_BATCHES[name](items)
+    assert count(batch, batch_size=16) == (16 * items, True)
+    assert count(batch, batch_size=16 * items) == (16 * items, False)
+    assert count(batch)[1]
+
+
+@pytest.mark.parametrize(
+    "batch",
+    [
+        ([floats(4, 9)] * 2, [floats(4)] * 2),
+        ([floats(4, 9)] * 4, [ints(4)] * 4),
+        {"views": [floats(4, 9)] * 2},
+        {"a": [floats(4, 9)] * 2, "b": [ints(4)] * 3},
+        {"ids": [[1, 2, 3, 4], [5, 6, 7, 8]]},
+        [floats(4, 9)] * 3,
+    ],
+)
+def test_a_list_with_no_array_beside_it_is_doubted_even_if_its_items_have_the_batch_size(batch):
+    assert count(batch)[1]
+    assert count(batch, batch_size=4) == (4, True)
+
+
+@pytest.mark.parametrize("items", [1, 2])
+def test_a_few_waveforms_are_not_counted_by_their_length(items):
+    for batch in ({"wav": [floats(1600)] * items}, [floats(1600)] * items):
+        assert count(batch) == (items, True)
+
+
+def test_one_row_with_positions_may_be_several_sequences():
+    flat = {"ids": ints(1, 40), "position_ids": ints(1, 40)}
+    assert (count(flat), count({**flat, "attention_mask": ints(1, 40)})) == ((1, True), (1, False))
 
 
 def test_a_number_of_features_is_not_taken_for_the_batch_size():

@@ -3,6 +3,9 @@
 import itertools
 import queue
 import random
+import threading
+import time
+from multiprocessing.pool import ThreadPool
 
 import numpy as np
 import pytest
@@ -14,6 +17,7 @@ from trainmark.errors import InputError
 from trainmark.measuring.ranks import with_flops
 from trainmark.models.own import Native
 from trainmark.worker.batch_shapes import batch_shapes
+from trainmark.worker.loader_pace import Trial
 from trainmark.worker.native_batch import check_batch_size, own_batch_size
 from trainmark.worker.own_loader import OwnLoader, Timed, queue_warnings
 from trainmark.worker.protocol import Finished
@@ -138,6 +142,70 @@ def test_a_hand_made_queue_is_found_and_its_running_down_is_noticed():
     assert Queues(iter(lambda: bounded.ready.get(), None)).capacity == 12
     assert Queues(unbounded).held() == 40
     assert (len(queue_warnings(40, 32, 10)), len(queue_warnings(40, 39, 10))) == (1, 0)
+
+
+def paced(waits, stall=0.0, waited=0.0):
+    """After 10 steps of 0.01 s and 4 samples."""
+    return Timed(range(10), 40, 0.1, waited).pace_warnings(Trial(1.0, tuple(waits), stall))
+
+
+@pytest.mark.parametrize(
+    ("waits", "stall", "words"),
+    [
+        ([0.0] * 120 + [0.025] * 40, 0.0, "about 160 samples/s"),
+        ([0.0] * 30 + [0.4, *[0.0] * 15] * 2, 0.2, "about 160 samples/s"),
+        ([0.0] * 120 + [0.02] * 50, 0.0, "about 200 samples/s"),
+        ([0.0] * 20, 1.0, "no more for at least 1.0 s"),
+    ],
+)
+def test_a_loader_that_cannot_keep_up_the_timed_pace_is_reported(waits, stall, words):
+    assert words in paced(waits, stall)[0]
+
+
+def test_a_loader_that_keeps_up_or_was_timed_as_it_is_raises_no_alarm():
+    assert paced([0.009] * 110) == ()
+    # Bursts that outlast the gaps between them.
+    assert paced([0.4, *[0.0] * 49] * 2, 0.2) == ()
+    assert paced([0.0] * 500, 1.0) == ()
+    # A busy machine.
+    assert paced([0.001] * 400 + [0.1, 0.1] + [0.001] * 400) == ()
+    assert paced([0.013] * 77, waited=0.09) == ()
+
+
+def tried(source, step_seconds=1e-3):
+    loader = OwnLoader(source)
+    next(loader)
+    return loader, loader.pace_warnings(Timed(range(10), 40, 10 * step_seconds))
+
+
+def test_a_backlog_that_no_search_could_find_is_used_up():
+    def batches():
+        yield from range(200)
+        while True:
+            yield time.sleep(0.05)
+
+    assert "flatter this rate" in tried(batches())[1][0]
+
+
+def test_a_trial_survives_a_loader_that_ends_or_fails_or_blocks_and_leaves_it_some_batches():
+    released = threading.Event()
+
+    def batches(end):
+        yield from range(20)
+        end()
+
+    for end, is_warned in ((int, False), (lambda: 1 / 0, False), (released.wait, True)):
+        loader, warnings = tried(batches(end), step_seconds=0.01)
+        assert (bool(warnings), list(itertools.islice(loader, 5))) == (is_warned, [1, 2, 3, 4, 5])
+    released.set()
+
+
+def test_the_results_that_a_pool_holds_are_found():
+    with ThreadPool(1) as pool:
+        results = pool.imap(abs, range(30))
+        pool.close()
+        pool.join()
+        assert Queues(each for each in results).held() == 30
 
 
 def test_flops_are_added_over_ranks_or_else_left_out_with_the_reason():

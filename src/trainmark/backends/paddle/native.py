@@ -10,6 +10,7 @@ import paddle
 
 from trainmark.backends.base import Observed
 from trainmark.backends.feeder import Feeder
+from trainmark.backends.lending import Lender
 from trainmark.backends.native import (
     NativeTrainer,
     check_functions,
@@ -65,6 +66,7 @@ class PaddleNativeTrainer(PaddleTrainer, NativeTrainer):
         # By id. A GAN's step unfreezes each half of the model only for its turn.
         self._unfrozen: set[int] = set()
         self._plain: Callable[[Any], Any]
+        self._lender = Lender(_clone, _version)
         self._step = self._first_own_step if native.step else self._first_step
 
     def step(self, batch: Any) -> paddle.Tensor:
@@ -110,7 +112,7 @@ class PaddleNativeTrainer(PaddleTrainer, NativeTrainer):
             # One more pass, since parts that the user has compiled would show no kernels.
             paddle.jit.enable_to_static(False)
             with self._strategy.exchanging(), self._autocast(), self._kernels.watching(self._model):
-                self._plain(self._last_batch)
+                self._plain(self._lender.lend(self._last_batch))
             paddle.jit.enable_to_static(True)
         observed = super().observe()
         settings = observed.settings | self._settings
@@ -133,20 +135,22 @@ class PaddleNativeTrainer(PaddleTrainer, NativeTrainer):
         assert step
         with self._autocast():
             self._strategy.rehearse(
-                self._model, self._trainable, lambda model: step(model, optimizer, batch)
+                self._model,
+                self._trainable,
+                lambda model: step(model, optimizer, self._lender.lend(batch)),
             )
         self._start_compiling()
         self._plain = partial(step, self._strategy.wrap_model(self._model), optimizer)
         noting = after_backward(self._note_backward)
         with self._strategy.exchanging(), noting, self._forward_context():
-            loss = self._plain(batch)
+            loss = self._plain(self._lender.lend(batch))
         check_loss("step", loss)
         self._step = self._later_own_step
         return paddle.to_tensor(loss).detach()
 
     def _later_own_step(self, batch: Any) -> paddle.Tensor:
         with self._strategy.exchanging(), self._forward_context():
-            return paddle.to_tensor(self._plain(batch)).detach()
+            return paddle.to_tensor(self._plain(self._lender.lend(batch))).detach()
 
     def _first_step(self, batch: Any) -> paddle.Tensor:
         assert self.native.loss
@@ -172,11 +176,11 @@ class PaddleNativeTrainer(PaddleTrainer, NativeTrainer):
 
     def _later_step(self, batch: Any) -> paddle.Tensor:
         with self._strategy.exchanging():
-            return super().step(batch)
+            return super().step(self._lender.lend(batch))
 
     def _checked_loss(self, forward: Callable[[Any], Any], batch: Any) -> Any:
         with self._forward_context():
-            loss = forward(batch)
+            loss = forward(self._lender.lend(batch))
         check_loss("loss", loss)
         if getattr(loss, "stop_gradient", True) or not self._trainable():
             raise no_gradient()
@@ -216,7 +220,7 @@ class PaddleNativeTrainer(PaddleTrainer, NativeTrainer):
         def closure() -> paddle.Tensor:
             self._optimizer.clear_grad(set_to_zero=True)
             with paddle.enable_grad(), self._autocast():
-                loss = self._forward(batch)
+                loss = self._forward(self._lender.lend(batch))
             loss.backward()
             losses.append(loss.detach())
             # Replicas that saw different losses would search for different lengths of time.
@@ -225,3 +229,14 @@ class PaddleNativeTrainer(PaddleTrainer, NativeTrainer):
         with self._strategy.exchanging():
             self._optimizer.step(closure)
         return losses[0]
+
+
+def _clone(array: Any) -> Any:
+    return array.clone() if paddle.is_tensor(array) and array.stop_gradient else array
+
+
+def _version(array: Any) -> object:
+    if not (paddle.is_tensor(array) and array.is_dense()):
+        return None
+    # Reshaping in place leaves the version as it is.
+    return array.inplace_version, tuple(array.shape)

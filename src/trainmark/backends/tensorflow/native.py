@@ -30,6 +30,7 @@ from trainmark.backends.tensorflow.own_optimizers import (
 )
 from trainmark.backends.tensorflow.strategy import TensorFlowStrategy
 from trainmark.backends.tensorflow.trainer import TensorFlowTrainer
+from trainmark.data.batches import copied
 from trainmark.errors import CaseError
 from trainmark.models.own import Native
 from trainmark.models.weights import Array
@@ -39,6 +40,8 @@ _REWRITES = {
     "gpu": ["auto_mixed_precision"],
     "cpu": ["auto_mixed_precision_mkl", "auto_mixed_precision_onednn_bfloat16"],
 }
+# `tf.function` refuses code that changes its arguments. This runs only as that is traced.
+_copied = tf.autograph.experimental.do_not_convert(copied)
 
 
 class TensorFlowNativeTrainer(TensorFlowTrainer, NativeTrainer):
@@ -145,7 +148,7 @@ class TensorFlowNativeTrainer(TensorFlowTrainer, NativeTrainer):
 
     def _own_loss(self, batch: Any) -> Any:
         assert self.native.loss
-        loss = self.native.loss(self.native.model, batch)
+        loss = self.native.loss(self.native.model, _copied(batch))
         # A tape takes the gradient of the sum.
         check_loss("loss", loss, any_shape=True)
         return tf.cast(loss, self.setup.weight_dtype)
@@ -154,7 +157,7 @@ class TensorFlowNativeTrainer(TensorFlowTrainer, NativeTrainer):
         assert self.native.step
         self._note_trace()
         with self._watch.watching():
-            loss = self.native.step(self.native.model, self._optimizer, batch)
+            loss = self.native.step(self.native.model, self._optimizer, _copied(batch))
         check_loss("step", loss, any_shape=True)
         self._watch.add_earlier_traces()
         return loss

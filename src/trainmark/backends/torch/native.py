@@ -11,6 +11,7 @@ from torch.nn.parameter import is_lazy
 
 from trainmark.backends.base import Observed
 from trainmark.backends.layer_types import narrowest
+from trainmark.backends.lending import Lender
 from trainmark.backends.native import (
     NativeTrainer,
     check_functions,
@@ -63,6 +64,7 @@ class TorchNativeTrainer(TorchTrainer, NativeTrainer):
         # By id. A GAN's step unfreezes each half of the model only for its turn.
         self._unfrozen: set[int] = set()
         self._plain: Callable[[Any], Any]
+        self._lender = Lender(_clone, _version)
         self._step = self._first_own_step if native.step else self._first_step
 
     def step(self, batch: Any) -> torch.Tensor:
@@ -123,7 +125,7 @@ class TorchNativeTrainer(TorchTrainer, NativeTrainer):
             if self.setup.compiled and not self._own_step:
                 stack.enter_context(torch.no_grad())
             with LayerWatch(self.setup) as watch:
-                self._plain(self._last_batch)
+                self._plain(self._lender.lend(self._last_batch))
         observed = self._observed(narrowest(seen | {dtype for _, dtype in watch.types}), watch)
         warnings = self._warnings + self._strategy.warnings
         scripted = any(isinstance(each, torch.jit.ScriptModule) for each in self._module.modules())
@@ -167,19 +169,21 @@ class TorchNativeTrainer(TorchTrainer, NativeTrainer):
         assert step
         with self._autocast():
             self._strategy.rehearse(
-                self._module, self._trained, lambda model: step(model, optimizer, batch)
+                self._module,
+                self._trained,
+                lambda model: step(model, optimizer, self._lender.lend(batch)),
             )
         self._plain = partial(step, self._strategy.wrap_model(self._module, self.setup), optimizer)
         self._own_step, self._compiled_parts = self._compiler(self._plain), "the user's step"
         with self._strategy.exchanging(), self._autocast():
-            loss = self._own_step(batch)
+            loss = self._own_step(self._lender.lend(batch))
         check_loss("step", loss)
         self._step = self._later_own_step
         return torch.as_tensor(loss).detach()
 
     def _later_own_step(self, batch: Any) -> torch.Tensor:
         with self._strategy.exchanging(), self._autocast():
-            return torch.as_tensor(self._own_step(batch)).detach()
+            return torch.as_tensor(self._own_step(self._lender.lend(batch))).detach()
 
     def _first_step(self, batch: Any) -> torch.Tensor:
         assert self.native.loss
@@ -210,11 +214,11 @@ class TorchNativeTrainer(TorchTrainer, NativeTrainer):
 
     def _later_step(self, batch: Any) -> torch.Tensor:
         with self._strategy.exchanging():
-            return super().step(batch)
+            return super().step(self._lender.lend(batch))
 
     def _checked_loss(self, forward: Callable[[Any], Any], batch: Any) -> Any:
         with self._autocast():
-            loss = forward(batch)
+            loss = forward(self._lender.lend(batch))
         check_loss("loss", loss)
         if not (getattr(loss, "requires_grad", False) and self._trained()):
             raise no_gradient()
@@ -275,7 +279,7 @@ class TorchNativeTrainer(TorchTrainer, NativeTrainer):
         def closure() -> torch.Tensor:
             self._optimizer.zero_grad()
             with torch.enable_grad(), self._autocast():
-                loss = self._forward(batch)
+                loss = self._forward(self._lender.lend(batch))
             loss.backward()
             losses.append(loss.detach())
             # Replicas that saw different losses would search for different lengths of time.
@@ -286,6 +290,18 @@ class TorchNativeTrainer(TorchTrainer, NativeTrainer):
                 closure()
             self._optimizer.step(closure)
         return losses[0]
+
+
+def _is_data(array: Any) -> bool:
+    return torch.is_tensor(array) and not isinstance(array, torch.nn.Parameter)
+
+
+def _clone(array: Any) -> Any:
+    return array.clone() if _is_data(array) and not array.requires_grad else array
+
+
+def _version(array: Any) -> int | None:
+    return array._version if _is_data(array) and not array.is_inference() else None
 
 
 def _is_sparse(tensor: torch.Tensor) -> bool:
