@@ -92,6 +92,11 @@ def growing(rank=0):
         "tokens": lambda b: b.y.sum(), "flops": lambda b: 100 * len(b.x),
     }
 
+def pops():
+    batch = {"inputs": {"x": rows(8)}}
+    popping = lambda model, batch: loss(model, batch["inputs"].pop("x"))
+    return {"model": new_model(), "batch": batch, "loss": popping}
+
 prefetching = lambda: {"model": new_model(), "loader": ahead(rows(64)), "loss": loss}
 
 def time_major():
@@ -111,7 +116,10 @@ def test_batches_keep_their_class_and_are_counted_when_they_are_trained_on(frame
     Path("models.py").write_text(HEADS[framework] + MODELS)
     own = ["ragged"] * (framework == "tensorflow")
     found = measure_all(
-        "models.py", framework, (*CLASSES, "growing", "prefetching", "time_major", *own), mode=mode
+        "models.py",
+        framework,
+        (*CLASSES, "growing", "prefetching", "time_major", "pops", *own),
+        mode=mode,
     )
     for name in CLASSES:
         each = found[name]
@@ -119,6 +127,7 @@ def test_batches_keep_their_class_and_are_counted_when_they_are_trained_on(frame
         assert each.shapes == ((8, 5), (8,))
     window = found["growing"].window
     assert (window.samples, window.tokens, window.flops) == (3 + 4 + 5, 12, 1200)
+    assert found["pops"].window.samples == 24
     assert found["prefetching"].prefetched == 3
     assert found["time_major"].window.samples == 12
     assert all(found[name].window.samples == 9 for name in own)

@@ -17,6 +17,7 @@ KINDS = [
     ("lazy", ALL - {"jax"}, 42),
     ("lazy_by_parts", {"tensorflow"}, 42),
     ("frozen_and_integer", ALL, 12),
+    ("averaged", {"torch"}, 42),
     ("tied", ALL - {"jax"}, 25),
 ]
 OWN_OPTIMIZERS = [
@@ -131,6 +132,8 @@ def test_each_mistake_says_what_to_change(alone):
         ("no_gradient", ALL, "without detaching"),
         ("wrong_arguments", ALL, "a function of (model, batch)"),
         ("outside_untrained", {"torch", "tensorflow"}, "3 weights that are not in the model"),
+        ("updates_just_after_the_timing", {"torch"}, "enough to include an update"),
+        ("compiles_itself", {"torch"}, "Give --compile on"),
         ("refused_in_backward", {"torch"}, "torch raised an error in a call that trainmark made"),
     ):
         if alone.framework in frameworks:

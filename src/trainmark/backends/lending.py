@@ -15,7 +15,11 @@ class Lender:
         self.lend: Callable[[Any], Any] = self._first
 
     def _first(self, batch: Any) -> Any:
-        spare, loan = copied(batch, self._clone), copied(batch)
+        try:
+            spare, loan = copied(batch, self._clone), copied(batch)
+        except Exception:  # A class that moves itself to the device need not allow copies.
+            self.lend = _shallow_copy
+            return self.lend(batch)
         contents = _contents(loan)
         arrays = [each for _, each in contents if is_array(each)]
         versions = list(map(self._version, arrays))

@@ -158,10 +158,8 @@ def members(optimizers: Any) -> list[Any]:
     """Each of a list, tuple or dictionary of optimizers, or else the one."""
     if isinstance(optimizers, Mapping):
         # Lightning's form has settings beside them, such as a schedule's "interval".
-        settings = str | numbers.Number | None
-        optimizers = [each for each in optimizers.values() if not isinstance(each, settings)] or [
-            None
-        ]
+        values = list(optimizers.values())
+        optimizers = [v for v in values if not isinstance(v, str | numbers.Number | None)] or values
     if not isinstance(optimizers, list | tuple):
         return [optimizers]
     return [member for each in optimizers for member in members(each)]

@@ -42,11 +42,7 @@ class SampleCounter:
     def _count(self, layout: Layout, time_major: bool) -> Count:
         micro = _micro_batches(layout)
         if self._batch_size and not (self._axes or self.adds_up):
-            self._axes = _axes_of_length(layout, self._batch_size)
-            if len(micro) > 1 and len(set(micro)) == 1:
-                self._is_split = not self._axes and sum(micro) == self._batch_size
-                is_each_whole = micro[0] == self._batch_size
-                self.adds_up = self._is_split or (is_each_whole and _lists_records(layout))
+            self._find_batch_size(layout, micro, self._batch_size)
         if self.adds_up and micro:
             reason = f"its {len(micro)} items were taken for micro-batches, and added up"
             return Count(sum(micro), None if self._is_split else reason)
@@ -64,7 +60,12 @@ class SampleCounter:
             is_open = axis == 1 and len(rows) == 1 and not time_major
             reason = f"{_describe(parts[:1])} has the batch size on its second axis"
             matched = {path for path, _ in self._axes}
-            return Count(samples, reason if is_open else _list_doubt(layout, matched, samples))
+            other = _list_doubt(layout, matched, samples) or _more_samples(parts, matched, samples)
+            return Count(samples, reason if is_open else other)
+        keys = {part.path[-1] for part in parts if part.path}
+        if rows == [1] and keys & _POSITIONS and "attention_mask" not in keys:
+            reason = "it has positions and no mask, so its one row may hold several sequences"
+            return Count(self._batch_size or 1, reason)
         sequences = first_sequences(layout)
         if time_major and sequences and sequences.shape[1]:
             reason = f"the model's layers take {_describe([sequences])} as positions by samples"
@@ -76,6 +77,12 @@ class SampleCounter:
         if not count.doubt:
             self._clear_paths = paths
         return count
+
+    def _find_batch_size(self, layout: Layout, micro: Sequence[int], size: int) -> None:
+        self._axes = _axes_of_length(layout, size)
+        if len(micro) > 1 and len(set(micro)) == 1:
+            self._is_split = not self._axes and sum(micro) == size
+            self.adds_up = self._is_split or (micro[0] == size and _lists_records(layout))
 
 
 def first_sequences(layout: Layout) -> Part | None:
@@ -97,9 +104,6 @@ def _infer(layout: Layout) -> Count:
         return Count(0)
     listed = _witnesses(layout, by_lists=True)
     rows, lengths = _rows(parts), _rows(listed)
-    keys = {part.path[-1] for part in parts if part.path}
-    if rows == [1] and keys & _POSITIONS and "attention_mask" not in keys:
-        return Count(1, "it has positions and no mask, so its row may hold several sequences")
     if len(rows) == 1:
         # Labels beside a list, such as one of several views, say that it is no list of samples.
         if any(part.kind != "list" for part in listed):
@@ -150,6 +154,16 @@ def _list_doubt(layout: Layout, paths: set[Path], samples: int) -> str | None:
             if length == samples and are_images(items[0].shape, length):
                 return None
             return f"{whole.name} lists {length} items, and each may be a batch of that size"
+    return None
+
+
+def _more_samples(parts: Sequence[Part], paths: set[Path], samples: int) -> str | None:
+    """Such as unlabelled inputs beside the labelled ones."""
+    forms = {
+        part.shape[1:] for part in parts if part.path in paths and part.shape[0] == samples
+    } - {()}
+    if any(part.shape[0] != samples and part.shape[1:] in forms for part in parts):
+        return f"its parts disagree ({_describe(parts)})"
     return None
 
 

@@ -26,7 +26,12 @@ class Trial:
 
     def pace(self, step_seconds: float) -> float | None:
         """Seconds for each batch, from the first that a step would have waited for."""
-        slow = [index for index, wait in enumerate(self.waits) if wait > step_seconds]
+        # Fetching what was ready may take longer than a step too, but far less than a real wait.
+        longer = max(step_seconds, max(self.waits, default=0) / 4)
+        return self._pace_after(longer) or self._pace_after(step_seconds)
+
+    def _pace_after(self, least_wait: float) -> float | None:
+        slow = [index for index, wait in enumerate(self.waits) if wait > least_wait]
         if not slow:
             return None
         later = self.waits[slow[0] + 1 :]

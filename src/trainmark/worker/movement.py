@@ -51,7 +51,9 @@ class Movement:
         if moved and (not is_own or self._moves(self.later, min(steps, _MOST_EXTRA_STEPS))):
             return self._unmoved_warnings(moved)
         when = "stopped moving during the timing" if moved else "never moved during the timing"
-        if may_step and self._moves_when_displaced():
+        # A step that updates only now and then has not converged: the timing missed its updates.
+        tries = (1, 1) if is_own and not moved else (2,)
+        if may_step and all(map(self._moves_when_displaced, tries)):
             return (
                 *(self._unmoved_warnings(moved) if moved else ()),
                 f"the weights {when}, although the step still updates them: the model has "
@@ -110,14 +112,14 @@ class Movement:
                 return True
         return False
 
-    def _moves_when_displaced(self) -> bool:
+    def _moves_when_displaced(self, most_steps: int) -> bool:
         """Negated weights are far from converged, and no update of a zero rounds to nothing."""
         trained = dict(self._trainer.weights())
         for name, values in trained.items():
             displaced = np.array(-values)
             displaced.flat[::3] = 0
             self._trainer.assign(name, displaced)
-        moves = self._moves(self._read(), 2)
+        moves = self._moves(self._read(), most_steps)
         for name, values in trained.items():
             self._trainer.assign(name, values)
         return moves

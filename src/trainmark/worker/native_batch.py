@@ -45,7 +45,7 @@ def check_batch_size(name: str, native: Native, size: int, call: Callable[[int],
         if len(set(_sizes(tally)[0])) == 1:
             raise InputError(unheeded(name, size, work.samples))
         return False
-    if not tally.doubt:
+    if not (tally.doubt and any(part.shape[1:2] == (size,) for part in work.layout)):
         return False
     # The second axis may have that length by chance.
     if _layout(call, size // 2 or 2) == work.layout:

@@ -6,6 +6,8 @@ import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
+from support.own_models import TIMED, WARMUP
+
 
 def _net():
     return nn.Sequential(nn.Linear(5, 5), nn.Linear(5, 2))
@@ -223,6 +225,20 @@ def converged():
     model = nn.Linear(5, 1)
     nn.init.constant_(model.bias, 100)
     return _stepping(model, lambda model, batch: (1 - model(batch)).relu().mean())
+
+
+def updates_just_after_the_timing():
+    # The first step and the read-back come before warm-up.
+    return _stepping(_net(), updates=lambda count: count == 2 + WARMUP + TIMED)
+
+
+def averaged():
+    model = nn.ModuleList([net := _net(), torch.optim.swa_utils.AveragedModel(net)])
+    return _case(model, lambda model, batch: _square(model[0], batch))
+
+
+def compiles_itself():
+    return _case(torch.compile(_net(), backend="eager"))
 
 
 def vector_loss():

@@ -134,6 +134,11 @@ def test_a_few_waveforms_are_not_counted_by_their_length(items):
 def test_one_row_with_positions_may_be_several_sequences():
     flat = {"ids": ints(1, 40), "position_ids": ints(1, 40)}
     assert (count(flat), count({**flat, "attention_mask": ints(1, 40)})) == ((1, True), (1, False))
+    assert (count(flat, batch_size=4), count(flat, batch_size=1)) == ((4, True), (1, False))
+
+
+def test_more_inputs_beside_those_of_the_batch_size_are_a_doubt():
+    assert count((floats(4, 9), ints(4), floats(28, 9)), batch_size=4) == (4, True)
 
 
 def test_a_number_of_features_is_not_taken_for_the_batch_size():

@@ -83,6 +83,13 @@ def test_a_batch_size_is_evidence_only_if_the_batch_follows_it():
         check_batch_size("net", make(4), 4, lambda size: make(4))
 
 
+def test_micro_batches_and_flattened_sequences_have_heeded_the_batch_size():
+    flat = {"ids": np.ones((1, 40)), "position_ids": np.ones((1, 40))}
+    for batch in (flat, [(np.ones((2, 5)), np.ones(2))] * 3):
+        native = Native(model=None, batch=batch)
+        assert check_batch_size("net", native, 6, lambda size, native=native: native) is False
+
+
 class Epochs:
     """100 batches of 10, on a clock of its own. A step takes 0.01 s."""
 
@@ -154,6 +161,7 @@ def paced(waits, stall=0.0, waited=0.0):
     [
         ([0.0] * 120 + [0.025] * 40, 0.0, "about 160 samples/s"),
         ([0.0] * 30 + [0.4, *[0.0] * 15] * 2, 0.2, "about 160 samples/s"),
+        ([0.02] + [0.0] * 30 + [0.4, *[0.0] * 15] * 2, 0.2, "about 160 samples/s"),
         ([0.0] * 120 + [0.02] * 50, 0.0, "about 200 samples/s"),
         ([0.0] * 20, 1.0, "no more for at least 1.0 s"),
     ],

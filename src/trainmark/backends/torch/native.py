@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch.nn.parameter import is_lazy
+from torch.optim.swa_utils import AveragedModel
 
 from trainmark.backends.base import Observed
 from trainmark.backends.layer_types import narrowest
@@ -71,7 +72,7 @@ class TorchNativeTrainer(TorchTrainer, NativeTrainer):
         return self._step(batch)
 
     def trainable(self) -> dict[str, Any]:
-        copies = optimizers.master_copies(self._module, self._optimized)
+        copies = {*optimizers.master_copies(self._module, self._optimized), *self._averages()}
         # A sparse tensor has no rows to read.
         return {
             name: each.detach().to_sparse().coalesce().values() if _is_sparse(each) else each
@@ -111,6 +112,11 @@ class TorchNativeTrainer(TorchTrainer, NativeTrainer):
         return not before or self._backward_passes > before
 
     def observe(self) -> Observed:
+        if self._compiler.has_compiled and not self.setup.compiled:
+            raise CaseError(
+                "failed",
+                "compile is off, but the model's own code uses torch.compile. Give --compile on",
+            )
         seen: set[str] = set()
 
         def note(_module: Any, _inputs: Any, output: Any) -> None:
@@ -157,6 +163,11 @@ class TorchNativeTrainer(TorchTrainer, NativeTrainer):
     def _named(self) -> dict[str, Any]:
         named = named_once(self._module.named_parameters(), self._optimized)
         return {name: each for name, each in named.items() if not is_lazy(each)}
+
+    def _averages(self) -> set[int]:
+        """The ids of the weights that are only a running average of others."""
+        averaged = (each for each in self._module.modules() if isinstance(each, AveragedModel))
+        return {id(weight) for each in averaged for weight in each.parameters()}
 
     def _parameters(self) -> list[Any]:
         return list(self._named().values())
