@@ -157,7 +157,9 @@ def no_exchange_warning(reason: str) -> str:
 def members(optimizers: Any) -> list[Any]:
     """Each of a list, tuple or dictionary of optimizers, or else the one."""
     if isinstance(optimizers, Mapping):
-        optimizers = list(optimizers.values())
+        # Lightning's form has settings beside them, such as a schedule's "interval".
+        values = list(optimizers.values())
+        optimizers = [v for v in values if not isinstance(v, str | numbers.Number | None)] or values
     if not isinstance(optimizers, list | tuple):
         return [optimizers]
     return [member for each in optimizers for member in members(each)]

@@ -38,14 +38,14 @@ def check_batch_size(name: str, native: Native, size: int, call: Callable[[int],
     """
     tally = Tally(native, SampleCounter(size))
     work, rows = tally.first_work, first_rows(tally.first_work.layout)
-    if native.samples is not None or rows == size:
+    if native.samples is not None or rows == size or tally.counter.adds_up:
         return False
     if work.samples != size:
         # One that varies may take it as a limit, or as a number of tokens.
         if len(set(_sizes(tally)[0])) == 1:
             raise InputError(unheeded(name, size, work.samples))
         return False
-    if not tally.doubt:
+    if not (tally.doubt and any(part.shape[1:2] == (size,) for part in work.layout)):
         return False
     # The second axis may have that length by chance.
     if _layout(call, size // 2 or 2) == work.layout:
