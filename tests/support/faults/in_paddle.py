@@ -34,14 +34,15 @@ def scale_float32_losses(scale):
 
     from trainmark.backends.paddle.trainer import PaddleTrainer
 
-    @instead_of(PaddleTrainer._start_optimizer)
-    def _(start, trainer, *arguments):
-        in_fp16 = replace(trainer.setup, precision="fp16", loss_scale=scale)
+    @instead_of(PaddleTrainer.__init__)
+    def _(start, trainer, parameters, feeder, *others):
+        in_fp16 = replace(feeder.setup, precision="fp16", loss_scale=scale)
         with (
-            mock.patch.object(trainer, "setup", in_fp16),
+            mock.patch.object(feeder, "setup", in_fp16),
             mock.patch.object(grad_scaler, "_dygraph_tracer"),
         ):
-            start(trainer, *arguments)
+            start(trainer, parameters, feeder, *others)
+        trainer.setup = feeder.setup
 
 
 def normalise_with(constant, value):

@@ -25,9 +25,9 @@ def always_pad_the_same():
 
 
 def use_keras_adam():
-    from trainmark.backends.tensorflow.optimizers import FusedAdam
+    from trainmark.backends.tensorflow.optimizers import Adam, FusedAdam
 
-    del FusedAdam.update_step
+    del FusedAdam.update_step, Adam.update_step
 
 
 def wait_and_join_as_on_a_gpu():
