@@ -33,18 +33,25 @@ def stored_case(case: Case) -> Case:
     return redacted(case)
 
 
-def without_secrets(record: Record) -> Record:
-    found = redacted(record)
-    first = found.environment and _known_variables_only(found.environment)
-    others = tuple(map(_known_variables_only, found.other_environments))
-    if first is found.environment and others == found.other_environments:
-        return found
-    return replace(found, environment=first, other_environments=others)
+def without_secrets(record: Record, clean: Record | None = None) -> Record:
+    """`clean` has been filtered. What the two share, which is most, is not searched again."""
+    known = vars(clean) if clean else {}
+    new = {name: value for name, value in vars(record).items() if value != known.get(name)}
+    # In a list, so that a field's name is not taken for a secret's.
+    found = dict(zip(new, redacted(list(new.values())), strict=True))
+    if host := found.get("environment"):
+        found["environment"] = _known_variables_only(host)
+    if hosts := found.get("other_environments"):
+        found["other_environments"] = tuple(map(_known_variables_only, hosts))
+    changes = {name: value for name, value in found.items() if value != new[name]}
+    return replace(record, **changes) if changes else record
 
 
 def all_without_secrets(records: Sequence[Record]) -> list[Record]:
     """Also keeps the cases of each run apart, as `stored_cases` does."""
-    found = list(map(without_secrets, records))
+    found: list[Record] = []
+    for record in records:
+        found.append(without_secrets(record, found[-1] if found else None))
     pairs = list(zip(records, found, strict=True))
     runs = {old.run_id for old, new in pairs if old.case is not new.case}
     by_series: dict[str, dict[str, Case]] = defaultdict(dict)
