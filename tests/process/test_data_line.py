@@ -32,7 +32,10 @@ def test_run_trains_on_what_it_says_that_it_found():
 
 @pytest.mark.parametrize(
     "command",
-    [["ab", "--a=--lr 0.001", "--b=--lr 0.002"], ["tune", "--precision=fp32", "--compile=off"]],
+    [
+        ["ab", "--a=--lr 0.001", "--b=--lr 0.002", "--steps=1", "--warmup=1"],
+        ["tune", "--precision=fp32", "--compile=off"],
+    ],
     ids=["ab", "tune"],
 )
 def test_other_commands_say_it_once_too(command):
