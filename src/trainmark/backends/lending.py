@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from trainmark.data.batches import Owners, copied, is_array, is_object, parts_of
+from trainmark.data.batches import Owners, copied, is_array, is_object, map_arrays, parts_of
 
 
 class Lender:
@@ -16,7 +16,7 @@ class Lender:
 
     def _first(self, batch: Any) -> Any:
         try:
-            spare, loan = copied(batch, self._clone), copied(batch)
+            spare, loan = map_arrays(self._clone, batch), copied(batch)
         except Exception:  # A class that moves itself to the device need not allow copies.
             self.lend = _shallow_copy
             return self.lend(batch)
@@ -26,7 +26,7 @@ class Lender:
 
         def second(following: Any) -> Any:
             if versions != list(map(self._version, arrays)):
-                self.lend = lambda each: copied(spare if each is batch else each, self._clone)
+                self.lend = lambda each: map_arrays(self._clone, spare if each is batch else each)
             else:
                 is_changed = _identities(contents) != _identities(_contents(loan))
                 self.lend = copied if is_changed else _shallow_copy

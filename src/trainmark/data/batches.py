@@ -109,19 +109,17 @@ def map_parts(function: Callable[[Any, Owners], Any], value: Any, owners: Owners
 
 
 def map_arrays(function: Callable[[Any], Any], batch: Any) -> Any:
-    def visit(value: Any, owners: Owners) -> Any:
-        return function(value) if is_array(value) else map_parts(visit, value, owners)
-
-    return visit(batch, ())
-
-
-def copied(batch: Any, copy_array: Callable[[Any], Any] = lambda array: array) -> Any:
-    """With containers of its own, including lists of strings."""
+    """The result has containers of its own, including lists of strings."""
 
     def visit(value: Any, owners: Owners) -> Any:
         if is_array(value):
-            return copy_array(value)
+            return function(value)
         result = map_parts(visit, value, owners)
         return value.copy() if result is value and type(value) in (dict, list) else result
 
     return visit(batch, ())
+
+
+def copied(batch: Any) -> Any:
+    """Other containers around the same arrays."""
+    return map_arrays(lambda array: array, batch)
