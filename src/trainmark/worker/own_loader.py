@@ -80,22 +80,23 @@ class OwnLoader:
 
     def _waits(self) -> Iterator[float]:
         """For the rest of this epoch, which may all be ready, and for one more if that is cheap."""
+        yield from self._waits_in_epoch()
+        if min(self.starts.values()) <= _SHORTEST_START_OF_UNKNOWN_EPOCH:
+            with self._lock:
+                self._restart()
+            yield from self._waits_in_epoch()
+
+    def _waits_in_epoch(self) -> Iterator[float]:
         assert self._iterator is not None
-        for is_new in (False, True):
-            if is_new:
-                if min(self.starts.values()) > _SHORTEST_START_OF_UNKNOWN_EPOCH:
+        while True:
+            with self._lock:
+                began = self._clock()
+                if (batch := next(self._iterator, _END)) is _END:
                     return
-                with self._lock:
-                    self._restart()
-            while True:
-                with self._lock:
-                    began = self._clock()
-                    if (batch := next(self._iterator, _END)) is _END:
-                        break
-                    seconds = self._clock() - began
-                if len(self._spare) < _SPARE_BATCHES:
-                    self._spare.append(batch)
-                yield seconds
+                seconds = self._clock() - began
+            if len(self._spare) < _SPARE_BATCHES:
+                self._spare.append(batch)
+            yield seconds
 
     def start_warnings(self, timed: "Timed", may_restart: bool) -> tuple[str, ...]:
         """After the timing, since this may start another epoch."""
