@@ -7,18 +7,11 @@ import pytest
 
 from support.commands import BRIEF_FLAGS, cli, finish_all, free_port, wait_until
 from support.faults import faulty_python, workers
+from support.launchers import PODS, TOKEN
 
 pytestmark = pytest.mark.usefixtures("numpy_backend")
 
 RUN = ["run", "lenet", *BRIEF_FLAGS]
-TOKEN = {"TRAINMARK_TOKEN": "shared"}
-PODS = {
-    "PET_NNODES": "2",
-    "PET_NODE_RANK": "0",
-    "PET_NPROC_PER_NODE": "4",
-    "PET_MASTER_ADDR": "job-node-0-0.job",
-    "PET_MASTER_PORT": "29500",
-}
 
 
 def test_tf_config_gives_each_task_its_place(background):

@@ -7,15 +7,11 @@ from pathlib import Path
 import pytest
 
 import trainmark
-from support.commands import cli
+from support.commands import cli, figure
 from support.datasets import write_idx
 from support.hosts import CONFINED, require
 
 BRIEF = ["compat", "--steps=2", "--warmup=0"]
-
-
-def figure(pattern, text):
-    return float(re.search(pattern, text, re.MULTILINE)[1])
 
 
 @pytest.mark.hosts

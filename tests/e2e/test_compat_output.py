@@ -5,19 +5,15 @@ import re
 import pytest
 
 import trainmark
-from support.commands import cli, free_port
+from support.commands import cli, figure, free_port
 from support.datasets import write_idx
 from support.faults import cards, faulty_python
+from support.launchers import TOKEN
 
 pytestmark = pytest.mark.usefixtures("numpy_backend")
 
 COMPAT = ["compat", "--framework=numpy"]
 BRIEF = [*COMPAT, "--steps=2", "--warmup=0"]
-TOKEN = {"TRAINMARK_TOKEN": "shared"}
-
-
-def figure(pattern, text):
-    return float(re.search(pattern, text, re.MULTILINE)[1])
 
 
 def test_tensorflow_benchmark_prints_its_rows_and_the_true_total():

@@ -10,15 +10,9 @@ import trainmark
 from support.commands import BRIEF_FLAGS, cli, cli_json, finish_all, free_port
 from support.faults import faulty_python, workers
 from support.hosts import CONFINED, require
+from support.launchers import STEP, TOKEN
 
 RUN = ["run", "lenet", *BRIEF_FLAGS]
-TOKEN = {"TRAINMARK_TOKEN": "shared"}
-STEP = {
-    "SLURM_PROCID": "0",
-    "SLURM_STEP_NUM_TASKS": "2",
-    "SLURM_STEP_NUM_NODES": "1",
-    "SLURM_STEP_NODELIST": "localhost",
-}
 
 
 @pytest.mark.hosts

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -38,6 +39,10 @@ def cli(*arguments, prefix=(), **variables):
         text=True,
         timeout=900,
     )
+
+
+def figure(pattern, text):
+    return float(re.search(pattern, text, re.MULTILINE)[1])
 
 
 def cli_json(*arguments, **options):

@@ -9,25 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.commands import free_port
+from support.launchers import PODS, STEP
 from trainmark.errors import CaseError, InputError
 from trainmark.launch.ancestors import Ancestor
 from trainmark.launch.gathering import Gathering
 from trainmark.launch.launchers import Launch, find_launch, first_slurm_host
 from trainmark.launch.slurm_step import runs_alone
-
-STEP = {
-    "SLURM_PROCID": "0",
-    "SLURM_STEP_NUM_TASKS": "2",
-    "SLURM_STEP_NUM_NODES": "1",
-    "SLURM_STEP_NODELIST": "localhost",
-}
-PODS = {
-    "PET_NNODES": "2",
-    "PET_NODE_RANK": "0",
-    "PET_NPROC_PER_NODE": "4",
-    "PET_MASTER_ADDR": "job-node-0-0.job",
-    "PET_MASTER_PORT": "29500",
-}
 
 
 def test_every_task_that_waits_names_its_peers_within_5_s(capsys, monkeypatch):
