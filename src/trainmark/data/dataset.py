@@ -3,12 +3,14 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
-
-import numpy.typing as npt
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from trainmark.errors import InputError
 from trainmark.schema.case import SYNTHETIC, Task
+
+# The hooks import this where NumPy may be missing.
+if TYPE_CHECKING:
+    import numpy.typing as npt
 
 Split = Literal["train", "test"]
 SPLITS: tuple[Split, ...] = ("train", "test")
@@ -104,5 +106,5 @@ class Chunk(NamedTuple):
 
     part: str
     split: Split
-    images: npt.NDArray[Any]
-    labels: npt.NDArray[Any]
+    images: "npt.NDArray[Any]"
+    labels: "npt.NDArray[Any]"

@@ -269,6 +269,18 @@ class Options:
         topic="work", unset=ParameterLists, repeatable=True, to_text=assignments_text,
         label=_says("set", lambda chosen: assignments_text(chosen, " ")),
     )
+    step_function: str | None = option(
+        some_text, "NAME", "For a command: the function whose every call is one update.",
+        topic="work", otherwise="the optimizer's step", commands="ab explain",
+    )
+    samples_per_step: int | None = option(
+        count(1), "N", "For a command: the samples of one update, over all its ranks.",
+        topic="work", otherwise="counted", commands="ab explain",
+    )
+    revision: str | None = option(
+        some_text, "REV", "Run your own code as it was at this git revision.",
+        topic="work", otherwise="your working tree", commands="ab explain",
+    )
     repeats: int = option(
         count(1, MOST_REPEATS), "N", "Fresh processes for each case.",
         topic="timing", default="3", commands="health",

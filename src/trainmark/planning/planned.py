@@ -48,6 +48,10 @@ class Planned:
     flags: Mapping[str, str] = field(default_factory=dict)
     # Its entry's place in the suite.
     entry: int = 0
+    # The words to run, with the values of `--set` filled in.
+    command: tuple[str, ...] = ()
+    # Where its processes start. None is the controller's own working folder.
+    folder: str | None = None
     # From a blank record to a finished one, for a plug-in that can be run.
     plugin: Callable[[Record], Record] | None = None
 

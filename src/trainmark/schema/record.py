@@ -20,7 +20,7 @@ BatchShapes = tuple[tuple[int | None, ...], ...]
 
 def format_for(case: Case) -> int:
     """A reader of format 1 drops the fields that it does not know, so it must refuse this case."""
-    return 2 if case.set else 1
+    return 2 if case.set or case.command else 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +43,9 @@ class Window:
     compilations: int = 0
     # The part of `seconds` in which training stood still. The rate includes it.
     stalled_seconds: float = 0.0
+    # Spent by a command between its steps. They are no part of `seconds`.
+    evaluation_seconds: float = 0.0
+    checkpoint_seconds: float = 0.0
 
     def __post_init__(self) -> None:
         if not (0 < self.steps < 1e18 and 0 < self.samples < 1e18 and 1e-9 < self.seconds < 1e9):

@@ -11,4 +11,6 @@ SubjectKind = Literal[
     "native",
     # Another tool's script, which reports its own time.
     "plugin",
+    # The user's own training script, unchanged, whose steps are counted by hooks.
+    "command",
 ]

@@ -160,8 +160,8 @@ def _job_class(kind: SubjectKind) -> type[TreeJob | NativeJob]:
             return TreeJob
         case "native":
             return NativeJob
-        case "plugin":
-            raise AssertionError("a plug-in runs by itself, and has no worker")
+        case "plugin" | "command":
+            raise AssertionError(f"a {kind} runs by itself, and has no worker")
         case _:
             raise unhandled(kind)
 
