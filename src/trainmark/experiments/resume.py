@@ -9,7 +9,6 @@ from pathlib import Path
 from trainmark.errors import CaseError
 from trainmark.measuring.series import Series
 from trainmark.measuring.startup import compile_cache, start_case
-from trainmark.models.own import file_digest
 from trainmark.planning.planned import Planned
 from trainmark.results.differences import changes
 from trainmark.results.secrets import all_without_secrets, stored_cases
@@ -17,6 +16,7 @@ from trainmark.results.work import changed_files, code_changed_in, work_changes
 from trainmark.schema.case import Case
 from trainmark.schema.record import Code, Environment, Record
 from trainmark.schema.redaction import redacted
+from trainmark.worker.own_code import file_digest
 
 
 def adopt_stored(sweep: list[Series], stored: list[Record], timeout: float | None) -> list[str]:

@@ -1,7 +1,6 @@
 """A user's own model: calling their function, and making sense of what it returns."""
 
 import functools
-import hashlib
 import importlib
 import importlib.util
 import inspect
@@ -208,10 +207,6 @@ class OwnFunction:
 def module_of(name: str) -> ModuleType | None:
     """None until the model has been imported."""
     return _imported.get(name.rpartition(":")[0])
-
-
-def file_digest(file: Path) -> str:
-    return hashlib.sha256(file.read_bytes()).hexdigest()[:16]
 
 
 def _is_file(location: str) -> bool:

@@ -15,7 +15,7 @@ from typing import TypeVar
 from trainmark.backends.base import Runtime
 from trainmark.backends.catalog import keep_compiled_code, load_runtime
 from trainmark.errors import unhandled
-from trainmark.models.own import located
+from trainmark.models.own import located, module_of
 from trainmark.schema import wire
 from trainmark.schema.rank_context import RankContext
 from trainmark.schema.record import Environment
@@ -28,7 +28,7 @@ from trainmark.worker.failures import as_failure
 from trainmark.worker.job import Job
 from trainmark.worker.native_job import NativeJob, describe
 from trainmark.worker.network import bypass_proxies, check_still_free, reserve_port, scratch_folder
-from trainmark.worker.own_code import CodeWatch
+from trainmark.worker.own_code import CodeWatch, file_of
 from trainmark.worker.peak import measure_peak
 from trainmark.worker.profiling import profile
 from trainmark.worker.protocol import Command, Reply
@@ -74,7 +74,7 @@ class Worker:
                 return self._reserve(command)
             case protocol.Describe():
                 self._runs_own_code = True
-                watch = CodeWatch(model := located(command.model, command.source, scratch_folder))
+                watch = _watch(model := located(command.model, command.source, scratch_folder))
                 return replace(describe(command, model), code=watch.code())
         assert self._runtime
         match command:
@@ -130,7 +130,7 @@ class Worker:
 
     def _build(self, runtime: Runtime, order: protocol.Build) -> protocol.Built:
         self._runs_own_code = order.recipe.kind != "built-in"
-        self._watch = CodeWatch(order.case.model) if self._runs_own_code else None
+        self._watch = _watch(order.case.model) if self._runs_own_code else None
         self._job = _job_class(order.recipe.kind)(runtime, order, self._context)
         built = self._job.built()
         if self._watch:
@@ -152,6 +152,10 @@ class Worker:
 
     def _heartbeat(self) -> None:
         self._send(protocol.Heartbeat())
+
+
+def _watch(model: str) -> CodeWatch:
+    return CodeWatch(lambda: file_of(module_of(model)))
 
 
 def _job_class(kind: SubjectKind) -> type[TreeJob | NativeJob]:

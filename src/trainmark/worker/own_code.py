@@ -1,4 +1,7 @@
-"""Which of the user's own modules this process has imported, and what they held."""
+"""Which of the user's own modules this process has imported, and what they held.
+
+It runs inside a user's command too, so it needs only the standard library.
+"""
 
 import contextlib
 import hashlib
@@ -8,33 +11,36 @@ import sys
 import sysconfig
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from trainmark.backends.catalog import FRAMEWORKS
-from trainmark.models.own import file_digest, module_of
 from trainmark.schema.record import Code
 
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib")).resolve()
 # Wherever they lie: what the worker itself starts with, and the frameworks.
-_LIBRARIES = {*(name.partition(".")[0] for name in sys.modules), "__mp_main__", *FRAMEWORKS}
+_FRAMEWORKS = ("torch", "tensorflow", "jax", "paddle")
+_LIBRARIES = {*(name.partition(".")[0] for name in sys.modules), "__mp_main__", *_FRAMEWORKS}
 _GIT_SECONDS = 20
 
 
-class CodeWatch:
-    """Made just before the model is imported."""
+def file_digest(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()[:16]
 
-    def __init__(self, model: str) -> None:
-        self._model, self._began = model, time.time()
+
+class CodeWatch:
+    """Made before any of the user's code is imported. `main_file` gives None until that is."""
+
+    def __init__(self, main_file: Callable[[], Path | None]) -> None:
+        self._main_file, self._began = main_file, time.time()
         self._digests: dict[Path, str] = {}
         self._loaded = _LoadedSources()
 
     def look(self) -> None:
         """A file keeps its first digest, since a later edit does not reach this process."""
-        own = _file_of(module_of(self._model))
+        own = self._main_file()
         for file in {*_users_files(own), *self._loaded.files()} - self._digests.keys():
             with contextlib.suppress(OSError):  # In an archive, or gone.
                 # Compilers write modules. So may an editor, and then nobody knows which was run.
@@ -43,7 +49,7 @@ class CodeWatch:
 
     def code(self, with_commit: bool = True) -> Code | None:
         self.look()
-        if not (own := _file_of(module_of(self._model))):
+        if not (own := self._main_file()):
             return None
         folder, digests = own.parent, sorted(self._digests.items())
         # Without the folders, so that a copy elsewhere matches.
@@ -82,7 +88,7 @@ class _LoadedSources:
 
 def _users_files(own: Path | None) -> Iterator[Path]:
     """Of the packages that are not installed, and of the model's own even if it is."""
-    files = {name: _file_of(module) for name, module in sys.modules.copy().items()}
+    files = {name: file_of(module) for name, module in sys.modules.copy().items()}
     packages: dict[str, list[Path]] = {}
     for name, file in files.items():
         package = name.partition(".")[0]
@@ -94,7 +100,7 @@ def _users_files(own: Path | None) -> Iterator[Path]:
             yield from members
 
 
-def _file_of(module: object) -> Path | None:
+def file_of(module: object) -> Path | None:
     # Not `getattr`, which would wake a lazy module.
     if not issubclass(type(module), ModuleType):
         return None
