@@ -39,6 +39,10 @@ class Job(ABC):
         self._startup_bytes: int | None = None
 
     @property
+    def framework(self) -> str:
+        return self._case.framework
+
+    @property
     def setup(self) -> Setup:
         return self._setup
 

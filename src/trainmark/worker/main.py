@@ -12,6 +12,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
+from trainmark.attribution.passes import break_down
 from trainmark.backends.base import Runtime
 from trainmark.backends.catalog import keep_compiled_code, load_runtime
 from trainmark.errors import unhandled
@@ -122,6 +123,8 @@ class Worker:
                 for chunk in profile(self._runtime, lambda: job.train(command.steps)):
                     self._send(chunk)
                 return protocol.Done()
+            case protocol.Explain():
+                return break_down(job.framework, command.steps, job.train)
             case protocol.Evaluate():
                 assert isinstance(job, TreeJob)
                 return job.evaluate(command.epoch, self._heartbeat)

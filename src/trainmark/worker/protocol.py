@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from trainmark.data.dataset import Dataset
 from trainmark.errors import Status
 from trainmark.models.model import Recipe
+from trainmark.schema.breakdown import Breakdown
 from trainmark.schema.case import Assignments, Case, Device
 from trainmark.schema.rank_context import RankContext
 from trainmark.schema.record import (
@@ -226,6 +227,13 @@ class TraceChunk:
 
 
 @dataclass(frozen=True)
+class Explain:
+    """Make about this many steps in all. Answered by their `Breakdown`."""
+
+    steps: int
+
+
+@dataclass(frozen=True)
 class Evaluate:
     """Answered by an `Evaluation`."""
 
@@ -286,6 +294,7 @@ Command = (
     | MeasurePeak
     | AllReduce
     | Profile
+    | Explain
     | Evaluate
     | Verify
 )
@@ -301,6 +310,7 @@ Reply = (
     | Peak
     | Reduced
     | TraceChunk
+    | Breakdown
     | Evaluation
     | ModelInfo
     | Verified

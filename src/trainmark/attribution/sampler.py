@@ -1,0 +1,114 @@
+"""Samples one thread's stack by the wall clock, so that sleep and waiting count too."""
+
+import random
+import signal
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any
+
+from trainmark.attribution.stacks import Caught, Stack, Stacks
+
+_INTERVAL = 0.001
+_WATCH_INTERVAL = 0.004
+
+
+@dataclass(frozen=True)
+class Sample:
+    """It stands for all the time since the one before, since a call of C code delays it."""
+
+    start: float
+    end: float
+    stack: Stack
+
+
+class Sampler:
+    """A timer's signal takes the samples, because a thread would get the GIL only at some lines.
+
+    Python may handle a signal a line or two after a long operator such as `@`. So a second thread
+    looks at the stack whenever the signal is overdue, and its view stands. That thread samples
+    alone where the signal cannot be had.
+    """
+
+    def __init__(
+        self,
+        uncompiled: Callable[[Callable[..., Any]], Callable[..., Any]] = lambda function: function,
+        look: Callable[[FrameType], None] = lambda frame: None,
+    ) -> None:
+        """`look` is shown the thread's innermost frame now and then."""
+        self._handler, self._look = uncompiled(self._on_signal), look
+        self._stacks, self._thread = Stacks(), threading.get_ident()
+        self._taken: list[tuple[float, Caught]] = []
+        self._beside: Counter[Caught] = Counter()
+        self._overdue: tuple[float, Caught] = (0.0, ())
+        # Not the module's generator, which is the script's.
+        self._random = random.Random(0)
+        self._stopped = threading.Event()
+        self._watcher = threading.Thread(target=self._watch, daemon=True)
+        self.has_signal = (
+            threading.current_thread() is threading.main_thread()
+            and signal.getsignal(signal.SIGALRM) == signal.SIG_DFL
+            and not signal.getitimer(signal.ITIMER_REAL)[0]
+        )
+
+    def __enter__(self) -> "Sampler":
+        self._due = float("inf")
+        self._watcher.start()
+        self._started = time.perf_counter()
+        if self.has_signal:
+            signal.signal(signal.SIGALRM, self._handler)
+            signal.siginterrupt(signal.SIGALRM, False)
+            self._arm()
+        return self
+
+    def __exit__(self, *_details: object) -> None:
+        self._stopped.set()
+        if self.has_signal:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            # Ignoring it first discards one that is on its way, which would end the process.
+            signal.signal(signal.SIGALRM, signal.SIG_IGN)
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        self._watcher.join()
+
+    def samples(self) -> list[Sample]:
+        read = {caught: self._stacks.read(caught) for caught in {each for _, each in self._taken}}
+        starts = [self._started, *(end for end, _ in self._taken)]
+        pairs = zip(starts, self._taken, strict=False)
+        return [Sample(start, end, read[caught]) for start, (end, caught) in pairs if end > start]
+
+    def other_threads(self) -> list[tuple[Stack, int]]:
+        """With how often each was seen."""
+        return [(self._stacks.read(caught), times) for caught, times in self._beside.items()]
+
+    def _arm(self) -> None:
+        # Uneven, so that it cannot keep time with the steps.
+        delay = _INTERVAL * (0.5 + self._random.random())
+        self._due = time.perf_counter() + delay
+        signal.setitimer(signal.ITIMER_REAL, delay)
+
+    def _on_signal(self, _number: int, frame: FrameType | None) -> None:
+        if self._stopped.is_set():
+            return
+        (due, seen), self._due, was_due = self._overdue, float("inf"), self._due
+        caught = seen if due == was_due else self._stacks.catch(frame)
+        self._taken.append((time.perf_counter(), caught))
+        self._arm()
+
+    def _watch(self) -> None:
+        while not self._stopped.wait(_WATCH_INTERVAL):
+            due, frames = self._due, sys._current_frames()
+            del frames[threading.get_ident()]
+            if not (frame := frames.pop(self._thread, None)):
+                return
+            if not self.has_signal:
+                self._taken.append((time.perf_counter(), self._stacks.catch(frame)))
+            elif time.perf_counter() > due + _INTERVAL:
+                self._overdue = due, self._stacks.catch(frame)
+            self._look(frame)
+            self._beside.update(map(self._stacks.catch, frames.values()))
+            # A frame keeps its tensors alive.
+            del frame, frames
