@@ -31,6 +31,8 @@ class _Warner(Observer):
 def run(models: _Names | _Path | None = None, **options: Any) -> list[Result]:
     """Measure and store models, or a suite. Options are the command's flags, with underscores.
 
+    `command=["python", "train.py"]` measures that command, in place of a model.
+
     A case that fails is returned with its status and reason. Bad input raises `InputError`.
     On Ctrl-C, finished repeats are already stored, and `KeyboardInterrupt` is raised.
     Under a launcher, ranks other than 0 return an empty list.
@@ -61,7 +63,7 @@ def _spell_out_keywords(function: Callable[..., object]) -> None:
     keywords = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None)
         for name, option in shared_options(function.__name__).items()
-        if not option.positional
+        if option.trailing or not option.positional
     ]
     parameters = [signature.parameters["models"], *keywords]
     vars(function)["__signature__"] = signature.replace(parameters=parameters)

@@ -18,7 +18,9 @@ from trainmark.version import VERSION
 
 # Each has a module of its name in this package, and its options in options/commands.py.
 _COMMANDS = {
-    "run": """Measure training speed: of models, a suite, or with neither a quick tour.
+    "run": """Measure training speed: of models, a suite, your own command, or a quick tour.
+
+        trainmark run --steps 50 -- python train.py --epochs 3
 
         MODELS and each LIST take commas, and the run is their product:
         trainmark run lenet,resnet20 --framework torch,jax --batch-size 32,64
@@ -104,6 +106,21 @@ def _add_command(parent: typer.Typer, words: str) -> None:
             from trainmark.cli.flags import parameters_of
 
             return parameters_of(words)
+
+        def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+            from trainmark.cli.flags import trailing_name
+            from trainmark.cli.trailing import split_command
+
+            if not (name := trailing_name(words)):
+                return super().parse_args(ctx, args)
+            with_values = [p.opts[0] for p in self.params if not getattr(p, "is_flag", True)]
+            try:
+                own, command = split_command(args, with_values)
+            except InputError as error:
+                ctx.fail(str(error))
+            rest = super().parse_args(ctx, own)
+            ctx.params[name] = command
+            return rest
 
         def invoke(self, ctx: Any) -> NoReturn:
             _perform(words, ctx.params)

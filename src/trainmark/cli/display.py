@@ -19,7 +19,7 @@ from trainmark.planning.planned import Planned
 from trainmark.reporting import formatting, labels
 from trainmark.reporting.console import make_console
 from trainmark.reporting.datasets import dataset_summary
-from trainmark.results.statistics import rate
+from trainmark.results.statistics import rate, rate_unit
 from trainmark.schema.case import Case
 from trainmark.schema.record import Record
 from trainmark.schema.redaction import redact
@@ -48,7 +48,7 @@ class _Display(Observer):
     def on_record(self, record: Record) -> None:
         outcome: str = record.status
         if record.status == "ok":
-            outcome = f"{formatting.number(rate(record.windows))} samples/s"
+            outcome = f"{formatting.number(rate(record.windows))} {rate_unit(record.windows)}"
         self._print(f"{self._title(record.case, record.repeat + 1, record.repeats)}: {outcome}")
 
     def on_notice(self, message: str) -> None:
@@ -68,7 +68,7 @@ class _Display(Observer):
         if progress.step is not None:
             parts.append(f"step {progress.step}" + (f"/{progress.steps}" if progress.steps else ""))
         if progress.rate is not None:
-            parts.append(f"{formatting.number(progress.rate)} samples/s")
+            parts.append(f"{formatting.number(progress.rate)} {progress.unit}")
         if progress.loss is not None:
             parts.append(f"loss {progress.loss:.4g}")
         if progress.seconds_left is not None:

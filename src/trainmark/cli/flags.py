@@ -21,7 +21,16 @@ def parameters_of(command: str) -> list[Any]:
     holder.__annotations__ = {each.name: each.annotation for each in parameters}
     alone = typer.Typer(add_completion=False, rich_markup_mode=None)
     alone.command()(holder)
-    return typer.main.get_command(alone).params
+    found = typer.main.get_command(alone).params
+    for each in (each for each in found if each.name == trailing_name(command)):
+        # It is there for the help. The parser could not tell its words from the models.
+        vars(each)["add_to_parser"] = lambda *_: None
+    return found
+
+
+def trailing_name(command: str) -> str | None:
+    """Of the option that takes the words after `--`, if the command has one."""
+    return next((each.name for each in options_of(command).values() if each.trailing), None)
 
 
 def only_given(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from trainmark.launch.manifests.job import Job, parse_time
 from trainmark.launch.manifests.kubernetes import kubernetes_manifest, volume_notice
 from trainmark.launch.manifests.slurm import sbatch_script
 from trainmark.options.commands import ManifestOptions, shared_options, split_given
+from trainmark.options.for_commands import check_subject
 from trainmark.options.overriding import overridden
 from trainmark.options.parsing import consistent_options, parse_options, parse_values
 from trainmark.planning.suite import Suite, single_sweep
@@ -59,6 +60,12 @@ def _read_command(own: ManifestOptions) -> tuple[tuple[str, ...], list[Suite]]:
     devices = str(own.gpus) if own.devices is None and (own.gpus or 0) > 1 else own.devices
     asked = {"nodes": own.nodes, "devices": devices, "servers": own.servers}
     sizes = {name: value for name, value in asked.items() if value is not None}
+    if _has_command(command, its_own, said):
+        # It starts its own ranks, so --gpus sizes the job and nothing else.
+        check_subject(
+            {"command", *(name for name in asked if getattr(own, name) not in (None, "1"))}
+        )
+        sizes = {}
     if "nodes" in sizes and "nodes" in said:
         raise InputError("give --nodes once.")
     for name in ("devices", "servers"):
@@ -73,6 +80,12 @@ def _read_command(own: ManifestOptions) -> tuple[tuple[str, ...], list[Suite]]:
     goes_first = command == "compat" or "--" in arguments
     placed = [*added, *arguments] if goes_first else [*arguments, *added]
     return (*command.split(), *placed), suites
+
+
+def _has_command(command: str, own: Any, said: dict[str, Any]) -> bool:
+    return any(
+        "command" in each for each in (said, *(side_options(own) if command == "ab" else ()))
+    )
 
 
 def _suites(command: str, own: Any, given: dict[str, Any]) -> list[Suite]:
@@ -94,7 +107,7 @@ def _suites(command: str, own: Any, given: dict[str, Any]) -> list[Suite]:
 
 
 def _suite(given: dict[str, Any], side: dict[str, Any]) -> Suite:
-    path = suite_path((given | side).get("models"))
+    path = None if "command" in given | side else suite_path((given | side).get("models"))
     if path and not path.exists():
         tell(f"note: {path} is not here, so the job's size comes from the flags alone.")
         weaker, stronger = (parse_values(each | {"models": None}) for each in (given, side))

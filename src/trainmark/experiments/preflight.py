@@ -30,7 +30,8 @@ def preflight(
     findings: dict[tuple[str, Link], _Finding] = {}
     checked = []
     for planned in plan:
-        fault = None if planned.refusal or planned.plugin else _fault(planned, findings, timeout)
+        is_skipped = planned.refusal or planned.plugin or planned.command
+        fault = None if is_skipped else _fault(planned, findings, timeout)
         checked.append(replace(planned, fault=fault))
         notices += [f"{fault.rstrip('.')}."] if fault else []
     for notice in dict.fromkeys(notices):

@@ -63,7 +63,9 @@ def _run_on(fleet: Fleet, suite: Suite, observer: Observer) -> Outcome:
         for message in adopt_stored(sweep, stored, options.timeout):
             observer.on_notice(message)
     notices = (
-        _thread_notices(planned.case, fleet) for planned in plan if planned.topology.placements
+        _thread_notices(planned.case, fleet)
+        for planned in plan
+        if planned.topology.placements and not planned.command
     )
     for message in dict.fromkeys(itertools.chain.from_iterable(notices)):
         observer.on_notice(message)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from trainmark.planning.planned import Planned
 from trainmark.results.result import Result
+from trainmark.results.statistics import SAMPLE_RATE
 from trainmark.schema.case import Case
 from trainmark.schema.record import Record
 from trainmark.worker.protocol import Trained
@@ -20,6 +21,7 @@ class Progress:
     step: int | None = None
     steps: int | None = None
     rate: float | None = None
+    unit: str = SAMPLE_RATE
     loss: float | None = None
     seconds_left: float | None = None
 

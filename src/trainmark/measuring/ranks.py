@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from trainmark.errors import CaseError
 from trainmark.planning.topology import Topology
+from trainmark.results.statistics import total_samples
 from trainmark.schema.case import Case
 from trainmark.schema.record import Memory, Peak, Rank, Record
 from trainmark.schema.traits import strategy_traits
@@ -37,7 +38,7 @@ def with_window(ranks: Sequence[Rank], parts: Sequence[Trained]) -> tuple[Rank, 
     trainers = [
         replace(
             rank,
-            samples=(rank.samples or 0) + part.window.samples,
+            samples=part.window.samples and (rank.samples or 0) + part.window.samples,
             seconds=(rank.seconds or 0) + part.own_seconds,
         )
         for rank, part in zip(ranks, parts, strict=False)
@@ -59,8 +60,9 @@ def with_flops(record: Record, finished: Sequence[Finished]) -> Record:
         by_window = zip(*(end.flops[-len(windows) :] for end in finished), strict=True)
         pairs = zip(windows, by_window, strict=True)
         windows = tuple(replace(window, flops=sum(parts)) for window, parts in pairs)
-    if workload and windows[0].flops and workload.flops_per_sample is None:
-        mean = sum(each.flops or 0 for each in windows) / sum(each.samples for each in windows)
+    samples = total_samples(windows)
+    if workload and samples and windows[0].flops and workload.flops_per_sample is None:
+        mean = sum(each.flops or 0 for each in windows) / samples
         workload = replace(workload, flops_per_sample=round(mean))
     return replace(record, windows=windows, workload=workload)
 

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from trainmark.backends.catalog import spends_memory_on_speed
 from trainmark.options.declarations import MOST_REPEATS
 from trainmark.planning.planned import Planned
-from trainmark.results.statistics import rate, repeats_needed
+from trainmark.results.statistics import in_one_unit, rate, repeats_needed
 from trainmark.results.work import changed_files, code_changed_in, work_changes
 from trainmark.schema.record import Record, format_for
 
@@ -42,7 +42,8 @@ class Series:
         measured = sorted((r for r in self.records if r.status == "ok"), key=lambda r: r.repeat)
         if len(measured) < goal.pilot:
             return goal.pilot
-        needed = repeats_needed([rate(each.windows) for each in measured], goal.pilot, goal.error)
+        rates = list(map(rate, in_one_unit([each.windows for each in measured])))
+        needed = repeats_needed(rates, goal.pilot, goal.error)
         if self.seconds:
             # The first may have been slowed by compiling.
             each = statistics.fmean(self.seconds[1:] or self.seconds)
@@ -84,7 +85,9 @@ class Series:
     def turn_to_low_memory(self) -> bool:
         """Drop the tunings that cost memory, unless there are none or a repeat has had them."""
         planned = self.planned
-        if planned.low_memory or planned.plugin or not spends_memory_on_speed(planned.case):
+        if planned.low_memory or planned.plugin or planned.command:
+            return False
+        if not spends_memory_on_speed(planned.case):
             return False
         if any(record.status == "ok" for record in self.records):
             return False
@@ -103,7 +106,7 @@ class Series:
         # An own model's name is a path, and a record's id is a file's name.
         model = re.sub(r"[^\w-]", "_", case.model.rpartition(":")[2], flags=re.ASCII)[:60]
         return Record(
-            format=format_for(case),
+            format=format_for(case, self.planned.flags),
             id=f"{new_id()}-{model}-{case.framework}",
             run_id=self.run_id,
             series=self.id,

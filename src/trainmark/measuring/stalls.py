@@ -74,7 +74,7 @@ def _scaled(
     """What each of the others would have needed for the window's work."""
 
     def ratio(other: Window) -> float:
-        counts = ((window.flops, other.flops), (window.tokens, other.tokens))
-        return next((a / b for a, b in counts if a and b), window.samples / other.samples)
+        counts = ((w.flops, w.tokens, w.samples, w.steps) for w in (window, other))
+        return next(a / b for a, b in zip(*counts, strict=True) if a and b)
 
     return [figure(other) * ratio(other) for other in others]

@@ -3,6 +3,7 @@
 To add one, declare it here. If it decides the work, give `Case` a field of the same name.
 """
 
+import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, get_args
@@ -265,9 +266,15 @@ class Options:
     )
     set: ParameterLists = option(
         parse_assignments, "NAME=VALUES",
-        "A parameter of your own model's function. Several values make a sweep.",
+        "A parameter of your function, or {NAME} in your command. Several values make a sweep.",
         topic="work", unset=ParameterLists, repeatable=True, to_text=assignments_text,
         label=_says("set", lambda chosen: assignments_text(chosen, " ")),
+    )
+    command: tuple[str, ...] | None = option(
+        parsers.words, "[-- COMMAND...]", "Your own training command, measured as it is.",
+        topic="work", positional=True, trailing=True, repeatable=True, commands="ab explain",
+        in_suite="never", to_text=shlex.join,
+        label=_says("command", shlex.join, in_heading=False),
     )
     step_function: str | None = option(
         some_text, "NAME", "For a command: the function whose every call is one update.",

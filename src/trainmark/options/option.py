@@ -57,6 +57,8 @@ class Option:
     # Its flag may be given several times.
     repeatable: bool = False
     positional: bool = False
+    # It is all the words after `--`.
+    trailing: bool = False
     required: bool = False
     # Those that take it, beside `run` and `compat`.
     commands: str = "ab health tune verify"

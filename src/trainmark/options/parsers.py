@@ -24,7 +24,10 @@ def model(flag: str, value: Any) -> str:
     if is_own(name):
         return name
     if name.endswith(".py"):
-        raise InputError(f"name the function that makes the model: {name}:FUNCTION.")
+        raise InputError(
+            f"name the function that makes the model: {name}:FUNCTION. "
+            f"Or measure the script as it is: -- python {name}"
+        )
     return choice(MODELS)(flag, name)
 
 
@@ -88,6 +91,17 @@ def command(flag: str, value: Any) -> str:
     except ValueError as error:
         raise InputError(f"{flag} cannot be read as a command: {error}.") from None
     return str(value)
+
+
+def words(flag: str, value: Any) -> tuple[str, ...]:
+    if not isinstance(value, list | tuple):
+        raise InputError(f"{flag} takes a list of words, such as ['python', 'train.py'].")
+    found = tuple(map(str, value))
+    if not (found and found[0].strip()):
+        raise InputError(f"the {flag} is empty.")
+    if any("\0" in word for word in found):
+        raise InputError(f"the {flag} holds a null character, which no program can be given.")
+    return found
 
 
 def port_range(flag: str, value: Any) -> tuple[int, ...]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from trainmark.errors import InputError, unknown_name
 from trainmark.options.declarations import OPTIONS, Options
+from trainmark.options.for_commands import check_subject
 from trainmark.schema.case import SYNTHETIC
 from trainmark.schema.traits import precision_traits
 
@@ -26,6 +27,7 @@ def parse_values(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def consistent_options(values: Values) -> Options:
     """Refuses those that cannot go together, whatever else a file may add."""
+    check_subject(values.keys())
     options = Options(**values)
     if options.batch_size and options.global_batch_size:
         raise InputError("give --batch-size or --global-batch-size, not both.")
@@ -35,7 +37,7 @@ def consistent_options(values: Values) -> Options:
         raise InputError("give --steps or --epochs, not both. --epoch-size shortens an epoch.")
     if options.target_accuracy and (options.steps or options.input_only):
         raise InputError("--target-accuracy trains by epochs, so not with --steps or --input-only.")
-    if "batch_size" in options.set.values:
+    if "batch_size" in options.set.values and not options.command:
         raise InputError("give the batch size with --batch-size, which takes a list too.")
     for name in options.set.values.keys() & values.keys() & _PASSED_TO_THE_FUNCTION:
         raise InputError(f"give {OPTIONS[name].flag} or --set {name}, not both.")

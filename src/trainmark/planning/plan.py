@@ -18,6 +18,7 @@ from trainmark.launch.links import LocalLink
 from trainmark.options.declarations import OPTIONS, Options
 from trainmark.options.printing import flags_beyond_case
 from trainmark.planning.cases import FrameworkDevice, find_target, sweep_cases
+from trainmark.planning.command import plan_command
 from trainmark.planning.datasets import check_epoch, check_target
 from trainmark.planning.planned import Planned
 from trainmark.planning.subjects import Subject, check_sizes_apply, find_subjects
@@ -72,6 +73,8 @@ def plan_notices(suite: Suite, plan: Sequence[Planned]) -> list[str]:
 def count_cases(sweep: Options | PluginCase) -> int:
     if isinstance(sweep, PluginCase):
         return 1
+    if sweep.command:
+        return sweep.set.count()
     lists = {name: getattr(sweep, name) for name, option in OPTIONS.items() if option.sweeps}
     lists["framework"] = chosen_frameworks(sweep)
     return sweep.set.count() * math.prod(len(values) or 1 for values in lists.values())
@@ -103,6 +106,8 @@ class _Planner:
         self._workloads: dict[object, Workload | None] = {}
 
     def plan(self, sweep: Options | PluginCase) -> Iterator[Planned]:
+        if isinstance(sweep, Options) and sweep.command:
+            return plan_command(sweep, self._fleet.links[0], _goal(sweep))
         if isinstance(sweep, Options):
             return self._plan_sweep(sweep)
         planned = Planned(

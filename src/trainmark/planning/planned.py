@@ -59,6 +59,8 @@ class Planned:
     def launch_key(self) -> object:
         """Equal for cases whose processes start alike."""
         case = self.case
+        if self.command:
+            return self.command, self.folder, self.variables
         alike = case.framework, case.device, case.threads, case.tuning, case.strategy
         required = tuple(FRAMEWORKS[case.framework].required_variables(case).items())
         return *alike, required, self.variables, self.topology

@@ -156,7 +156,10 @@ def check_sizes_apply(subjects: Sequence[Subject], options: Options) -> None:
         if getattr(options, name) and not any(subject.takes(name) for subject in subjects):
             raise InputError(f"{OPTIONS[name].flag} needs a model that takes {inputs}.")
     if options.set and not any(subject.assignments for subject in subjects):
-        raise InputError("--set gives parameters to your own function, so it needs FILE:FUNCTION.")
+        raise InputError(
+            "--set gives parameters to your own function, so it needs FILE:FUNCTION, "
+            "or a command with {NAME} in it."
+        )
 
 
 def _describe(

@@ -19,7 +19,17 @@ _PHASES = {
 @functools.lru_cache(4096)
 def facets(case: Case) -> dict[str, str]:
     """A few words for each way in which the cases of a sweep can differ, by its option."""
-    return {name: label.text(case) for name, label in LABELS.items()}
+    return _without_unknown(case, {name: label.text(case) for name, label in LABELS.items()})
+
+
+def _without_unknown(case: Case, words: dict[str, str]) -> dict[str, str]:
+    if not case.command:
+        return words
+    # A command is never tuned, so that says nothing of this one.
+    blanked = {name: "" for name in (*case.unknown, "no_tuning") if name in words}
+    if "batch_size" in blanked and "global_batch_size" not in blanked:
+        blanked["batch_size"] = f"global batch {case.global_batch_size}"
+    return words | blanked
 
 
 def minor_facets(case: Case) -> set[str]:
@@ -84,7 +94,8 @@ def history_names(cases: Iterable[Case]) -> dict[Case, str]:
 
 
 def _history_facets(case: Case) -> dict[str, str]:
-    return {name: (label.history_text or label.text)(case) for name, label in LABELS.items()}
+    words = {name: (label.history_text or label.text)(case) for name, label in LABELS.items()}
+    return _without_unknown(case, words)
 
 
 def _threads_and_steps(case: Case) -> dict[str, str]:
@@ -93,4 +104,4 @@ def _threads_and_steps(case: Case) -> dict[str, str]:
 
 def _exact_values(case: Case) -> dict[str, str]:
     """A label may round its value, or leave it out."""
-    return {name: f"{name}={value}" for name, value in vars(case).items()}
+    return {name: f"{name}={value}" for name, value in case.stated().items()}

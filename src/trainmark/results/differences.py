@@ -1,5 +1,6 @@
 """How the two sides of a comparison differ, beyond their rates."""
 
+import shlex
 import statistics
 from collections.abc import Mapping, Sequence
 
@@ -34,7 +35,8 @@ def differences(a: Record, b: Record) -> tuple[str, ...]:
 
 
 def case_facts(case: Case) -> dict[str, object]:
-    return vars(case) | {"set": None} | {f"set {k}": v for k, v in (case.set or {}).items()}
+    worded = {"set": None, "command": case.command and shlex.join(case.command)}
+    return case.stated() | worded | {f"set {k}": v for k, v in (case.set or {}).items()}
 
 
 def changes(a: Mapping[str, object], b: Mapping[str, object]) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from trainmark.results.statistics import total_samples
 from trainmark.schema.record import Record
 
 
@@ -27,9 +28,10 @@ def power(records: Sequence[Record]) -> Power:
             joules += amount
             methods.add(said)
     windows = [window for record in records for window in record.windows]
+    samples = total_samples(windows)
     return Power(
         mean_watts=joules / sum(window.seconds for window in windows),
-        joules_per_sample=joules / sum(window.samples for window in windows),
+        joules_per_sample=joules / samples if samples else None,
         method="; ".join(sorted(methods)),
     )
 

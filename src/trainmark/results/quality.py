@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Sequence
 
 from trainmark.errors import CaseError
-from trainmark.results.statistics import estimate_rate, rate, repeats_needed
+from trainmark.results.statistics import estimate_rate, in_one_unit, rate, rate_unit, repeats_needed
 from trainmark.schema.record import Evaluation, Goal, Record, Window
 
 _BOTTLENECK_SHARE = 0.2
@@ -69,8 +69,8 @@ def stall_warnings(windows: Sequence[Window]) -> list[str]:
     without = rate(windows) * seconds / (seconds - lost)
     return [
         f"stalled: training stood still for {lost:.1f} s of the {seconds:.1f} s timed. Without "
-        f"that, the rate is about {without:{',.0f' if without >= 100 else '.3g'}} samples/s. "
-        "Measure it again"
+        f"that, the rate is about {without:{',.0f' if without >= 100 else '.3g'}} "
+        f"{rate_unit(windows)}. Measure it again"
     ]
 
 
@@ -110,7 +110,7 @@ def goal_warnings(measured: Sequence[Record], goal: Goal) -> tuple[str, ...]:
     asked, repeats = f"--error {100 * goal.error:g}", [record.windows for record in measured]
     if len(repeats) < goal.pilot:
         return (f"{asked} was not reached: its pilot needs {goal.pilot} repeats",)
-    needed = repeats_needed(list(map(rate, repeats)), goal.pilot, goal.error)
+    needed = repeats_needed(list(map(rate, in_one_unit(repeats))), goal.pilot, goal.error)
     if needed <= len(repeats):
         return ()
     found = estimate_rate(repeats, goal.pilot)
@@ -127,6 +127,7 @@ def drift(windows: Sequence[Window]) -> float | None:
     third = len(windows) // 3
     if third < 2:
         return None
+    (windows,) = in_one_unit([windows])
     early, late = windows[:third], windows[-third:]
     change = statistics.fmean(map(_cost, late)) / statistics.fmean(map(_cost, early))
     quick, slow = (early, late) if change > 1 else (late, early)
@@ -141,7 +142,9 @@ def _quartiles(windows: Sequence[Window]) -> tuple[float, float]:
 
 def _cost(window: Window) -> float:
     """Per unit of work, since batches of words differ in length."""
-    return (window.seconds - window.stalled_seconds) / (window.flops or window.samples)
+    return (window.seconds - window.stalled_seconds) / (
+        window.flops or window.samples or window.steps
+    )
 
 
 def _skipped_and_steps(windows: Sequence[Window]) -> tuple[int, int]:

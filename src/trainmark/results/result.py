@@ -15,11 +15,14 @@ from trainmark.results.identity import peak_key, revision_key, scaling_key, seri
 from trainmark.results.power import Power, power
 from trainmark.results.quality import goal_warnings, input_warnings, repeat_warnings
 from trainmark.results.statistics import (
+    SAMPLE_RATE,
     Estimate,
     compile_seconds,
     estimate_rate,
     estimate_ratio,
     estimate_scale,
+    rate_unit,
+    total_samples,
 )
 from trainmark.schema.case import Case
 from trainmark.schema.readings import HostReading
@@ -31,7 +34,7 @@ _Fields = dict[str, Any]
 
 @dataclass(frozen=True)
 class Throughput(Estimate):
-    unit: str = "samples/s"
+    unit: str = SAMPLE_RATE
 
 
 @dataclass(frozen=True)
@@ -121,6 +124,8 @@ def _plain(value: Any) -> Any:
         return value
     if isinstance(value, tuple):
         return tuple(map(_plain, value))
+    if isinstance(value, Case):
+        value = value.stated()
     items = value if isinstance(value, dict) else vars(value)
     return {name: _plain(item) for name, item in items.items()}
 
@@ -285,9 +290,12 @@ def _figures(measured: list[Record], goal: Goal | None) -> _Fields:
         return sum(known) / seconds if len(known) == len(windows) else None
 
     return {
-        "samples": sum(window.samples for window in windows),
-        "throughput": Throughput(estimate.value, estimate.low, estimate.high),
-        "ranks": tuple(map(_over_repeats, zip(*(r.ranks for r in measured), strict=False))),
+        "samples": total_samples(windows),
+        "throughput": Throughput(estimate.value, estimate.low, estimate.high, rate_unit(windows)),
+        "ranks": tuple(
+            _over_repeats(each, rate_unit(windows) == SAMPLE_RATE)
+            for each in zip(*(record.ranks for record in measured), strict=False)
+        ),
         "loss": Loss(_first_loss(first), first.windows[-1].last_loss, first.epoch_losses),
         "accuracy": _mean(evaluations[-1].accuracy for evaluations in tested),
         "perplexity": _mean(evaluations[-1].perplexity for evaluations in tested),
@@ -311,8 +319,8 @@ def _figures(measured: list[Record], goal: Goal | None) -> _Fields:
     }
 
 
-def _over_repeats(repeats: Sequence[Rank]) -> RankResult:
-    samples = sum(rank.samples or 0 for rank in repeats) or None
+def _over_repeats(repeats: Sequence[Rank], is_counted: bool) -> RankResult:
+    samples = (sum(rank.samples or 0 for rank in repeats) or None) if is_counted else None
     seconds = sum(rank.seconds or 0 for rank in repeats) or None
     sums: _Fields = {"samples": samples, "seconds": seconds}
     return RankResult(

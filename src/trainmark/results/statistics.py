@@ -4,11 +4,12 @@ import functools
 import math
 import statistics
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from trainmark.schema.record import Record, Window
 
 CONFIDENCE = 0.95
+SAMPLE_RATE, STEP_RATE = "samples/s", "steps/s"
 
 
 @dataclass(frozen=True)
@@ -21,8 +22,26 @@ class Estimate:
 
 
 def rate(windows: Sequence[Window]) -> float:
-    """Total samples over total time; a mean of rates would overstate it."""
-    return sum([window.samples for window in windows]) / math.fsum([w.seconds for w in windows])
+    """Total samples over total time; a mean of rates would overstate it. Else steps over it."""
+    done = total_samples(windows) or sum(window.steps for window in windows)
+    return done / math.fsum([window.seconds for window in windows])
+
+
+def total_samples(windows: Sequence[Window]) -> int | None:
+    """None if any were not counted."""
+    counts = [window.samples for window in windows if window.samples is not None]
+    return sum(counts) if len(counts) == len(windows) else None
+
+
+def rate_unit(windows: Iterable[Window]) -> str:
+    return STEP_RATE if any(window.samples is None for window in windows) else SAMPLE_RATE
+
+
+def in_one_unit(repeats: Sequence[Sequence[Window]]) -> Sequence[Sequence[Window]]:
+    """All in steps, if any is: their rates are about to be set beside each other."""
+    if all(rate_unit(windows) == SAMPLE_RATE for windows in repeats):
+        return repeats
+    return [[replace(window, samples=None) for window in windows] for windows in repeats]
 
 
 def compile_seconds(record: Record) -> float | None:
@@ -38,7 +57,7 @@ def estimate_rate(repeats: Sequence[Sequence[Window]], pilot: int | None = None)
     `pilot` is given where the first so many repeats decided how many there were.
     """
     pooled = rate([window for windows in repeats for window in windows])
-    rates = list(map(rate, repeats))
+    rates = list(map(rate, in_one_unit(repeats)))
     if pilot and len(rates) > pilot:
         return _widened(pooled, _two_stage_spread(rates, pilot) / math.sqrt(len(rates)))
     return _around(pooled, rates, CONFIDENCE)
@@ -70,6 +89,7 @@ def estimate_ratio(
     above: Sequence[Sequence[Window]], below: Sequence[Sequence[Window]]
 ) -> Estimate:
     """Of two cases' rates, from separate repeats of each: Welch's interval on logarithms."""
+    above, below = in_one_unit(above), in_one_unit(below)
     value = estimate_rate(above).value / estimate_rate(below).value
     if min(len(above), len(below)) < 2:
         return Estimate(value, None, None)

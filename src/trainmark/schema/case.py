@@ -1,7 +1,7 @@
 """The frozen description of one thing to measure."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 from trainmark.schema.batching import Batching, Scaling
 from trainmark.schema.traits import Precision, Strategy
@@ -66,6 +66,13 @@ class Case:
     command: tuple[str, ...] | None = None
     step_function: str | None = None
     samples_per_step: int | None = None
+    # The fields that a command has not shown. They hold stand-ins, which no output may state.
+    unknown: tuple[str, ...] = ()
+
+    def stated(self) -> dict[str, Any]:
+        """Its fields, with None for the unknown ones."""
+        known = {name: value for name, value in vars(self).items() if name != "unknown"}
+        return known | {name: None for name in self.unknown if name in known}
 
     @property
     def batching(self) -> Batching:

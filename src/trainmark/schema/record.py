@@ -1,6 +1,7 @@
 """The outcome of one repeat. These classes are the stored format: see docs/results.md."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import ClassVar, Literal
@@ -18,9 +19,9 @@ Setting = bool | int | float | str | None
 BatchShapes = tuple[tuple[int | None, ...], ...]
 
 
-def format_for(case: Case) -> int:
+def format_for(case: Case, flags: Collection[str] = ()) -> int:
     """A reader of format 1 drops the fields that it does not know, so it must refuse this case."""
-    return 2 if case.set or case.command else 1
+    return 2 if case.set or case.command or case.step_function or "revision" in flags else 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +29,8 @@ class Window:
     """Consecutive steps of all ranks, with a wait for their devices at both ends."""
 
     steps: int
-    samples: int
+    # None for a command whose samples cannot be counted.
+    samples: int | None
     seconds: float
     cpu_seconds: float | None
     # None where only the input pipeline ran.
@@ -48,7 +50,8 @@ class Window:
     checkpoint_seconds: float = 0.0
 
     def __post_init__(self) -> None:
-        if not (0 < self.steps < 1e18 and 0 < self.samples < 1e18 and 1e-9 < self.seconds < 1e9):
+        samples = 1 if self.samples is None else self.samples
+        if not (0 < self.steps < 1e18 and 0 < samples < 1e18 and 1e-9 < self.seconds < 1e9):
             raise ValueError("a window needs steps, samples and seconds above 0")
 
     @property

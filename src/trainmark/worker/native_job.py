@@ -127,7 +127,7 @@ class NativeJob(Job):
         self._windows.append(done[0])
         timed = self._timed
         timed.steps = range(timed.steps.start, self._steps)
-        timed.samples += window.samples * self._case.replicas // len(self._tallies)
+        timed.samples += (window.samples or 0) * self._case.replicas // len(self._tallies)
         timed.seconds += window.seconds
         timed.waited += window.input_wait_seconds or 0
         return replace(trained, window=window)

@@ -55,6 +55,7 @@ class TreeJob(Job):
     def train(self, steps: int) -> Trained:
         trained = super().train(steps)
         window = trained.window
+        assert window.samples
         if self._dataset.task == "images":
             flops, tokens = window.samples * self._flops(self._tree.input_shape), None
         else:

@@ -1,5 +1,6 @@
 """Which suite the arguments of `run` mean."""
 
+import os
 import tomllib
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,6 +10,7 @@ from typing import Any
 from trainmark.errors import InputError, unknown_name
 from trainmark.models.catalog import MODELS
 from trainmark.models.own import is_own
+from trainmark.options.for_commands import check_subject
 from trainmark.options.overriding import overridden
 from trainmark.options.parsing import checked_options, parse_values
 from trainmark.options.values import list_items
@@ -32,12 +34,22 @@ def find_suite(given: Mapping[str, Any], stronger: Mapping[str, Any] | None = No
     """The options that are given replace those of a suite, and the stronger ones replace both."""
     stronger = stronger or {}
     subject = stronger.get("models") or given.get("models")
-    path, notices = suite_path(subject), list[str]()
+    is_command = any(each.get("command") is not None for each in (given, stronger))
+    path, notices = None if is_command else suite_path(subject), list[str]()
+    if is_command and subject is not None:
+        check_subject({"models", "command"})
     layers = ({**each, "models": None if path else subject} for each in (given, stronger))
     weaker, strongest = map(parse_values, layers)
     values = overridden(weaker, strongest, notices.append)
+    check_subject(weaker.keys() | strongest.keys())
     if not path:
         suite = single_sweep(checked_options(values))
+        if is_command and suite.launch:
+            raise InputError(
+                f"{suite.launch.launcher} has started {suite.launch.tasks} copies of trainmark, "
+                "and each would run the command. Start one, and put the launcher in the command: "
+                "trainmark run -- torchrun --nproc-per-node 2 train.py."
+            )
     elif path.suffix.lower() == ".config":
         suite = dlbench_suite(read_config(path), values)
     else:
@@ -62,6 +74,20 @@ def suite_path(subject: Any) -> Path | None:
     if suites and names[1:]:
         raise InputError(f"{suites[0]} is a suite, so it must be given alone.")
     return (_BUILT_IN.get(suites[0].lower()) or Path(suites[0]).expanduser()) if suites else None
+
+
+def names_models(word: str) -> bool:
+    """Whether it lists only models and suites. A quoted command may end as a file's name does."""
+
+    def is_subject(name: str) -> bool:
+        if name.lower() in MODELS or name.lower() in _BUILT_IN:
+            return True
+        file = name if _is_file(name) else name.rpartition(":")[0]
+        is_path = len(name.split()) == 1 or os.path.isfile(os.path.expanduser(file))  # noqa: PTH111, PTH113
+        return (_is_file(name) or is_own(name)) and is_path
+
+    names = list_items(word)
+    return (_is_file(word) and is_subject(word)) or (bool(names) and all(map(is_subject, names)))
 
 
 def _is_file(name: str) -> bool:

@@ -11,6 +11,7 @@ from trainmark.data.files import settings_lines
 from trainmark.errors import InputError, unknown_name
 from trainmark.models.own import is_file_model
 from trainmark.options.declarations import OPTIONS
+from trainmark.options.for_commands import ONLY_FOR_COMMANDS
 from trainmark.options.option import Option
 from trainmark.options.values import list_items
 
@@ -113,6 +114,10 @@ def _check_key(key: str, name: str, section: str) -> None:
     if not (option := OPTIONS.get(name)):
         keys = (each.name for each in OPTIONS.values() if each.in_suite != "never")
         raise unknown_name("key", key, dict.fromkeys(["model", *keys, *_SECTIONS.values()]))
+    if option.trailing:
+        raise InputError("a suite cannot name a command. Give it after --, with no suite.")
+    if option.name in ONLY_FOR_COMMANDS:
+        raise InputError(f"'{key}' needs a command, so give it as a flag: {option.flag}.")
     if option.in_suite == "never":
         raise InputError(f"'{key}' can only be given as a flag: {option.flag}.")
     if option.in_suite == "top" and section != "defaults":
