@@ -1,12 +1,13 @@
 """A user's own command as cases: one for each combination of `--set`."""
 
-import ast
 import difflib
 import os
 import re
 import shlex
 import shutil
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
@@ -21,8 +22,10 @@ from trainmark.options.printing import flags_beyond_case
 from trainmark.planning.planned import Planned
 from trainmark.planning.topology import RankPlacement, Topology
 from trainmark.schema.case import Assignments, Case
-from trainmark.schema.command import UNOBSERVED, VARIABLE, as_asked, filled, placeholders
+from trainmark.schema.command import UNOBSERVED, VARIABLE, as_asked, filled, placeholders, unquoted
+from trainmark.schema.command_secrets import masked, masked_case, secrets_in
 from trainmark.schema.record import Goal
+from trainmark.schema.redaction import redacted
 
 _SCRIPT = re.compile(r"[^=\s-][^=\s]*\.(py|sh)")
 _MODULE = re.compile(r"[^\W\d][\w.]*")
@@ -34,18 +37,27 @@ _BARE_PLACEHOLDER = re.compile(r"([\w.+-]+=)?\{[\w-]+\}")
 
 def plan_command(options: Options, link: Link, goal: Goal | None) -> Iterator[Planned]:
     assert options.command
-    typed, name = options.command, short_name(options.command)
+    typed, name = options.command, short_name(masked(options.command))
     _check_names(typed, list(options.set.values))
     threads = {"threads": str(options.threads)} if options.threads else {}
+    seen: Counter[Case] = Counter()
     for chosen in options.set.combinations():
-        case = _case(name, options, chosen)
-        values = {key: _unquoted(text) for key, text in chosen.items()}
+        # Only the words to run keep their secrets, so that no output can get at them.
+        case = redacted(masked_case(_case(name, options, chosen)))
+        values = {key: unquoted(text) for key, text in chosen.items()}
+        words = [filled(word, values) for word in typed]
+        hidden = {key: text for key, text in (case.set or {}).items() if text != chosen[key]}
+        seen[case] += 1
+        if seen[case] > 1:
+            numbered = {key: f"{text} ({seen[case]})" for key, text in hidden.items()}
+            case = replace(case, set=(case.set or {}) | numbered)
         yield Planned(
             case=case,
             python="",
             topology=Topology((RankPlacement(link, LOOPBACK, (0,), None),)),
             recipe=_recipe(name),
-            command=_runnable([filled(word, values) for word in typed], options.revision),
+            command=_runnable(words, options.revision),
+            secrets=secrets_in([*words, *(f"{key}={values[key]}" for key in hidden)]),
             notices=(*_unfilled(typed, chosen), *_fixed_threads(options.threads)),
             automatic=("device", "batch_size", *(() if threads else ("threads",))),
             variables=tuple((each, n) for n in threads.values() for each in THREAD_VARIABLES),
@@ -130,15 +142,6 @@ def _fixed_threads(threads: int | None) -> list[str]:
         for name in THREAD_VARIABLES
         if threads and os.environ.get(name, str(threads)) != str(threads)
     ]
-
-
-def _unquoted(text: str) -> str:
-    """Quotes only keep a value with commas together, as they do for a function."""
-    try:
-        value = ast.literal_eval(text) if text[0] == text[-1] and text[0] in "'\"" else text
-    except (ValueError, SyntaxError):
-        return text
-    return value if isinstance(value, str) else text
 
 
 def _variables(words: Sequence[str]) -> list[str]:

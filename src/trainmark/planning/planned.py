@@ -49,7 +49,9 @@ class Planned:
     # Its entry's place in the suite.
     entry: int = 0
     # The words to run, with the values of `--set` filled in.
-    command: tuple[str, ...] = ()
+    command: tuple[str, ...] = field(default=(), repr=False)
+    # What is masked in `case.command` and `case.set`, and must be in the command's output too.
+    secrets: tuple[str, ...] = field(default=(), repr=False)
     # Where its processes start. None is the controller's own working folder.
     folder: str | None = None
     # From a blank record to a finished one, for a plug-in that can be run.

@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from trainmark.schema.case import Case
+from trainmark.schema.command_secrets import masked_case
 from trainmark.schema.record import Environment, Record
 from trainmark.schema.redaction import redact_parameter, redacted
 from trainmark.schema.variables import split_variables
@@ -28,6 +29,7 @@ def stored_cases(plan: Iterable[Case]) -> dict[Case, Case]:
 
 
 def stored_case(case: Case) -> Case:
+    case = masked_case(case)
     if case.set:
         case = replace(case, set={name: redact_parameter(name, v) for name, v in case.set.items()})
     return redacted(case)
@@ -39,6 +41,8 @@ def without_secrets(record: Record, clean: Record | None = None) -> Record:
     new = {name: value for name, value in vars(record).items() if value != known.get(name)}
     # In a list, so that a field's name is not taken for a secret's.
     found = dict(zip(new, redacted(list(new.values())), strict=True))
+    if "case" in new and record.case.command:
+        found["case"] = stored_case(record.case)
     if host := found.get("environment"):
         found["environment"] = _known_variables_only(host)
     if hosts := found.get("other_environments"):

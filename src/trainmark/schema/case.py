@@ -62,7 +62,7 @@ class Case:
     target_accuracy: float | None = None
     input_only: bool = False
     set: Assignments | None = field(default=None, hash=False)
-    # The user's own command, as typed: each {NAME} in it stands for a value in `set`.
+    # The user's own command, as typed but for its secrets. {NAME} stands for a value in `set`.
     command: tuple[str, ...] | None = None
     step_function: str | None = None
     samples_per_step: int | None = None

@@ -1,5 +1,6 @@
 """The case of a user's command, which says little until the command has been seen to train."""
 
+import ast
 import re
 from dataclasses import replace
 
@@ -36,6 +37,15 @@ def as_asked(case: Case, threads: int = 0) -> Case:
 def placeholders(word: str) -> list[str]:
     """The names in braces, spelt as `--set` spells them. ${NAME} is a shell's."""
     return [name.replace("-", "_") for name in _PLACEHOLDER.findall(word)]
+
+
+def unquoted(text: str) -> str:
+    """A value of `--set`, whose quotes only keep its commas together."""
+    try:
+        value = ast.literal_eval(text) if text[:1] == text[-1:] in ("'", '"') else text
+    except (ValueError, SyntaxError):
+        return text
+    return value if isinstance(value, str) else text
 
 
 def filled(word: str, values: dict[str, str]) -> str:

@@ -93,12 +93,12 @@ def redacted(value: T, mark: str = "") -> T:
 
 def redact_parameter(name: str, value: str) -> str:
     """What only looks secret, as `pool_token=mean` does, may choose the work. It keeps a digest."""
-    if (text := redact(value, name)) == value or _SCHEME.search(value):
+    if (text := redact(value, name)) in (value, HIDDEN + digest(value)) or _SCHEME.search(value):
         return text
     is_sure = _PASSWORD_NAME.search(name) or (
         is_secret_name(name) and len(value) >= _SHORTEST_TOKEN
     )
-    return text if is_sure or _SURE_HOST.search(value) else text + _digest(value)
+    return text if is_sure or _SURE_HOST.search(value) else text + digest(value)
 
 
 def is_secret_name(name: str) -> bool:
@@ -135,7 +135,7 @@ def _redact(name: str, value: str) -> str:
     if is_secret_name(name):
         return HIDDEN
     if _DOUBTFUL_NAME.search(name) and _looks_made_up(value):
-        return HIDDEN + _digest(value)
+        return HIDDEN + digest(value)
     return "\n".join(_settled(_redact_once, line) for line in value.split("\n"))
 
 
@@ -223,10 +223,10 @@ def _query_mark(query: str) -> str:
     choices = [
         each for name, each in names if not (is_secret_name(name) or _SIGNING.fullmatch(name))
     ]
-    return f"?{_digest('&'.join(sorted(choices)))}" if choices else ""
+    return f"?{digest('&'.join(sorted(choices)))}" if choices else ""
 
 
-def _digest(text: str) -> str:
+def digest(text: str) -> str:
     """Long enough to tell values apart, and too short to find one again."""
     return f"~{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:4]}"
 
