@@ -1,0 +1,100 @@
+"""Which phases, operators and lines account for the difference between A and B."""
+
+import difflib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+
+from trainmark.results.explanation import limiting_shares
+from trainmark.results.statistics import Estimate, rate
+from trainmark.results.verdicts import verdict
+from trainmark.schema.explanation import Cost, Difference, Explanation, Ratio, SourceLine
+from trainmark.schema.record import Record
+
+# How alike two texts in one function must be, to be taken for one line that was edited.
+_ALIKE = 0.75
+_MOST_LISTED = 20
+
+
+def difference_of(
+    a: Sequence[Record], b: Sequence[Record], ratio: Estimate, pairs: int, threshold: float
+) -> Difference:
+    """Each side's records give its time, and the explanation in the first of them divides it.
+
+    Shares alone would mislead: when one part grows, the shares of all the others shrink.
+    """
+    first, second = a[0].explanation, b[0].explanation
+    assert first and second
+    windows = [[w for record in side[1:] or side for w in record.windows] for side in (a, b)]
+    sizes = [sum(w.samples for w in side) / sum(w.steps for w in side) for side in windows]
+    # Short batches make the means differ a little.
+    per_step = abs(sizes[1] / sizes[0] - 1) < 0.02
+    seconds = (sizes[0] if per_step else 1) / rate(windows[0])
+    total = Cost(name="total", a=seconds, b=seconds / ratio.value)
+    judged = verdict(ratio, threshold)
+    assert judged in ("faster", "slower", "same", "inconclusive")
+
+    def ranked(shares: Iterable[Cost]) -> tuple[Cost, ...]:
+        costs = [replace(each, a=each.a * total.a, b=each.b * total.b) for each in shares]
+        costs.sort(key=lambda each: each.b - each.a, reverse=total.b > total.a)
+        return tuple(costs[:_MOST_LISTED])
+
+    return Difference(
+        a=a[0].case,
+        ratio=Ratio(ratio.value, ratio.low, ratio.high),
+        verdict=judged,
+        pairs=pairs,
+        per="step" if per_step else "sample",
+        total=total,
+        phases=ranked(_by_name(asdict(limiting_shares(first)), asdict(limiting_shares(second)))),
+        operators=ranked(_by_name(_operators(first), _operators(second))),
+        lines=ranked(matched_lines(first.lines, second.lines)),
+    )
+
+
+def matched_lines(a: Sequence[SourceLine], b: Sequence[SourceLine]) -> Iterator[Cost]:
+    """In shares. Lines are known by their file, function and text, since an edit moves them."""
+    olds, news = _by_text(a), _by_text(b)
+    gone = {key: line for key, line in olds.items() if key not in news}
+    for key, new in news.items():
+        old = olds.get(key)
+        if not old and new.source:
+            texts = [each[2] for each in gone if each[:2] == key[:2]]
+            for text in difflib.get_close_matches(new.source, texts, 1, _ALIKE):
+                old = gone.pop((*key[:2], text))
+        yield Cost(
+            name=place_of(new),
+            a=old.share if old else 0.0,
+            b=new.share,
+            source=new.source,
+            earlier_source=old.source if old and old.source != new.source else "",
+        )
+    for old in gone.values():
+        yield Cost(name=f"{place_of(old)}, of A", a=old.share, b=0.0, source=old.source)
+
+
+def place_of(line: SourceLine) -> str:
+    return f"{line.file}:{line.line} in {line.function}"
+
+
+def _by_text(lines: Sequence[SourceLine]) -> dict[tuple[str, str, str], SourceLine]:
+    """A text that stands twice in a function counts once, at its costlier place."""
+    found: dict[tuple[str, str, str], SourceLine] = {}
+    for line in lines:
+        key = line.file, line.function, line.source or str(line.line)
+        earlier = found.get(key)
+        found[key] = replace(earlier, share=earlier.share + line.share) if earlier else line
+    return found
+
+
+def _operators(found: Explanation) -> dict[str, float]:
+    shares: dict[str, float] = defaultdict(float)
+    for each in found.operators:
+        shares[each.name] += each.share
+    return shares
+
+
+def _by_name(a: Mapping[str, float], b: Mapping[str, float]) -> Iterator[Cost]:
+    for name in dict.fromkeys([*a, *b]):
+        if a.get(name) or b.get(name):
+            yield Cost(name=name, a=a.get(name, 0.0), b=b.get(name, 0.0))
