@@ -3,10 +3,15 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from trainmark.schema.case import Case, ImageLayout, Mode, Task
 from trainmark.schema.record import Setting
 from trainmark.schema.traits import Precision, Strategy
+
+# What a backend can change in a user's own code, to try it. The variable holds CHANGE=COUNT.
+ScriptChange = Literal["workers", "bf16", "compile"]
+CHANGE_VARIABLE = "TRAINMARK_CHANGE"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +52,10 @@ class Framework:
     only_rank_0_caches: bool = False
     # Lines of Python that give a user's script the settings that a case was measured with.
     script_lines: Callable[[Case, Mapping[str, Setting]], list[str]]
+    # Those that it can make, each with the line by which a user would: of {count} and {device}.
+    script_changes: Mapping[ScriptChange, str] = field(default_factory=dict)
+    # How a user's script updates all its tensors at once.
+    fused_update: str | None = None
 
     def layout_of(self, case: Case) -> ImageLayout:
         return case.layout or (self.tuned_layout(case) if case.tuning else self.layouts[0])

@@ -25,6 +25,7 @@ from trainmark.results.statistics import (
     total_samples,
 )
 from trainmark.schema.case import Case
+from trainmark.schema.explanation import Explanation
 from trainmark.schema.readings import HostReading
 from trainmark.schema.record import Code, Environment, Goal, Rank, Record, Setting, Window, Workload
 
@@ -112,6 +113,10 @@ class Result:
     startup_device_bytes: int | None = None
     code: Code | None = None
     data_fingerprint: str | None = None
+
+    @property
+    def explanation(self) -> Explanation | None:
+        return self.records[-1].explanation if self.records else None
 
     def to_dict(self) -> dict[str, Any]:
         """As `--json` prints it: everything but the raw records."""

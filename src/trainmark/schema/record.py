@@ -8,6 +8,7 @@ from typing import ClassVar, Literal
 
 from trainmark.errors import Status
 from trainmark.schema.case import Case
+from trainmark.schema.explanation import Explanation
 from trainmark.schema.readings import HostReading
 
 FORMATS = (1, 2)
@@ -224,6 +225,8 @@ class Record:
     warnings: tuple[str, ...] = ()
     log: str | None = None
     profile: str | None = None
+    # Only in the one repeat that `explain` keeps, which is no part of its case's history.
+    explanation: Explanation | None = None
 
     # Tells the store's reader to refuse what JSON cannot hold.
     __pydantic_config__: ClassVar[dict[str, bool]] = {"allow_inf_nan": False}

@@ -29,4 +29,10 @@ FRAMEWORK = Framework(
     host_variables=rocm_variables,
     cache_variable="TORCHINDUCTOR_CACHE_DIR",
     script_lines=script_lines,
+    script_changes={
+        "workers": "DataLoader(..., num_workers={count}, persistent_workers=True)",
+        "bf16": 'with torch.autocast("{device}", torch.bfloat16): output = model(...)',
+        "compile": "model.compile()",
+    },
+    fused_update="a torch.optim optimizer with fused=True or foreach=True",
 )

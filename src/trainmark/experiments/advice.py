@@ -1,0 +1,241 @@
+"""The changes that can be made to a case from outside, in the order that its shares suggest."""
+
+import shlex
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from trainmark.backends.catalog import FRAMEWORKS, THREAD_VARIABLES, allocator_variables, refusal
+from trainmark.backends.framework import CHANGE_VARIABLE, ScriptChange
+from trainmark.planning.planned import Planned
+from trainmark.results.explained_difference import place_of
+from trainmark.results.explanation import limiting_shares
+from trainmark.schema.case import Case
+from trainmark.schema.explanation import Advice, Explanation
+from trainmark.schema.record import Record
+
+# Shares of a step: below which its input cannot matter, and from which a phase is worth a hint.
+_LEAST_INPUT, _HEAVY = 0.03, 0.25
+_MOST_WORKERS = 8
+# How much of the time in arithmetic each change may save. Only their order matters.
+_PROMISE = {
+    "cpu": {"allocator": 0.3, "threads": 0.25, "precision": 0.2, "compiler": 0.15},
+    "gpu": {"precision": 0.5, "compiler": 0.3, "allocator": 0.05, "threads": 0.04},
+}
+_NO_COMPILER = (None, False, "", "none", "off", "eager")
+
+
+@dataclass(frozen=True)
+class Candidate:
+    advice: Advice
+    # None where it cannot be tried, and then the advice says why.
+    planned: Planned | None = None
+    # Given a record of it, why the change was not in effect.
+    unapplied: Callable[[Record], str | None] = lambda record: None
+    compiles: bool = False
+
+
+def candidates(planned: Planned, record: Record, found: Explanation) -> list[Candidate]:
+    """`record` tells what the case really did. What it does already is no candidate."""
+    shares = limiting_shares(found)
+    arithmetic = shares.forward + shares.backward + shares.update
+    promise = {name: part * arithmetic for name, part in _PROMISE[record.case.device].items()}
+    promise["workers"] = shares.input
+    made = {
+        "workers": _workers(planned, record, shares.input),
+        "allocator": _allocator(planned, record),
+        "threads": _threads(planned, record),
+        "precision": _precision(planned, record),
+        "compiler": _compiler(planned, record),
+    }
+    return [each for name in sorted(made, key=lambda name: -promise[name]) if (each := made[name])]
+
+
+def hints(record: Record, found: Explanation) -> list[Advice]:
+    """What follows from the breakdown, and needs an edit."""
+    shares, framework, given = limiting_shares(found), FRAMEWORKS.get(record.case.framework), []
+    if found.slow_rank:
+        reason = f"the others wait {found.slow_rank.share:.0%} of the step for it"
+        given.append(Advice(change=f"less work on rank {found.slow_rank.rank}", reason=reason))
+    if shares.update >= _HEAVY and not record.settings.get("fused_optimizer"):
+        given.append(
+            Advice(
+                change="one update for all tensors at once",
+                reason=f"the update is {shares.update:.0%} of the step, and this needs an edit",
+                how=framework.fused_update if framework else None,
+            )
+        )
+    # The backward pass has about twice the forward's arithmetic, and none of its Python.
+    if shares.forward >= max(_HEAVY, 2 * shares.backward) and "forward" not in found.fused:
+        line = next((each for each in found.lines if each.function in ("forward", "call")), None)
+        where = f"; start at {place_of(line)}" if line and line.share >= _HEAVY / 2 else ""
+        given.append(
+            Advice(
+                change="less Python in the forward pass",
+                reason=f"it is {shares.forward:.0%} of the step against the backward pass's "
+                f"{shares.backward:.0%}, and arithmetic alone would make it the shorter{where}",
+            )
+        )
+    return given
+
+
+def _allocator(planned: Planned, record: Record) -> Candidate | None:
+    advice = Advice(change="an allocator that keeps freed memory")
+    case, present = record.case, _variables(record)
+    if case.tuning:
+        return _untried(advice, "trainmark's tuning has set that already")
+    wanted = allocator_variables(replace(case, tuning=True))
+    if own := sorted(present.keys() & wanted.keys()):
+        return _untried(advice, f"you have set {own[0]} yourself")
+    if "malloc" in present.get("LD_PRELOAD", ""):
+        return _untried(advice, "LD_PRELOAD has replaced glibc's allocator")
+
+    def unapplied(tried: Record) -> str | None:
+        lost = [name for name, value in wanted.items() if _variables(tried).get(name) != value]
+        return f"{lost[0]} did not reach the process that trains" if lost else None
+
+    advice = replace(advice, how=_assignments(wanted))
+    return Candidate(advice, _with_variables(planned, wanted), unapplied)
+
+
+def _threads(planned: Planned, record: Record) -> Candidate | None:
+    """All of its share of the cores, or else half of it: small operators lose by sharing out."""
+    now, cores = record.case.threads, _cores(record)
+    wanted = max(1, now // 2) if now == cores else cores
+    if wanted == now:
+        return None
+    advice = Advice(change=f"{_count(wanted, 'thread')}" + f" in place of {now}" * bool(now))
+    if not planned.command:
+        changed = _with_case(planned, threads=wanted)
+        return _of_case(replace(advice, how=f"--threads {wanted}"), changed)
+    if not now:
+        return _untried(advice, "its threads cannot be read back")
+    variables = dict.fromkeys(THREAD_VARIABLES, str(wanted))
+    changed = replace(_with_variables(planned, variables), case=replace(planned.case, threads=wanted))
+
+    def unapplied(tried: Record) -> str | None:
+        found = tried.case.threads
+        why = "the script or your environment sets them"
+        return None if found == wanted else f"it had {_count(found, 'thread')}, since {why}"
+
+    return Candidate(replace(advice, how=_assignments(variables)), changed, unapplied)
+
+
+def _precision(planned: Planned, record: Record) -> Candidate | None:
+    if record.case.precision in ("bf16", "fp16") or record.case.input_only:
+        return None
+    advice = Advice(
+        change="bf16 precision",
+        changes_mathematics=True,
+        caution="products keep 8 bits in place of 24, so check your accuracy",
+    )
+
+    def unapplied(tried: Record) -> str | None:
+        found = tried.settings.get("compute_dtype") or "a type that cannot be seen"
+        return None if found == "bfloat16" else f"it computed in {found}"
+
+    if planned.command:
+        return _of_script(advice, planned, record, "bf16", unapplied)
+    changed = _with_case(planned, precision="bf16")
+    return _of_case(replace(advice, how="--precision bf16"), changed)
+
+
+def _compiler(planned: Planned, record: Record) -> Candidate | None:
+    if record.case.compile == "on" or record.case.input_only:
+        return None
+    advice = Advice(change="the compiler")
+
+    def unapplied(tried: Record) -> str | None:
+        return "nothing was compiled" if tried.settings.get("compiler") in _NO_COMPILER else None
+
+    if planned.command:
+        found = _of_script(advice, planned, record, "compile", unapplied)
+    else:
+        found = _of_case(replace(advice, how="--compile on"), _with_case(planned, compile="on"))
+    return replace(found, compiles=True)
+
+
+def _workers(planned: Planned, record: Record, input_share: float) -> Candidate | None:
+    if not (planned.command or planned.has_queue):
+        return None
+    advice = Advice(
+        change="more loader workers",
+        changes_mathematics=True,
+        caution="each worker draws its own random numbers, so random augmentation differs",
+    )
+    now = record.settings.get("loader_workers")
+    if input_share < _LEAST_INPUT:
+        return _untried(advice, f"the step waits only {input_share:.0%} of its time for input")
+    if not (planned.command or planned.has_loader):
+        return _untried(advice, "trainmark's own loader has one for each of the --threads")
+    if not isinstance(now, int):
+        return _untried(advice, "no loader was found whose workers can be set from outside")
+    wanted = max(2, 2 * now, min(_MOST_WORKERS, _cores(record)))
+
+    def unapplied(tried: Record) -> str | None:
+        if (found := tried.settings.get("loader_workers")) == wanted:
+            return None
+        return (
+            f"its loader still had {found}. One over an iterable data set is left alone, "
+            "since every worker would repeat the same data"
+        )
+
+    advice = replace(advice, change=f"{wanted} loader workers in place of {now}")
+    with_queue = replace(planned, has_loader=True)
+    return _of_script(advice, with_queue, record, "workers", unapplied, wanted)
+
+
+def _of_script(
+    advice: Advice,
+    planned: Planned,
+    record: Record,
+    change: ScriptChange,
+    unapplied: Callable[[Record], str | None],
+    count: int = 0,
+) -> Candidate:
+    """A change that the framework's backend makes inside the user's process."""
+    case = record.case
+    framework = FRAMEWORKS.get(case.framework)
+    if not (framework and change in framework.script_changes):
+        return _untried(advice, f"in {case.framework}, that cannot be set from outside")
+    device = "cuda" if case.device == "gpu" else "cpu"
+    how = framework.script_changes[change].format(count=count, device=device)
+    changed = _with_variables(planned, {CHANGE_VARIABLE: f"{change}={count}"})
+    return Candidate(replace(advice, how=how), changed, unapplied)
+
+
+def _of_case(advice: Advice, planned: Planned) -> Candidate:
+    """A worker refuses by itself a case that it is not really doing."""
+    reason = refusal(planned.case)
+    return _untried(replace(advice, how=None), reason) if reason else Candidate(advice, planned)
+
+
+def _untried(advice: Advice, reason: str) -> Candidate:
+    return Candidate(replace(advice, reason=reason))
+
+
+def _with_case(planned: Planned, **fields: Any) -> Planned:
+    case: Case = replace(planned.case, **fields)
+    tuned = FRAMEWORKS[case.framework].case_variables(case, planned.recipe.task)
+    return replace(planned, case=case, variables=tuple(tuned.items()) if case.tuning else ())
+
+
+def _with_variables(planned: Planned, variables: Mapping[str, str]) -> Planned:
+    return replace(planned, variables=tuple({**dict(planned.variables), **variables}.items()))
+
+
+def _variables(record: Record) -> Mapping[str, str]:
+    return record.environment.variables if record.environment else {}
+
+
+def _cores(record: Record) -> int:
+    """Of each replica."""
+    return max(1, (record.environment.cpus if record.environment else 1) // record.case.devices)
+
+
+def _assignments(variables: Mapping[str, str]) -> str:
+    return " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items())
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"

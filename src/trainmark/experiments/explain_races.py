@@ -1,0 +1,160 @@
+"""The races of `explain`: each gets a part of the budget, and is cut off at the end of it."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from trainmark.errors import CaseError
+from trainmark.experiments.advice import Candidate
+from trainmark.experiments.budget import Budget, BudgetSpent
+from trainmark.experiments.race import Race, RaceLimits
+from trainmark.measuring.progress import Observer
+from trainmark.measuring.recorder import Recorder
+from trainmark.measuring.series import Series
+from trainmark.planning.planned import Planned
+from trainmark.planning.suite import Suite
+from trainmark.results.statistics import Estimate, estimate_ratio
+from trainmark.results.verdicts import look, verdict
+from trainmark.schema.explanation import Advice, Ratio
+from trainmark.schema.record import Record
+
+# Two pairs are the fewest that give an interval, but it is then so wide that few races are settled.
+_FEWEST_PAIRS, _WANTED_PAIRS = 2, 3.3
+# For ending a pair's processes.
+_TEARDOWN_SECONDS = 1.0
+# A race that takes this many times its allowance must leave the rest to the others.
+_OVERRUN = 2
+
+
+class TrialRecorder(Recorder):
+    """Keeps logs, and stores nothing: a trial is no part of the user's history."""
+
+    def __init__(
+        self,
+        results: str,
+        observer: Observer,
+        check: Callable[[Series, Record], None] = lambda series, record: None,
+    ) -> None:
+        super().__init__(results, observer)
+        self._peaks, self._check = None, check
+
+    def save(self, record: Record) -> None:
+        pass
+
+    def keep(self, series: Series, record: Record, error: CaseError | None = None) -> Record:
+        if (record := super().keep(series, record, error)).status == "ok":
+            self._check(series, record)
+        return record
+
+
+@dataclass(frozen=True, kw_only=True)
+class Raced:
+    ratio: Estimate | None = None
+    # Where there is no ratio.
+    outcome: Literal["failed", "not applied", "untried"] = "untried"
+    reason: str | None = None
+    a: Sequence[Record] = ()
+    b: Sequence[Record] = ()
+
+    @property
+    def pairs(self) -> int:
+        return min(len(self.a), len(self.b))
+
+
+class _NotAppliedError(Exception):
+    pass
+
+
+class Racing:
+    def __init__(self, suite: Suite, budget: Budget, threshold: float, observer: Observer) -> None:
+        self._suite, self._budget = suite, budget
+        self._threshold, self._observer = threshold, observer
+
+    def try_each(
+        self, base: Planned, waiting: Sequence[Candidate], pair_seconds: float, seconds: float
+    ) -> Iterator[Advice]:
+        """Within that many seconds in all. The candidates share one 5% chance of a false verdict."""
+        end, count = time.monotonic() + seconds, sum(bool(each.planned) for each in waiting)
+        started = 0
+        for each in waiting:
+            if not each.planned:
+                yield each.advice
+                continue
+            left = max(0.0, end - time.monotonic())
+            self._observer.on_sweep(started, count, self._budget.left())
+            wanted = _WANTED_PAIRS * (pair_seconds + _TEARDOWN_SECONDS)
+            allowance = min(left, max(wanted, left / (count - started)))
+            started += 1
+            most = left if each.compiles else min(left, _OVERRUN * allowance)
+            raced = self.race(base, each.planned, pair_seconds, allowance, count, each, most)
+            yield self._judged(each.advice, raced)
+
+    def race(
+        self,
+        a: Planned,
+        b: Planned,
+        pair_seconds: float,
+        seconds: float,
+        cases: int,
+        change: Candidate | None = None,
+        most_seconds: float | None = None,
+    ) -> Raced:
+        """It aims to end within `seconds`, and is cut off after `most_seconds`."""
+        if seconds < (least := _FEWEST_PAIRS * (pair_seconds + _TEARDOWN_SECONDS)):
+            lacking = f"a race needs {least:.0f} s, and the --budget had {seconds:.0f} s left for it"
+            return Raced(reason=lacking)
+        sides = [Series(planned=replace(each, goal=None)) for each in (a, b)]
+
+        def check(series: Series, record: Record) -> None:
+            if change and series is sides[1] and (reason := change.unapplied(record)):
+                raise _NotAppliedError(reason)
+
+        recorder = TrialRecorder(self._suite.options.results, self._observer, check)
+        began, reason = time.monotonic(), None
+        try:
+            with self._budget.enforced(most_seconds or seconds):
+                limits = RaceLimits(self._threshold, seconds)
+                found = Race(sides, recorder, self._suite).run(limits, cases)
+        except _NotAppliedError as error:
+            return Raced(outcome="not applied", reason=str(error))
+        except BudgetSpent:
+            reason = f"the --budget cut it off after {time.monotonic() - began:.0f} s"
+        else:
+            if not found.ratio:
+                return _failed(sides, str(found.reason), is_change=bool(change))
+        first, second = (side.records for side in sides)
+        ratio = _ratio_so_far(first, second, cases) if reason else found.ratio
+        return Raced(ratio=ratio, reason=reason, a=first, b=second)
+
+    def _judged(self, advice: Advice, raced: Raced) -> Advice:
+        if not (ratio := raced.ratio):
+            how = advice.how if raced.outcome == "untried" else None
+            return replace(advice, verdict=raced.outcome, reason=raced.reason, how=how)
+        judged = verdict(ratio, self._threshold)
+        assert judged in ("faster", "slower", "same", "inconclusive")
+        return replace(
+            advice,
+            ratio=Ratio(ratio.value, ratio.low, ratio.high),
+            verdict=judged,
+            reason=raced.reason if judged == "inconclusive" else None,
+            pairs=raced.pairs,
+        )
+
+
+def _failed(sides: Sequence[Series], reason: str, is_change: bool) -> Raced:
+    changed = sides[1].records[-1] if sides[1].records else None
+    if not is_change:
+        return Raced(outcome="failed", reason=reason)
+    if not changed or changed.status == "ok":
+        return Raced(reason=f"the case failed without the change: {reason.partition(': ')[2]}")
+    outcome: Literal["not applied", "failed"] = (
+        "not applied" if changed.status == "unsupported" else "failed"
+    )
+    return Raced(outcome=outcome, reason=changed.reason or changed.status)
+
+
+def _ratio_so_far(a: Sequence[Record], b: Sequence[Record], cases: int) -> Estimate | None:
+    """Of the pairs that finished."""
+    ratios = [estimate_ratio([y.windows], [x.windows]).value for x, y in zip(a, b, strict=False)]
+    return look(ratios, cases, is_last=True) if ratios else None
