@@ -17,7 +17,7 @@ _TOPICS = {
     "run": "The run itself",
 }
 _IN_SUITE = {"anywhere": "yes", "top": "at the top", "never": "no"}
-_MEASURING = ("ab", "tune", "health", "verify")
+_MEASURING = ("ab", "explain", "tune", "health", "verify")
 
 
 def page():

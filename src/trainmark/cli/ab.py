@@ -13,6 +13,7 @@ from trainmark.errors import InputError
 from trainmark.experiments.race import RaceLimits, plan_races, race_suites
 from trainmark.options.commands import (
     AbOptions,
+    ExplainOptions,
     options_of,
     shared_options,
 )
@@ -50,15 +51,15 @@ def main(own: AbOptions, given: dict[str, Any]) -> int:
     return exit_status(comparisons)
 
 
-def side_options(own: AbOptions) -> list[dict[str, Any]]:
-    sides, of_a_side = [], shared_options("ab").keys() - _OF_BOTH_SIDES
+def side_options(own: AbOptions | ExplainOptions, command: str = "ab") -> list[dict[str, Any]]:
+    sides, of_a_side = [], shared_options(command).keys() - _OF_BOTH_SIDES
     for flag, text in (("--a", own.a), ("--b", own.b)):
         try:
-            sides.append(read_flags(["ab", *shlex.split(text)]))
+            sides.append(read_flags([command, *shlex.split(text or "")]))
         except ValueError as error:
             raise InputError(f"{flag}: {str(error).rstrip('.')}.") from None
         for name in sides[-1].keys() - of_a_side:
-            option = options_of("ab")[name]
+            option = options_of(command)[name]
             raise InputError(f"{option.flag} holds for both sides, so it cannot go in {flag}.")
     return sides
 

@@ -34,6 +34,12 @@ _COMMANDS = {
 
         trainmark ab resnet20 --framework torch --a "--precision fp32" --b "--precision bf16"
         """,
+    "explain": """Say where a step's time goes, and race the changes that might shorten it.
+
+        trainmark explain -- python train.py
+
+        With --a and --b, it says which phase, operator and line account for their difference.
+        """,
     "compare": """Gate new results against a base. Exits with 1 on a regression, and 3 if
         inconclusive.
         """,

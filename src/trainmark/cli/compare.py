@@ -29,6 +29,6 @@ def main(own: CompareOptions, given: dict[str, Any]) -> int:
 
 
 def _side(store: Store, label: str | None, runs: int) -> list[Result]:
-    if not (results := read_results(store, label)):
+    if not (results := [each for each in read_results(store, label) if not each.explanation]):
         raise InputError(f"{store.folder} has no results{f' labelled {label!r}' * bool(label)}.")
     return last_runs(results, runs)

@@ -26,7 +26,8 @@ _FORMATS: dict[str, Callable[[Sequence[Result]], str]] = {
 def main(own: ExportOptions, given: dict[str, Any]) -> int:
     if own.metric and own.format != "github-action-benchmark":
         raise InputError("--metric is for --format github-action-benchmark.")
-    if not (results := chosen_results(own, folder := results_folder(own, given))):
+    folder = results_folder(own, given)
+    if not (results := chosen_results(own, folder, with_explained=False)):
         raise InputError(nothing_chosen(own, folder))
     write = trackers.as_github_costs if own.metric == "costs" else _FORMATS[own.format]
     write_text(write(results), own.output)

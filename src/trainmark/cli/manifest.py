@@ -20,6 +20,7 @@ from trainmark.options.parsing import consistent_options, parse_options, parse_v
 from trainmark.planning.suite import Suite, single_sweep
 from trainmark.planning.suites.catalog import find_suite, suite_path
 
+_RACING = ("ab", "explain")
 _WRITERS = {"slurm": sbatch_script, "kubernetes": kubernetes_manifest}
 
 
@@ -84,7 +85,8 @@ def _read_command(own: ManifestOptions) -> tuple[tuple[str, ...], list[Suite]]:
 
 def _has_command(command: str, own: Any, said: dict[str, Any]) -> bool:
     return any(
-        "command" in each for each in (said, *(side_options(own) if command == "ab" else ()))
+        "command" in each
+        for each in (said, *(side_options(own, command) if command in _RACING else ()))
     )
 
 
@@ -93,8 +95,8 @@ def _suites(command: str, own: Any, given: dict[str, Any]) -> list[Suite]:
     match command:
         case "run":
             return [_suite(given, {})]
-        case "ab":
-            return [_suite(given, side) for side in side_options(own)]
+        case "ab" | "explain":
+            return [_suite(given, side) for side in side_options(own, command)]
         case "tune":
             return [single_sweep(tune_options(own, given))]
         case "compat":
@@ -117,11 +119,11 @@ def _suite(given: dict[str, Any], side: dict[str, Any]) -> Suite:
 
 
 def _check_tasks(job: Job, scheduler: str) -> None:
-    """`tune` and `ab` refuse a launcher, and a lone task does not count as one."""
+    """`tune`, `ab` and `explain` refuse a launcher, and a lone task does not count as one."""
     # Slurm's servers start inside the trainers' tasks.
     tasks = job.nodes + (job.servers if scheduler == "kubernetes" else 0)
     may_hide_launcher = any("TRAINMARK_LAUNCHER" in line for line in job.setup)
-    if job.command[0] in ("tune", "ab") and tasks > 1 and not may_hide_launcher:
+    if job.command[0] in ("tune", *_RACING) and tasks > 1 and not may_hide_launcher:
         raise InputError(
             f"{job.command[0]} runs only as a single task, and this job has {tasks}. "
             "Ask for one host, and on kubernetes for no servers."

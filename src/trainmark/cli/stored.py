@@ -38,8 +38,9 @@ def read_results(store: Store, label: str | None = None) -> list[Result]:
         gc.enable()
 
 
-def chosen_results(own: Choosing, folder: str) -> list[Result]:
+def chosen_results(own: Choosing, folder: str, with_explained: bool = True) -> list[Result]:
     results = read_results(Store(folder), own.label)
+    results = [result for result in results if with_explained or not result.explanation]
     wanted = {ALIASES.get(name.lower(), name.lower()) for name in list_items(own.framework)}
     known = dict.fromkeys([*FRAMEWORKS, *(result.case.framework for result in results)])
     for name in wanted - known.keys():

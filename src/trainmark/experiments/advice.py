@@ -111,7 +111,9 @@ def _threads(planned: Planned, record: Record) -> Candidate | None:
     if not now:
         return _untried(advice, "its threads cannot be read back")
     variables = dict.fromkeys(THREAD_VARIABLES, str(wanted))
-    changed = replace(_with_variables(planned, variables), case=replace(planned.case, threads=wanted))
+    changed = replace(
+        _with_variables(planned, variables), case=replace(planned.case, threads=wanted)
+    )
 
     def unapplied(tried: Record) -> str | None:
         found = tried.case.threads
@@ -122,7 +124,7 @@ def _threads(planned: Planned, record: Record) -> Candidate | None:
 
 
 def _precision(planned: Planned, record: Record) -> Candidate | None:
-    if record.case.precision in ("bf16", "fp16") or record.case.input_only:
+    if record.case.precision in ("bf16", "fp16"):
         return None
     advice = Advice(
         change="bf16 precision",
@@ -141,7 +143,7 @@ def _precision(planned: Planned, record: Record) -> Candidate | None:
 
 
 def _compiler(planned: Planned, record: Record) -> Candidate | None:
-    if record.case.compile == "on" or record.case.input_only:
+    if record.case.compile == "on":
         return None
     advice = Advice(change="the compiler")
 
@@ -216,8 +218,12 @@ def _untried(advice: Advice, reason: str) -> Candidate:
 
 def _with_case(planned: Planned, **fields: Any) -> Planned:
     case: Case = replace(planned.case, **fields)
-    tuned = FRAMEWORKS[case.framework].case_variables(case, planned.recipe.task)
-    return replace(planned, case=case, variables=tuple(tuned.items()) if case.tuning else ())
+    tuned = FRAMEWORKS[case.framework].case_variables
+    old, new = (
+        tuned(each, planned.recipe.task) if case.tuning else {} for each in (planned.case, case)
+    )
+    kept = tuple(pair for pair in planned.variables if pair[0] not in old)
+    return replace(planned, case=case, variables=(*kept, *new.items()))
 
 
 def _with_variables(planned: Planned, variables: Mapping[str, str]) -> Planned:

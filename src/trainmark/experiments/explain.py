@@ -12,11 +12,14 @@ from trainmark.errors import CaseError, InputError
 from trainmark.experiments.advice import candidates, hints
 from trainmark.experiments.budget import Budget, BudgetSpent
 from trainmark.experiments.explain_races import Racing, TrialRecorder
-from trainmark.experiments.race import RaceLimits, plan_pairs, plan_side
+from trainmark.experiments.preflight import preflight
+from trainmark.experiments.race import RaceLimits, plan_pairs
 from trainmark.measuring.breakdown import break_down
 from trainmark.measuring.progress import Observer, Progress
 from trainmark.measuring.recorder import Recorder
 from trainmark.measuring.series import Series, new_id
+from trainmark.planning.hosts import open_fleet
+from trainmark.planning.plan import plan_notices, plan_suite
 from trainmark.planning.planned import Planned
 from trainmark.planning.suite import Suite
 from trainmark.results.explained_difference import difference_of
@@ -61,7 +64,12 @@ def explain_suite(suite: Suite, limits: RaceLimits, observer: Observer) -> Expla
     work = _Work(suite, limits, observer)
     with work.until_interrupted() as stack:
         with work.planning():
-            plan = _chosen(plan_side(suite, observer, stack), suite, observer)
+            fleet = stack.enter_context(open_fleet(suite.options, None, observer.on_notice))
+            plan = _chosen(plan_suite(suite, fleet, stack), suite)
+            observer.on_plan(plan)
+            for notice in plan_notices(suite, plan):
+                observer.on_notice(notice)
+            plan = preflight(plan, suite.options.timeout, observer.on_notice)
         for planned in plan:
             work.looks.append(work.look_at(planned, len(plan)))
         explained = [look for look in work.looks if look.record.explanation]
@@ -76,7 +84,7 @@ def explain_difference(a: Suite, b: Suite, limits: RaceLimits, observer: Observe
     with work.until_interrupted() as stack:
         with work.planning():
             pairs = plan_pairs(a, b, observer, stack)
-        chosen = _chosen([second for _, second in pairs], b, observer)
+        chosen = _chosen([second for _, second in pairs], b)
         ready = []
         for first, second in (pair for pair in pairs if pair[1] in chosen):
             old = work.look_at(first, 2 * len(chosen))
@@ -90,10 +98,13 @@ def explain_difference(a: Suite, b: Suite, limits: RaceLimits, observer: Observe
     return work.ended()
 
 
-def _chosen(plan: Sequence[Planned], suite: Suite, observer: Observer) -> list[Planned]:
+def _chosen(plan: Sequence[Planned], suite: Suite) -> list[Planned]:
     """Unless frameworks are named, the first that can run a model has the whole budget."""
-    if any(planned.plugin or planned.case.epochs for planned in plan):
-        raise InputError("explain profiles steps, so it takes neither epochs nor a dlbench plug-in.")
+    if any(planned.plugin or planned.case.epochs or planned.case.input_only for planned in plan):
+        raise InputError(
+            "explain profiles training steps, so it takes no suite with epochs, input_only or a "
+            "dlbench plug-in. Name one of its models."
+        )
     if suite.options.framework or "framework" in suite.keys:
         return list(plan)
     first: dict[str, str] = {}
@@ -114,7 +125,10 @@ class _Work:
         self._options, self._threshold, self._observer = suite.options, limits.threshold, observer
         self._timed_seconds = min(_TIMED_SECONDS, _SHARE_OF_BUDGET * limits.budget_seconds)
         self._racing = Racing(
-            replace(suite, timed_seconds=self._timed_seconds), self.budget, limits.threshold, observer
+            replace(suite, timed_seconds=self._timed_seconds),
+            self.budget,
+            limits.threshold,
+            observer,
         )
         self._trials = TrialRecorder(suite.options.results, observer)
         self._run_id, self._looked, self._interrupted = new_id(), 0, False

@@ -102,7 +102,9 @@ class Racing:
     ) -> Raced:
         """It aims to end within `seconds`, and is cut off after `most_seconds`."""
         if seconds < (least := _FEWEST_PAIRS * (pair_seconds + _TEARDOWN_SECONDS)):
-            lacking = f"a race needs {least:.0f} s, and the --budget had {seconds:.0f} s left for it"
+            lacking = (
+                f"a race needs {least:.0f} s, and the --budget had {seconds:.0f} s left for it"
+            )
             return Raced(reason=lacking)
         sides = [Series(planned=replace(each, goal=None)) for each in (a, b)]
 

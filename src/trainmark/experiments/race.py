@@ -43,7 +43,7 @@ class RaceLimits:
 def race_suites(a: Suite, b: Suite, limits: RaceLimits, observer: Observer) -> Iterator[Comparison]:
     """Raises `PushError` after the last, if the records could not be posted."""
     with contextlib.ExitStack() as stack:
-        pairs = _plan_pairs(a, b, observer, stack)
+        pairs = plan_pairs(a, b, observer, stack)
         recorder, run_ids = Recorder(a.options.results, observer), (new_id(), new_id())
         records: list[Record] = []
         for position, pair in enumerate(pairs):
@@ -59,7 +59,7 @@ def race_suites(a: Suite, b: Suite, limits: RaceLimits, observer: Observer) -> I
                 )
                 for planned, suite, name, run_id in zip(pair, (a, b), "AB", run_ids, strict=True)
             ]
-            yield _Race(sides, recorder, a).run(limits, len(pairs))
+            yield Race(sides, recorder, a).run(limits, len(pairs))
             records += [record for side in sides for record in side.records]
     if a.options.post:
         push_records(a.options.post, records)
@@ -80,11 +80,11 @@ def plan_races(a: Suite, b: Suite, observer: Observer) -> list[Comparison]:
                 b=describe_side(second.case, ()),
                 differences=_planned_differences(first, second),
             )
-            for first, second in _plan_pairs(a, b, observer, stack)
+            for first, second in plan_pairs(a, b, observer, stack)
         ]
 
 
-def _plan_pairs(
+def plan_pairs(
     a: Suite, b: Suite, observer: Observer, stack: contextlib.ExitStack
 ) -> list[tuple[Planned, ...]]:
     plans, notices = [], []
@@ -155,7 +155,7 @@ class _Runner:
         self.repeat.suspend(suspended)
 
 
-class _Race:
+class Race:
     def __init__(self, sides: list[Series], recorder: Recorder, suite: Suite) -> None:
         self._sides, self._recorder, self._suite = sides, recorder, suite
         self._early_losses: list[list[float]] = [[], []]

@@ -26,7 +26,7 @@ def adopt_stored(sweep: list[Series], stored: list[Record], timeout: float | Non
     measured: dict[tuple[Case, str | None], dict[str, Record]] = defaultdict(dict)
     for record in sorted(all_without_secrets(stored), key=lambda record: record.created):
         by_series[record.series].append(record)
-        if record.status in ("ok", "unsupported"):
+        if record.status in ("ok", "unsupported") and not record.explanation:
             measured[record.case, record.label][record.series] = record
 
     present, adopted, notices = _Environments(timeout), [], []

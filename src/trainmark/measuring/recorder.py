@@ -19,7 +19,7 @@ class Recorder:
         self.store, self._observer = Store(results), observer
         self.store.prepare()
         self.all_saved = True
-        self._peaks: dict[object, Peak] = {}
+        self._peaks: dict[object, Peak] | None = {}
         self._cases = stored_cases(plan)
 
     def new_repeat(self, series: Series, number: int) -> tuple[Repeat, Path]:

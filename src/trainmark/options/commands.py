@@ -74,6 +74,13 @@ class AbOptions(Comparing):
 
 
 @dataclass(frozen=True)
+class ExplainOptions(_Judging):
+    a: str | None = _text("OPTIONS", "The options of A alone, quoted, to explain a difference.")
+    b: str | None = _text("OPTIONS", "The options of B alone, quoted.")
+    budget: float = _budget("120", "The most time for the whole command.")
+
+
+@dataclass(frozen=True)
 class CompareOptions(Comparing):
     base: str = _argument("BASE_DIR", "The results to compare against.")
     new: str = _argument("NEW_DIR", "The results to judge.")
@@ -211,6 +218,7 @@ OWN_OPTIONS: Mapping[str, type] = {
     "run": Printing,
     "verify": Printing,
     "ab": AbOptions,
+    "explain": ExplainOptions,
     "compare": CompareOptions,
     "tune": TuneOptions,
     "health": HealthOptions,
@@ -236,11 +244,14 @@ _VARIANTS: Mapping[str, Mapping[str, Mapping[str, Any]]] = {
         "devices": {"otherwise": "all"},
         "framework": {"otherwise": "the first that is found"},
     },
+    "explain": {"framework": {"otherwise": "the first that is found"}},
     "tune": {
         **dict.fromkeys(("batch_size", "precision", "compile", "layout"), _CANDIDATES),
         "memory_cap": {"otherwise": "on a CPU, half of what is free"},
     },
 }
+# `explain` takes the other options of `ab`.
+_NOT_OF_EXPLAIN = ("epochs", "epoch_size", "target_accuracy", "input_only", "post", "dry_run")
 
 
 def shared_options(command: str) -> dict[str, Option]:
@@ -251,6 +262,11 @@ def shared_options(command: str) -> dict[str, Option]:
         for each in sorted(OPTIONS.values(), key=lambda each: topics.index(each.topic))
         if command in ("run", *each.commands.split())
         or (command == "compat" and not each.positional)
+        or (
+            command == "explain"
+            and "ab" in each.commands.split()
+            and each.name not in _NOT_OF_EXPLAIN
+        )
     }
 
 

@@ -6,7 +6,6 @@ from typing import TypeVar
 
 from trainmark.reporting import formatting, labels
 from trainmark.reporting.accounts import Account, Row, Section
-from trainmark.results.differences import case_facts, changes
 from trainmark.results.explained_difference import place_of
 from trainmark.results.explanation import limiting_shares
 from trainmark.results.result import Result
@@ -44,7 +43,7 @@ def _account(name: str, result: Result) -> Account:
     )
     notes = [f"Note: {note.rstrip('.')}." for note in (*found.notes, *result.warnings)]
     if difference := found.difference:
-        changed = changes(case_facts(difference.a), case_facts(result.case))
+        changed = difference.changes
         notes[:0] = [f"From A to B: {'; '.join(changed)}."] * bool(changed)
         answer = _difference_answer(difference, found.threshold)
         return Account(f"{title}, as B", answer, _difference_sections(difference), notes)
@@ -74,7 +73,9 @@ def _answer(found: Explanation) -> list[str]:
         ]
     if found.lines and (line := found.lines[0]).share >= _NOTABLE:
         answer[-1] += f" The costliest line is {place_of(line)}: {_percent(line.share)}."
-    gains = [(each.ratio.value, each) for each in found.advice if each.ratio and each.verdict == "faster"]
+    gains = [
+        (each.ratio.value, each) for each in found.advice if each.ratio and each.verdict == "faster"
+    ]
     if gains:
         value, best = max(gains, key=lambda pair: pair[0])
         caution = " It changes the mathematics." * best.changes_mathematics

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 
+from trainmark.results.differences import differences
 from trainmark.results.explanation import limiting_shares
-from trainmark.results.statistics import Estimate, rate
+from trainmark.results.statistics import Estimate, total_samples
 from trainmark.results.verdicts import verdict
 from trainmark.schema.explanation import Cost, Difference, Explanation, Ratio, SourceLine
 from trainmark.schema.record import Record
@@ -26,10 +27,11 @@ def difference_of(
     first, second = a[0].explanation, b[0].explanation
     assert first and second
     windows = [[w for record in side[1:] or side for w in record.windows] for side in (a, b)]
-    sizes = [sum(w.samples for w in side) / sum(w.steps for w in side) for side in windows]
-    # Short batches make the means differ a little.
-    per_step = abs(sizes[1] / sizes[0] - 1) < 0.02
-    seconds = (sizes[0] if per_step else 1) / rate(windows[0])
+    steps = [sum(window.steps for window in side) for side in windows]
+    old, new = ((total_samples(side) or 0) / n for side, n in zip(windows, steps, strict=True))
+    # Short batches make the mean sizes differ a little. Uncounted samples leave only steps.
+    per_step = not (old and new) or abs(new / old - 1) < 0.02
+    seconds = sum(window.seconds for window in windows[0]) / steps[0] / (1 if per_step else old)
     total = Cost(name="total", a=seconds, b=seconds / ratio.value)
     judged = verdict(ratio, threshold)
     assert judged in ("faster", "slower", "same", "inconclusive")
@@ -41,6 +43,7 @@ def difference_of(
 
     return Difference(
         a=a[0].case,
+        changes=differences(a[0], b[0]),
         ratio=Ratio(ratio.value, ratio.low, ratio.high),
         verdict=judged,
         pairs=pairs,

@@ -64,6 +64,8 @@ def explanation_row(result: Result) -> dict[str, Any]:
     whole = result.to_dict()
     kept = ("case", "status", "reason", "throughput", "step_seconds", "warnings", "run_id")
     found = asdict(result.explanation) if result.explanation else empty
+    if result.explanation and (difference := result.explanation.difference):
+        found["difference"]["a"] = difference.a.stated()
     return {name: whole[name] for name in kept} | found
 
 

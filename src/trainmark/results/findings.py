@@ -25,7 +25,18 @@ def histories(results: Sequence[Result]) -> list[list[Result]]:
     grouped: dict[object, list[Result]] = {}
     for key, result in zip(history_keys(results), results, strict=True):
         grouped.setdefault(key, []).append(result)
-    return list(grouped.values())
+    # The one repeat of `explain` stands only for a case that has no other.
+    return [[r for r in line if not r.explanation] or line[-1:] for line in grouped.values()]
+
+
+def latest_explained(results: Sequence[Result]) -> list[Result]:
+    """For each case on each host: its latest advice, and its latest difference from another."""
+    found = {
+        (key, bool(result.explanation.difference)): result
+        for key, result in zip(history_keys(results), results, strict=True)
+        if result.explanation
+    }
+    return sorted(found.values(), key=lambda result: result.created or "", reverse=True)
 
 
 def by_workload(results: Sequence[Result]) -> list[list[Result]]:

@@ -71,6 +71,8 @@ class Difference:
     """From A to B. Each list has first what adds most to the difference."""
 
     a: Case
+    # What was recorded otherwise, such as an option, a version or the commit.
+    changes: tuple[str, ...] = ()
     # B's rate over A's.
     ratio: Ratio
     verdict: Literal["faster", "slower", "same", "inconclusive"]

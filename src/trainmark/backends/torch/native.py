@@ -59,6 +59,8 @@ class TorchNativeTrainer(TorchTrainer, NativeTrainer):
             if weight.device != self._device:
                 weight.data = weight.data.to(self._device)
         self._settings: dict[str, Setting] = {}
+        if isinstance(native.loader, torch.utils.data.DataLoader):
+            self._settings["loader_workers"] = native.loader.num_workers
         self._warnings: tuple[str, ...] = ()
         self._own_step: Any = None
         self._backward_passes = 0

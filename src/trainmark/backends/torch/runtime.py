@@ -10,7 +10,7 @@ import torch
 from trainmark.backends.base import FlopCounter, Runtime, Trainer, TreeTrainer
 from trainmark.backends.feeder import Feeder, WaitTimer
 from trainmark.backends.setup import Setup, Tree
-from trainmark.backends.torch import compiling
+from trainmark.backends.torch import changes, compiling
 from trainmark.backends.torch.all_reduce import AllReduce
 from trainmark.backends.torch.feeder import TorchFeeder
 from trainmark.backends.torch.native import TorchNativeTrainer
@@ -79,6 +79,7 @@ class TorchRuntime(Runtime):
         profiler.export_chrome_trace(str(folder / "trace.json"))
 
     def configure(self, setup: Setup, waiting: WaitTimer) -> Feeder:
+        changes.apply_requested()
         # Before any parallel work: threads inherit this setting only when they are created.
         torch.set_flush_denormal(setup.tuning)
         torch.set_num_threads(setup.threads)

@@ -9,6 +9,7 @@ import jinja2
 
 from trainmark.reporting import formatting, labels
 from trainmark.reporting.columns import written
+from trainmark.reporting.explanation import accounts_of
 from trainmark.reporting.html.charts import COLOURS, Charts, colour, names_of
 from trainmark.reporting.html.table import results_table
 from trainmark.results import findings
@@ -62,6 +63,7 @@ def report_page(results: Sequence[Result], with_library: bool = True) -> str:
         broken=sum(result.status != "unsupported" for result in failed),
         sections={name: each for name, each in sections.items() if each},
         notes=_SECTIONS,
+        explanations=accounts_of(findings.latest_explained(results)[:_MOST_WORKLOADS]),
         machines=_machines(results)[-_MOST_MACHINES:],
         failures=list(zip(names, failed, strict=True))[:_MOST_FAILURES],
         table=results_table(results),
