@@ -1,4 +1,4 @@
-"""Why a case is as slow as it is: its breakdown first, and then races with the time that is left."""
+"""Why a case is as slow as it is: its breakdown first, then races in the time that is left."""
 
 import contextlib
 import functools
@@ -65,7 +65,7 @@ def explain_suite(suite: Suite, limits: RaceLimits, observer: Observer) -> Expla
     with work.until_interrupted() as stack:
         with work.planning():
             fleet = stack.enter_context(open_fleet(suite.options, None, observer.on_notice))
-            plan = _chosen(plan_suite(suite, fleet, stack), suite)
+            plan = _chosen(plan_suite(suite, fleet), suite)
             observer.on_plan(plan)
             for notice in plan_notices(suite, plan):
                 observer.on_notice(notice)

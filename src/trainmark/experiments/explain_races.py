@@ -74,7 +74,7 @@ class Racing:
     def try_each(
         self, base: Planned, waiting: Sequence[Candidate], pair_seconds: float, seconds: float
     ) -> Iterator[Advice]:
-        """Within that many seconds in all. The candidates share one 5% chance of a false verdict."""
+        """Within that many seconds. The candidates share one 5% chance of a false verdict."""
         end, count = time.monotonic() + seconds, sum(bool(each.planned) for each in waiting)
         started = 0
         for each in waiting:

@@ -141,17 +141,17 @@ def _difference_answer(found: Difference, threshold: float) -> list[str]:
         return [f"{lead}: B has {figures}.", f"{_NO_CAUSE} A larger --budget may settle it."]
     gap = total.b - total.a
     causes = [
-        f"{words(costs[0])} ({_change(costs[0])})"
-        for costs, words in (
-            (found.phases, lambda cost: _PHASES.get(cost.name, cost.name)),
-            (found.operators, lambda cost: f"the operator {cost.name}"),
-            (found.lines, lambda cost: f"the line {cost.name}"),
+        f"{kind}{costs[0].name if kind else _PHASES[costs[0].name]} ({_change(costs[0])})"
+        for kind, costs in (
+            ("", found.phases),
+            ("the line ", found.lines),
+            ("the operator ", found.operators),
         )
         if costs and (costs[0].b - costs[0].a) / gap >= _NOTABLE
     ]
     return [
         f"B is {abs(ratio.value - 1):.0%} {found.verdict} than A: {figures}.",
-        f"Of the {_change(total)}, the largest part is in {'; '.join(causes)}.",
+        f"The largest part of the {_change(total)} is in {', in '.join(causes)}.",
     ]
 
 
