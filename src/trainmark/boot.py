@@ -1,4 +1,4 @@
-"""Starts a process: `python boot.py agent [CONSOLE] | worker|sampler SOCKET | supervisor COMMAND`.
+"""Starts a process: `python boot.py agent [CONSOLE] | ROLE SOCKET | supervisor COMMAND`.
 
 It loads this package alone. Putting its parent folder on the path would expose every package
 installed beside it. The syntax here is old on purpose, so that an old Python can say it is too old.
@@ -47,6 +47,10 @@ def _boot(role: str, *arguments: str) -> None:
         return
     if role == "supervisor":
         importlib.import_module("trainmark.launch.supervisor").main(*arguments)
+        return
+    if role == "relay":
+        # If the agent is killed outright, its socket closes, and the relay ends the command.
+        importlib.import_module("trainmark.launch.relay").main(int(arguments[0]))
         return
     # If the agent is killed outright, the kernel ends this worker too.
     signal_on_parent_death(signal.SIGKILL)

@@ -6,11 +6,14 @@ framework. Its `install(listener)` is called just after the framework has been i
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from types import ModuleType
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar
 
 from trainmark.schema.record import Setting
+
+T = TypeVar("T")
 
 Aside = Literal["evaluation", "checkpoint"]
 
@@ -71,6 +74,9 @@ class Counter(ABC):
     @abstractmethod
     def describe(self) -> Training: ...
 
+    def mute(self, muted: bool) -> None:  # noqa: B027
+        """At each end of an interlude, in which nothing is to be counted."""
+
     def check(self) -> None:  # noqa: B027
         """After the timing: raises `CaseError` if that was no real training."""
 
@@ -84,11 +90,17 @@ class Counter(ABC):
 class Listener(Protocol):
     def now(self) -> float: ...
 
-    def on_training(self) -> None:
-        """The first step has begun. Later calls do nothing."""
+    def guarded(self, function: Callable[..., T], *arguments: Any) -> T | None:
+        """An error in it never reaches the script, but leaves the window's samples uncounted."""
+
+    def on_training(self, start: float | None = None) -> None:
+        """The first step began then, or begins now. Later calls do nothing."""
 
     def on_update(self, counter: Counter, steps: int = 1) -> None:
         """That many updates have been issued. It blocks at a window's end, perhaps for ever."""
+
+    def aside(self, counter: Counter, kind: Aside) -> AbstractContextManager[None]:
+        """Keeps what it encloses out of the timing, unless another thread is making the steps."""
 
     def set_aside(self, counter: Counter, owner: object, name: str, kind: Aside) -> None:
         """Keeps the calls of that attribute out of the timing, if the owner has it."""

@@ -135,7 +135,7 @@ class Agent:
         process.channel.close()
         process.output.close()
         # Nothing tells whose an orphan was, so all may stay while any worker does.
-        if process.role == "worker" and all(p.role != "worker" for p in self._workers.values()):
+        if process.role != "sampler" and all(p.role == "sampler" for p in self._workers.values()):
             self._orphans.end(self._pids(), GRACE_SECONDS)
         self._tell(messages.Exited(worker, code, for_memory))
 

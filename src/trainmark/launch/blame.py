@@ -35,7 +35,7 @@ def for_death(dead: Sequence[RankState], phase: str) -> CaseError:
     if code == AGENT_LOST:
         reason = f"lost the agent of {name} during {phase}"
     elif code < 0:
-        reason = f"{name} was killed by {_signal_name(-code)} during {phase}"
+        reason = f"{name} was killed by {signal_name(-code)} during {phase}"
     else:
         last_words = f": {lines[-1]}" if lines else ""
         reason = f"{name} exited with status {code} during {phase}{last_words}"
@@ -67,7 +67,7 @@ def _place(state: RankState) -> str:
     return ":".join(frames[-1]) if frames else ""
 
 
-def _signal_name(number: int) -> str:
+def signal_name(number: int) -> str:
     try:
         return signal.Signals(number).name
     except ValueError:

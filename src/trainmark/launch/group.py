@@ -15,7 +15,7 @@ from trainmark.launch import blame, messages
 from trainmark.launch.host import Host
 from trainmark.launch.messages import Event, Program
 from trainmark.launch.output import KEPT
-from trainmark.schema.redaction import redact
+from trainmark.schema.redaction import HIDDEN, redact
 from trainmark.schema.wire import Payload
 
 _ALONE = "the worker"
@@ -34,6 +34,8 @@ class WorkerSpec:
     log: Path | None = None
     # Set for a parameter server, which is never waited for.
     server: int | None = None
+    # Hidden wherever it prints them.
+    secrets: tuple[str, ...] = ()
 
 
 class _Rank:
@@ -47,7 +49,7 @@ class _Rank:
         self.last_lines: collections.deque[str] = collections.deque(maxlen=_LAST_LINES)
         self.exit: messages.Exited | None = None
         self.frozen = False
-        self._inbox = inbox
+        self._inbox, self._secrets = inbox, worker.secrets
         self._write_log(f"{self.name}, in {worker.program.python}")
         self.worker = self.host.start(worker.program, self._hear)
 
@@ -55,9 +57,12 @@ class _Rank:
         if not isinstance(event, messages.Printed):
             self._inbox.put((self, event))
             return
-        lines = filter(None, map(str.strip, event.text.split("\n")))
+        text = event.text
+        for secret in self._secrets:
+            text = text.replace(secret, HIDDEN)
+        lines = filter(None, map(str.strip, text.split("\n")))
         self.last_lines.extend(line[-_LONGEST_LINE:] for line in lines)
-        self._write_log(event.text)
+        self._write_log(text)
 
     def _write_log(self, line: str) -> None:
         if self.log:
@@ -77,7 +82,7 @@ class WorkerGroup:
         self.hosts = [worker.host for worker in workers]
         self._exited: list[_Rank] = []
         self.on_warning: Callable[[str], None] = lambda warning: None
-        if len(self) == 1:
+        if len(workers) == 1:
             host = self._ranks[0].host.name
             self._ranks[0].name = _ALONE if host == "localhost" else f"{_ALONE} on {host}"
 

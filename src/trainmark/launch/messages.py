@@ -22,7 +22,7 @@ class Program:
     defaults: dict[str, str] = field(default_factory=dict)
     # The working folder, where the host has it.
     folder: str | None = None
-    role: Literal["worker", "sampler"] = "worker"
+    role: Literal["worker", "sampler", "relay"] = "worker"
     # Resident bytes, past which it is ended as out of memory.
     memory_cap: int | None = None
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from trainmark.launch.launchers import LAUNCHER_VARIABLE
 from trainmark.launch.messages import BOOT_SCRIPT, SCRATCH_VARIABLE, Program
+from trainmark.launch.tree import end_descendants
 from trainmark.sensors.resident import high_water_mark
 
 
@@ -42,6 +43,8 @@ class WorkerProcess:
             Path(f"/proc/{self._process.pid}/oom_score_adj").write_text("1000")
 
     def signal(self, number: signal.Signals) -> None:
+        if self.role == "relay" and number == signal.SIGKILL and self._process.returncode is None:
+            end_descendants(self.pid)
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self._process.pid, number)
 
@@ -70,6 +73,8 @@ class WorkerProcess:
 
     def was_killed_for_memory(self) -> bool:
         killed = self._process.returncode in (-signal.SIGKILL, 128 + signal.SIGKILL)
+        # A relay outlives the process that was killed.
+        killed |= self.role == "relay"
         return self._passed_cap or (killed and _memory_kills() > self._memory_kills)
 
 

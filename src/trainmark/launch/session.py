@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from trainmark.backends.catalog import default_variables
 from trainmark.errors import CaseError
@@ -40,6 +40,8 @@ class Session:
         self.environments: list[Environment] = []
         self.hosts = group.hosts
         self.identities: list[protocol.Identity] = []
+        # Of a command's ranks, which need not lead their own.
+        self.process_groups: tuple[int, ...] = ()
         self.warnings: list[str] = []
         # Of the very first steps, over all trainers.
         self.early_losses: list[float] = []
@@ -109,15 +111,20 @@ def common_window(parts: Sequence[Window]) -> Window:
     Nobody knows which rank that was, so the longest time stands.
     """
 
-    def over_ranks(combine: Callable[[list[float]], float], *names: str) -> dict[str, float]:
-        present = [name for name in names if getattr(parts[0], name) is not None]
-        return {name: combine([getattr(part, name) for part in parts]) for name in present}
+    def over_ranks(combine: Callable[[list[float]], float], *names: str) -> dict[str, Any]:
+        present = [name for name in names if all(getattr(p, name) is not None for p in parts)]
+        found = {name: combine([getattr(part, name) for part in parts]) for name in present}
+        return dict.fromkeys(names) | found
 
+    # While one rank evaluates or saves, the others wait for it within their next step.
+    aside = max(parts, key=lambda part: part.interlude_seconds)
+    longest = max(part.seconds + part.interlude_seconds for part in parts)
     return replace(
-        parts[0],
-        **over_ranks(sum, "samples", "cpu_seconds", "tokens", "flops", "compilations"),  # type: ignore[arg-type]
-        **over_ranks(max, "seconds", "input_wait_seconds", "skipped_updates"),  # type: ignore[arg-type]
-        **over_ranks(statistics.fmean, "first_loss", "mean_loss", "last_loss"),  # type: ignore[arg-type]
+        aside,
+        seconds=longest - aside.interlude_seconds,
+        **over_ranks(sum, "samples", "cpu_seconds", "tokens", "flops", "compilations"),
+        **over_ranks(max, "input_wait_seconds", "skipped_updates"),
+        **over_ranks(statistics.fmean, "first_loss", "mean_loss", "last_loss"),
     )
 
 

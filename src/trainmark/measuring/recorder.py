@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from trainmark.errors import CaseError
+from trainmark.measuring.command_repeat import CommandRepeat
 from trainmark.measuring.progress import Observer
 from trainmark.measuring.repeat import Repeat
 from trainmark.measuring.series import Series, now
@@ -27,7 +28,8 @@ class Recorder:
         blank = series.blank_record(number)
         log = self.store.log_path(blank.id)
         record = replace(blank, log=str(log.relative_to(self.store.folder)))
-        return Repeat(record, series.planned, self._observer, self._peaks), log
+        kind = CommandRepeat if series.planned.command else Repeat
+        return kind(record, series.planned, self._observer, self._peaks), log
 
     def keep(self, series: Series, record: Record, error: CaseError | None = None) -> Record:
         if error:

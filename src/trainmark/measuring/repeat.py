@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import statistics
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -20,6 +21,7 @@ from trainmark.measuring.stalls import with_stalls
 from trainmark.measuring.startup import compile_cache, start_case
 from trainmark.measuring.watch import WindowWatch
 from trainmark.planning.planned import Planned
+from trainmark.planning.topology import Topology
 from trainmark.results.quality import check_updates, meets_target, missed_target, quality_warnings
 from trainmark.results.statistics import rate
 from trainmark.schema.record import Evaluation, Peak, Record, Window
@@ -55,12 +57,10 @@ class Repeat:
             self._note(log=None)
             raise CaseError("unsupported" if self._planned.refusal else "failed", reason)
         self._started = time.perf_counter()
-        self._note(ranks=ranks.describe_ranks(self._case, self._planned.topology))
         self._report()
-        cache = compile_cache(self._planned, self.record.series)
         with (
-            start_case(self._planned, log, timeout, self._report, cache) as self._session,
-            open_sampling(self._session, self._planned.topology) as self._sampling,
+            self._start(log, timeout) as (self._session, topology),
+            open_sampling(self._session, topology) as self._sampling,
         ):
             trainers = {rank.host for rank in self.record.ranks if rank.role == "trainer"}
             self._watch = WindowWatch(self._sampling, trainers, self._warn)
@@ -69,6 +69,14 @@ class Repeat:
                 yield self._session
             finally:
                 self._take_session_warnings()
+
+    @contextlib.contextmanager
+    def _start(self, log: Path | None, timeout: float | None) -> Iterator[tuple[Session, Topology]]:
+        planned = self._planned
+        self._note(ranks=ranks.describe_ranks(self._case, planned.topology))
+        cache = compile_cache(planned, self.record.series)
+        with start_case(planned, log, timeout, self._report, cache) as session:
+            yield session, planned.topology
 
     def _prepare(self, session: Session) -> None:
         first, *others = session.environments
@@ -262,14 +270,15 @@ class Repeat:
             latest = (self.record.windows or self.record.warmup)[-1]
             size = self._schedule.next_window_steps(latest.step_seconds, total, end - done)
             window = self.train(size)
-            done += size
-            recent = rate(self.record.windows[-20:])
+            done += window.steps
+            latest_windows = self.record.windows[-20:]
             self._report(
                 step=done,
                 steps=total,
-                rate=recent,
+                rate=rate(latest_windows),
                 loss=window.last_loss,
-                seconds_left=(total - done) * self._case.global_batch_size / recent,
+                seconds_left=(total - done)
+                * statistics.fmean(w.step_seconds for w in latest_windows),
             )
         return self.record.windows[first:]
 

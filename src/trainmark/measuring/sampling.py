@@ -1,6 +1,7 @@
 """A sampler on each host of a case. Whatever goes wrong with one costs only its readings."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -23,14 +24,21 @@ _PATIENCE = 20.0
 class _Sampler:
     def __init__(self, group: WorkerGroup, ranks: list[int]) -> None:
         self._group, self.ranks = group, ranks
-        self.spans: list[tuple[float, float]] = []
+        # Of each window: one, unless evaluations or checkpoints broke it up.
+        self.spans: list[list[tuple[float, float]]] = []
         self.fault: str | None = None
 
     def send(self, order: Order) -> None:
         self._group.send(0, wire.pack(order))
 
     def edges(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
-        return tuple(start for start, _ in self.spans), tuple(end for _, end in self.spans)
+        spans = [span for window in self.spans for span in window]
+        return tuple(start for start, _ in spans), tuple(end for _, end in spans)
+
+    def by_window(self, pauses: Sequence[Pause]) -> list[Pause]:
+        rest = iter(pauses)
+        windows = (list(itertools.islice(rest, len(spans))) for spans in self.spans)
+        return [Pause(sum(p.certain for p in w), sum(p.possible for p in w)) for w in windows]
 
     def answer(self) -> Any:
         try:
@@ -65,7 +73,8 @@ class Sampling:
                 for core in self._placements[rank].link.host_info.cores
             }
             gpus = dict.fromkeys(gpu for each in found if with_gpus for gpu in each.gpus)
-            sampler.send(Watch(tuple(each.pid for each in found), tuple(cores), tuple(gpus)))
+            pids = dict.fromkeys([*(each.pid for each in found), *self._session.process_groups])
+            sampler.send(Watch(tuple(pids), tuple(cores), tuple(gpus)))
         for sampler in self._samplers:
             sampler.answer()
 
@@ -78,8 +87,8 @@ class Sampling:
     def add(self, parts: Sequence[Trained]) -> None:
         for sampler in self._samplers:
             if sampler.ranks[0] < len(parts):
-                own = parts[sampler.ranks[0]]
-                sampler.spans.append((own.started, own.started + own.window.seconds))
+                own = (parts[rank] for rank in sampler.ranks if rank < len(parts))
+                sampler.spans.append(max(own, key=lambda p: p.window.interlude_seconds).spans)
 
     def readings(self) -> tuple[HostReading, ...]:
         for sampler in self._samplers:
@@ -90,7 +99,7 @@ class Sampling:
             host_info = self._placements[sampler.ranks[0]].link.host_info
             reading = sampler.answer() or HostReading(
                 host=host_info.name,
-                seconds=sum(end - start for start, end in sampler.spans),
+                seconds=sum(end - start for start, end in zip(*sampler.edges(), strict=True)),
                 missing=dict.fromkeys(("cpu_joules", "gpus"), str(sampler.fault)),
             )
             readings.append(replace(reading, shares_cpu=host_info.kernel in kernels))
@@ -102,7 +111,7 @@ class Sampling:
         knowing = [sampler for sampler in self._samplers if sampler.spans]
         for sampler in knowing:
             sampler.send(FindPauses(*sampler.edges()))
-        by_host = [found.windows for sampler in knowing if (found := sampler.answer())]
+        by_host = [each.by_window(found.windows) for each in knowing if (found := each.answer())]
         return [
             Pause(max(each.certain for each in hosts), max(each.possible for each in hosts))
             for hosts in zip(*by_host, strict=True)

@@ -42,7 +42,8 @@ class Schedule:
         steps = min(_lasting(_WARMUP_WINDOW_SECONDS, last.step_seconds), _MOST_GROWTH * last.steps)
         done, spent = sum(w.steps for w in later), sum(w.seconds for w in later)
         if requested is not None:
-            return min(self._whole(steps), requested - done)
+            # A command may make several steps at a time.
+            return max(0, min(self._whole(steps), requested - done))
         out_of_time = spent > _WARMUP_BUDGET_SECONDS and len(later) > _SETTLED_WINDOWS
         drained = done >= _QUEUES_IN_WARMUP * self.prefetched or spent > _QUEUE_BUDGET_SECONDS / 2
         # The device idles while its code is compiled.

@@ -56,6 +56,10 @@ class Window:
             raise ValueError("a window needs steps, samples and seconds above 0")
 
     @property
+    def interlude_seconds(self) -> float:
+        return self.evaluation_seconds + self.checkpoint_seconds
+
+    @property
     def step_seconds(self) -> float:
         return self.seconds / self.steps
 

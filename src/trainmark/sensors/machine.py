@@ -9,8 +9,6 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
-
 from trainmark.schema.record import Environment
 from trainmark.schema.variables import split_variables
 from trainmark.sensors.cgroups import memory_limits
@@ -54,7 +52,8 @@ def describe_environment(versions: dict[str, str], gpus: tuple[str, ...]) -> Env
             **versions,
             **({"driver": driver} if (driver := driver_version(bool(gpus))) else {}),
             "python": platform.python_version(),
-            "numpy": np.__version__,
+            # A user's command may do without it.
+            **({"numpy": sys.modules["numpy"].__version__} if "numpy" in sys.modules else {}),
             "trainmark": VERSION,
         },
         variables=variables,

@@ -142,6 +142,15 @@ class Trained:
     # On the host's monotonic clock, which its sampler shares.
     started: float
     losses: tuple[float, ...] = ()
+    # The start and end of each evaluation or checkpoint within it, in order.
+    interludes: tuple[tuple[float, ...], ...] = ()
+
+    @property
+    def spans(self) -> list[tuple[float, float]]:
+        """The times at which it trained."""
+        end = self.started + self.window.seconds + self.window.interlude_seconds
+        edges = [self.started, *(edge for each in self.interludes for edge in each), end]
+        return list(zip(edges[::2], edges[1::2], strict=True))
 
 
 @dataclass(frozen=True)

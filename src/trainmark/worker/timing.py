@@ -11,8 +11,7 @@ from trainmark.backends.base import Trainer
 from trainmark.errors import CaseError
 from trainmark.schema.record import Window
 from trainmark.worker.protocol import Trained
-
-Clock = Callable[[], float]
+from trainmark.worker.window import Clock, OpenWindow
 
 
 class Stopwatch:
@@ -37,14 +36,9 @@ def time_window(
         trainer.samples,
     )
     waiting.seconds = 0.0
-    trainer.wait()
-    barrier()
-    cpu_start, start = time.process_time(), waiting.clock()
+    opened = OpenWindow(waiting.clock, trainer.wait, barrier)
     trainer.train(steps)
-    trainer.wait()
-    own_seconds = waiting.clock() - start
-    barrier()
-    seconds, cpu_seconds = waiting.clock() - start, time.process_time() - cpu_start
+    start, own_seconds, seconds, cpu_seconds = opened.close()
 
     window = Window(
         steps=steps,

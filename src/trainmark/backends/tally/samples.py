@@ -1,0 +1,150 @@
+"""How many samples a step trained on.
+
+There are two witnesses. The calls that gradients reached say what was trained on and when, but a
+model may see one sample twice. The loader says what a sample is, but it may run ahead of the steps.
+"""
+
+from collections import deque
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import NamedTuple
+
+from trainmark.backends.tally.events import Call, Fetch
+from trainmark.data.batch_layout import Layout
+from trainmark.data.sample_count import SampleCounter
+
+_MOST_AHEAD = 256
+
+
+class UncountableError(Exception):
+    """Says why."""
+
+
+class _Batch(NamedTuple):
+    samples: int | None
+    layout: Layout
+
+
+class _Habit(NamedTuple):
+    """Of the steps that make the same calls."""
+
+    batches: int
+    # For each row of the first call.
+    samples: Fraction | None
+
+
+class SampleTally:
+    """Takes the steps in their order."""
+
+    def __init__(self) -> None:
+        self._ahead: deque[_Batch] = deque(maxlen=_MOST_AHEAD)
+        self._counter = SampleCounter()
+        self._latest: dict[tuple[int, ...], _Habit] = {}
+        self._habits: dict[tuple[int, ...], _Habit] = {}
+
+    def count(self, calls: Sequence[Call], fetches: Sequence[Fetch]) -> tuple[int, list[Call]]:
+        """With the calls that had each sample once, if there are such."""
+        entries = [call for call in calls if call.is_entry and call.backward]
+        fresh = [_Batch(f.stream.samples(f.batch), f.batch) for f in fetches if f.batch is not None]
+        self._ahead += fresh
+        micro = self._micro_batches(entries)
+        rows = [self._rows(call) or 0 for call in micro]
+        pattern = tuple(call.module for call in entries)
+        habit = self._habits.get(pattern)
+        if micro and not habit and (self._take_matching(rows) or not fresh):
+            return sum(rows), micro
+        first = self._rows(entries[0]) if entries else None
+        wanted = habit.batches if habit else len(fresh)
+        if not 0 < wanted <= len(self._ahead):
+            # As when `itertools.cycle` replays the batches.
+            if habit and habit.samples and first:
+                return round(habit.samples * first), []
+            raise UncountableError(_without_loader(entries))
+        due = [self._ahead.popleft() for _ in range(wanted)]
+        samples = _reconciled(due, entries, sum(rows)) if micro else _of_loader(due, entries)
+        if entries and (not micro or samples < sum(rows)):
+            self._learn(pattern, _Habit(len(fresh), Fraction(samples, first) if first else None))
+        return samples, micro if samples == sum(rows) else []
+
+    def _micro_batches(self, entries: Sequence[Call]) -> list[Call]:
+        """Empty unless one module had each batch once, with a backward pass for each."""
+        if len({call.module for call in entries}) != 1 or not all(map(self._rows, entries)):
+            return []
+        if len({call.backward for call in entries}) < len(entries):
+            return []
+        # An optimizer that tries other weights goes over the same batch again.
+        found = [call for call in entries if call.weights_version == entries[0].weights_version]
+        sources = {call.source for call in found}
+        return found if all(call.source in sources for call in entries) else []
+
+    def _rows(self, call: Call) -> int | None:
+        count = self._counter.count(call.inputs)
+        return None if call.is_doubtful or count.doubt else count.samples or None
+
+    def _take_matching(self, rows: Sequence[int]) -> bool:
+        left = list(self._ahead)
+        for size in rows:
+            match = next((batch for batch in left if batch.samples == size), None)
+            if match is None:
+                return False
+            left.remove(match)
+        self._ahead = deque(left, _MOST_AHEAD)
+        return True
+
+    def _learn(self, pattern: tuple[int, ...], seen: _Habit) -> None:
+        """A loader that reads ahead gives one batch more in an epoch's first step."""
+        if seen.batches and self._latest.get(pattern) == seen:
+            self._habits[pattern] = seen
+        self._latest[pattern] = seen
+
+
+def _reconciled(due: Sequence[_Batch], entries: Sequence[Call], rows: int) -> int:
+    if any(batch.samples is None for batch in due):
+        return rows
+    loaded = sum(batch.samples or 0 for batch in due)
+    first, given = due[0], entries[0].inputs[0].shape
+    is_transposed = len(given) > 1 and given[1] == first.samples != given[0]
+    if is_transposed and any(part.shape[1:2] == given[:1] for part in first.layout):
+        return loaded
+    if rows <= loaded:
+        return rows
+    # Several views of each sample, or several passes over it. A lone item may itself be a batch.
+    if rows % loaded == 0 and (loaded > len(due) or given[0] == 1):
+        return loaded
+    raise UncountableError(f"its loader gave {loaded} samples, and its model took {rows} rows")
+
+
+def _of_loader(due: Sequence[_Batch], entries: Sequence[Call]) -> int:
+    sizes = [batch.samples for batch in due if batch.samples]
+    if len(sizes) < len(due):
+        raise UncountableError("its loader's batches do not show how many samples they hold")
+    if not entries:
+        return sum(sizes)
+    sides = [{side for part in call.inputs for side in part.shape[:2] if side} for call in entries]
+    every = set().union(*sides)
+    is_related = any(
+        side == sum(sizes) or side == size or (min(side, size) > 1 and _divides(side, size))
+        for side in every
+        for size in sizes
+    )
+    # A collated batch may be packed into one row, or into one large graph.
+    is_passed_on = any(
+        [part.shape for part in call.inputs[:1]] == [part.shape]
+        for call in entries
+        for part in due[0].layout
+    )
+    if not (is_related or is_passed_on):
+        raise UncountableError("its model's inputs do not match its loader's batches")
+    return sum(sizes)
+
+
+def _divides(a: int, b: int) -> bool:
+    return max(a, b) % min(a, b) == 0
+
+
+def _without_loader(entries: Sequence[Call]) -> str:
+    if not entries:
+        return "neither a loader's batch nor a call of its model was seen"
+    if len(entries) > 1:
+        return "its step makes several passes, and no loader says whether they share a batch"
+    return "it has no loader, and its model's inputs do not show which axis counts the samples"

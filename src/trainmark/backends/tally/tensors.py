@@ -1,0 +1,55 @@
+"""What the tensors that go in and out of a model's call say of its batch."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from trainmark.data.batch_layout import Layout
+from trainmark.data.batches import is_array, parts_of
+
+PLAIN = frozenset([type(None), bool, int, float, str])
+_MOST_PARTS, _DEEPEST = 8, 3
+
+
+def tensors_in(value: Any, depth: int = 0) -> Iterator[Any]:
+    if is_array(value):
+        yield value
+    elif depth < _DEEPEST and type(value) not in PLAIN:
+        for part in itertools.islice(parts_of(value).values(), _MOST_PARTS):
+            yield from tensors_in(part, depth + 1)
+
+
+def _is_integer(tensor: Any) -> bool:
+    return "int" in str(tensor.dtype).lower()
+
+
+def is_unbatched(layout: Layout, first: Any, outputs: Sequence[Any]) -> bool:
+    """As for one vector or one image, or where the outputs have another number of rows."""
+    shape = next((part.shape for part in layout if part.kind == "array" and part.shape), ())
+    if not (shape and shape[0]) or (len(shape) == 1 and not _is_integer(first)):
+        return True
+    rows = [each.shape[0] for each in outputs if not getattr(each, "is_nested", 0) and each.shape]
+    # A loss may have one row.
+    return bool(set(rows) - {1}) and all(each % shape[0] for each in rows)
+
+
+def tokens_of(
+    given: Mapping[Any, Any], first: Any, outputs: Sequence[Any], padding: int | None
+) -> Any:
+    """Only where it is plain that the model reads text."""
+    named = given if "input_ids" in given or 0 not in given else parts_of(given[0])
+    ids, mask = (
+        named.get("input_ids", first),
+        given.get("attention_mask", named.get("attention_mask")),
+    )
+    if not is_array(ids) or getattr(ids, "is_nested", 0) or len(ids.shape) != 2:
+        return None
+    if not _is_integer(ids):
+        return None
+    if mask is not None:
+        return mask.count_nonzero() if is_array(mask) and mask.shape == ids.shape else None
+    if "input_ids" in named:
+        return ids.shape[0] * ids.shape[1]
+    if not any(len(each.shape) == 3 and each.shape[:2] == ids.shape for each in outputs):
+        return None
+    return ids.shape[0] * ids.shape[1] if padding is None else (ids != padding).sum()

@@ -1,0 +1,1 @@
+"""What runs inside a user's own command. It needs only the standard library."""
