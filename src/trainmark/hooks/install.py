@@ -8,7 +8,7 @@ from types import ModuleType
 
 from trainmark.hooks.imports import ImportWatcher
 from trainmark.hooks.listener import ScriptListener
-from trainmark.launch.relay_messages import HOOKS_VARIABLE, read_settings
+from trainmark.launch.hook_settings import HOOKS_VARIABLE, read_settings
 
 # The module of hooks for each package that trains.
 _HOOKS = {"torch": "trainmark.backends.torch.hooks"}

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 from trainmark.backends.hooks import Aside, Counter, Interlude
 from trainmark.hooks.imports import ImportWatcher
-from trainmark.launch.relay_messages import HookSettings
+from trainmark.launch.hook_settings import HookSettings
 from trainmark.worker.own_code import CodeWatch
 
 T = TypeVar("T")

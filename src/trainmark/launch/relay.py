@@ -18,6 +18,7 @@ from pathlib import Path
 from trainmark.errors import unhandled
 from trainmark.launch import relay_messages as messages
 from trainmark.launch.ancestors import read_proc
+from trainmark.launch.hook_settings import HOOKS_VARIABLE, write_settings
 from trainmark.launch.messages import SCRATCH_VARIABLE
 from trainmark.launch.orphans import GRACE_SECONDS, Orphans
 from trainmark.launch.python_path import hooked
@@ -83,8 +84,8 @@ class Relay:
 
     def _launch(self, order: messages.Launch) -> None:
         settings = replace(order.settings, socket=self._server.getsockname())
-        messages.write_settings(self._folder, settings)
-        variables = os.environ | {messages.HOOKS_VARIABLE: str(self._folder)}
+        write_settings(self._folder, settings)
+        variables = os.environ | {HOOKS_VARIABLE: str(self._folder)}
         words, variables = hooked(order.words, variables, self._folder)
         try:
             self._command = subprocess.Popen(words, env=variables, start_new_session=True)

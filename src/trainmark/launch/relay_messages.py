@@ -1,33 +1,12 @@
 """What passes between the controller, the relay that runs a user's command, and its ranks."""
 
-import json
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from dataclasses import dataclass
 
 from trainmark.backends.hooks import Training
+from trainmark.launch.hook_settings import HookSettings
 from trainmark.schema.record import Environment
 from trainmark.schema.wire import Payload
 from trainmark.worker.protocol import Identity, Trained
-
-# Names the folder that holds the settings and the socket. sitecustomize.py spells it out too.
-HOOKS_VARIABLE = "TRAINMARK_HOOKS"
-_SETTINGS = "settings.json"
-
-
-@dataclass(frozen=True)
-class HookSettings:
-    step_function: str | None = None
-    samples_per_step: int | None = None
-    # Filled in by the relay.
-    socket: str = ""
-
-
-def write_settings(folder: Path, settings: HookSettings) -> None:
-    (folder / _SETTINGS).write_text(json.dumps(asdict(settings)))
-
-
-def read_settings(folder: str) -> HookSettings:
-    return HookSettings(**json.loads(Path(folder, _SETTINGS).read_text()))
 
 
 @dataclass(frozen=True)

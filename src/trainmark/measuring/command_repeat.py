@@ -10,8 +10,9 @@ from pathlib import Path
 from trainmark.backends.catalog import THREAD_VARIABLES
 from trainmark.launch.command_group import CommandGroup
 from trainmark.launch.group import WorkerSpec
+from trainmark.launch.hook_settings import HookSettings
 from trainmark.launch.messages import Program
-from trainmark.launch.relay_messages import HookSettings, Launch
+from trainmark.launch.relay_messages import Launch
 from trainmark.launch.session import SETUP_PATIENCE, Session, common_window
 from trainmark.measuring import ranks
 from trainmark.measuring.observed_case import observed_case
@@ -88,15 +89,8 @@ class CommandRepeat(Repeat):
         return [each.first.window for each in self._arrived]
 
     def _observed(self, windows: Sequence[Window]) -> Case:
-        """Its batch is that of the fullest window, since an epoch's last one may be short."""
-        sizes = [
-            round(each.samples / each.steps)
-            for each in (*windows, *self.record.warmup[:1])
-            if each.samples
-        ]
-        is_counted = all(each.samples for each in windows)
         trainings = [each.training for each in self._arrived]
-        return observed_case(self._case, trainings, max(sizes) if is_counted else None)
+        return observed_case(self._case, trainings, _full_batch(self.record.warmup, windows))
 
     def _await_training(self) -> None:
         if time.perf_counter() - self._started > _HINT_SECONDS and not self._case.step_function:
@@ -107,3 +101,12 @@ class CommandRepeat(Repeat):
         asked = self._case.threads
         is_overruled = asked and found not in (None, asked)
         return [f"the script used {found} threads, and not --threads {asked}"] * bool(is_overruled)
+
+
+def _full_batch(warmup: Sequence[Window], windows: Sequence[Window]) -> int | None:
+    """Samples in a step, but for an epoch's last, which may be short."""
+    if not all(each.samples for each in windows):
+        return None
+    sizes = [round(each.samples / each.steps) for each in (*warmup, *windows) if each.samples]
+    # A loader that reads ahead may have two batches counted for the very first step.
+    return max(sizes[1:]) if sizes[1:] and sizes[0] >= 2 * max(sizes[1:]) else max(sizes)

@@ -47,7 +47,7 @@ def describe(
         settings={
             "device": "gpu" if device_ids else "cpu",
             "threads": torch.get_num_threads(),
-            "compiler": "torch.compile" if compiled_graphs() else None,
+            "compiler": "torch.compile" if compiled_graphs() else "off",
             "optimizer": ", ".join(sorted({type(each).__name__ for each in optimizers})),
             "trainable_parameters": sum(each.numel() for each in optimized if each.requires_grad),
             **settings,
