@@ -33,7 +33,7 @@ class CommandGroup(WorkerGroup):
         """Each rank, once all have made their first update."""
         found: dict[int, Arrived] = {}
         for process, payload in self._news("start-up", patience, {0}, on_tick):
-            arrived = wire.unpack(payload, Arrived | Failure)
+            arrived = wire.unpack(payload, relay.RankNews)
             if isinstance(arrived, Failure):
                 raise self.failure(0, CaseError(arrived.status, arrived.reason), "start-up")
             found[process], self._fate.steps = arrived, arrived.first.window.steps
@@ -81,7 +81,7 @@ class CommandGroup(WorkerGroup):
         if isinstance(news, relay.Ended):
             self._fate.ended = news
         elif isinstance(news, relay.Forward) and news.payload["type"] == Leaving.__name__:
-            leaving: Leaving = wire.unpack(news.payload, Leaving | Failure)
+            leaving: Leaving = wire.unpack(news.payload, relay.RankNews)
             self._fate.leaving = self._fate.leaving or leaving
             return leaving
         return news

@@ -6,7 +6,7 @@ from trainmark.backends.hooks import Training
 from trainmark.launch.hook_settings import HookSettings
 from trainmark.schema.record import Environment
 from trainmark.schema.wire import Payload
-from trainmark.worker.protocol import Identity, Trained
+from trainmark.worker.protocol import Failure, Identity, Trained
 
 
 @dataclass(frozen=True)
@@ -68,5 +68,7 @@ class Leaving:
     crashed: bool
 
 
+# Beside a worker's replies.
+RankNews = Arrived | Leaving | Failure
 RelayOrder = Launch | Forward | Freeze
 RelayNews = Forward | Left | Ended

@@ -12,7 +12,7 @@ from typing import Any
 from trainmark.backends.loaders import Queues
 from trainmark.errors import InputError
 from trainmark.worker.loader_pace import Trial, run_trial
-from trainmark.worker.timing import Clock
+from trainmark.worker.window import Clock
 
 # A shorter start is within the noise of a first call. More is asked where its share is unknown.
 _SHORTEST_START, _SHORTEST_START_OF_UNKNOWN_EPOCH = 0.1, 0.5

@@ -11,7 +11,7 @@ from trainmark.backends.base import Runtime
 from trainmark.backends.setup import Setup
 from trainmark.models.weights import Array
 from trainmark.schema.record import Peak
-from trainmark.worker.timing import Clock
+from trainmark.worker.window import Clock
 
 # From a matrix to a function that multiplies it by itself, or its transpose, so many times.
 Squarer = Callable[[Array], Callable[[int], object]]

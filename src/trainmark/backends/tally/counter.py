@@ -122,7 +122,8 @@ class EagerCounter(Counter):
 
     def on_mode(self, module: Any, training: bool) -> None:
         """Before the mode of a module changes, from outside any other."""
-        if threading.get_ident() == self._thread and self.listener.guarded(self._known, module):
+        facts = self.listener.guarded(self._known, module)
+        if facts and threading.get_ident() == self._thread:
             self._settle()
             self._note(Mode(training, now := self.listener.now(), now))
 
