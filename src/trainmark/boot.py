@@ -6,9 +6,11 @@ installed beside it. The syntax here is old on purpose, so that an old Python ca
 
 import ctypes
 import importlib.util
+import os
 import signal
 import sys
 from pathlib import Path
+from types import ModuleType
 
 _OLDEST_PYTHON = (3, 10)
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
@@ -29,10 +31,21 @@ def adopt_orphans() -> None:
 def _load_package() -> None:
     folder = Path(__file__).resolve().parent
     sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != folder]
-    spec = importlib.util.spec_from_file_location("trainmark", folder / "__init__.py")
+    _load("trainmark", "__init__.py")
+
+
+def _load(name: str, file: str) -> ModuleType:
+    spec = importlib.util.spec_from_file_location(name, Path(__file__).resolve().with_name(file))
     assert spec and spec.loader
-    sys.modules["trainmark"] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(sys.modules["trainmark"])
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _import_from_revision() -> None:
+    """By path, since a loader's spawned process has not loaded this package."""
+    if "TRAINMARK_REVISION" in os.environ:
+        _load("trainmark_revision_imports", "revision_imports.py").install()
 
 
 def _boot(role: str, *arguments: str) -> None:
@@ -59,9 +72,12 @@ def _boot(role: str, *arguments: str) -> None:
         return
     if not importlib.util.find_spec("numpy"):
         sys.exit(f"NumPy is not installed for {sys.executable}; a worker needs it and a framework")
+    _import_from_revision()
     importlib.import_module("trainmark.worker.network").keep_sockets_in_scratch()
     importlib.import_module("trainmark.worker.main").main(int(arguments[0]))
 
 
 if __name__ == "__main__":
     _boot(*sys.argv[1:])
+elif __name__ == "__mp_main__":
+    _import_from_revision()

@@ -89,7 +89,7 @@ def plan_pairs(
 ) -> list[tuple[Planned, ...]]:
     plans, notices = [], []
     for suite in (a, b):
-        plan = plan_suite(suite, stack.enter_context(open_fleet(suite.options, None)))
+        plan = plan_suite(suite, stack.enter_context(open_fleet(suite.options, None)), stack)
         observer.on_plan(plan)
         notices += [*plan_notices(suite, plan), *_unraced_keys(suite)]
         if not suite.options.dry_run:

@@ -1,5 +1,6 @@
 """Runs every repeat of a plan, interleaved, saving each as it ends."""
 
+import contextlib
 import itertools
 import os
 import time
@@ -32,8 +33,9 @@ class Outcome:
 
 def run_suite(suite: Suite, observer: Observer) -> Outcome | None:
     """None in a launcher's later tasks, which only serve the first."""
-    with open_fleet(suite.options, suite.launch, observer.on_notice) as fleet:
-        outcome = _run_on(fleet, suite, observer) if fleet else None
+    with contextlib.ExitStack() as stack:
+        fleet = stack.enter_context(open_fleet(suite.options, suite.launch, observer.on_notice))
+        outcome = _run_on(fleet, suite, observer, stack) if fleet else None
     if not (outcome and suite.options.post) or outcome.interrupted:
         return outcome
     try:
@@ -44,8 +46,8 @@ def run_suite(suite: Suite, observer: Observer) -> Outcome | None:
     return outcome
 
 
-def _run_on(fleet: Fleet, suite: Suite, observer: Observer) -> Outcome:
-    options, plan = suite.options, plan_suite(suite, fleet)
+def _run_on(fleet: Fleet, suite: Suite, observer: Observer, stack: contextlib.ExitStack) -> Outcome:
+    options, plan = suite.options, plan_suite(suite, fleet, stack)
     cases = [planned.case for planned in plan]
     recorder = None if options.dry_run else Recorder(options.results, observer, cases)
     for message in plan_notices(suite, plan):

@@ -134,7 +134,8 @@ def open_session(
 ) -> Iterator[Session]:
     """One worker without a log, on that host or this one."""
     link = link or LocalLink()
-    program = replace(program, python=link.interpreter(program.python), folder=str(Path.cwd()))
+    folder = program.folder or str(Path.cwd())
+    program = replace(program, python=link.interpreter(program.python), folder=folder)
     with link.open() as host, WorkerGroup([WorkerSpec(host, program)]) as group:
         yield Session(group, timeout)
 

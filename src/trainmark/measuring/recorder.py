@@ -27,6 +27,8 @@ class Recorder:
         """With the path of its log."""
         blank = series.blank_record(number)
         log = self.store.log_path(blank.id)
+        if checkout := series.planned.checkout:
+            checkout.logs.append(log)
         record = replace(blank, log=str(log.relative_to(self.store.folder)))
         kind = CommandRepeat if series.planned.command else Repeat
         return kind(record, series.planned, self._observer, self._peaks), log
@@ -34,6 +36,8 @@ class Recorder:
     def keep(self, series: Series, record: Record, error: CaseError | None = None) -> Record:
         if error:
             record = replace(record, status=error.status, reason=self._with_log(error, record))
+        if checkout := series.planned.checkout:
+            record = checkout.read_back(record)
         record = series.add(self._as_stored(replace(record, created=now())))
         self.save(record)
         self._observer.on_record(record)

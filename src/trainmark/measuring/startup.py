@@ -124,7 +124,8 @@ def _program(planned: Planned, place: RankPlacement) -> Program:
             if not LAUNCHER_VARIABLE.fullmatch(name)
         }
     python = place.link.interpreter(planned.python)
-    return Program(python, variables, defaults, str(Path.cwd()), memory_cap=planned.memory_cap)
+    folder = planned.folder or str(Path.cwd())
+    return Program(python, variables, defaults, folder, memory_cap=planned.memory_cap)
 
 
 def _load(session: Session, planned: Planned, cache: str | None) -> None:

@@ -1,5 +1,6 @@
 """From a suite to the list of cases, with every input checked before any work."""
 
+import contextlib
 import functools
 import math
 import os
@@ -21,6 +22,7 @@ from trainmark.planning.cases import FrameworkDevice, find_target, sweep_cases
 from trainmark.planning.command import plan_command
 from trainmark.planning.datasets import check_epoch, check_target
 from trainmark.planning.planned import Planned
+from trainmark.planning.revision.choice import Checkouts
 from trainmark.planning.subjects import Subject, check_sizes_apply, find_subjects
 from trainmark.planning.suite import PluginCase, Suite, single_sweep
 from trainmark.planning.topology import Topology, place_ranks
@@ -35,9 +37,12 @@ def make_plan(options: Options, fleet: Fleet | None = None) -> list[Planned]:
     return plan_suite(single_sweep(options), fleet)
 
 
-def plan_suite(suite: Suite, fleet: Fleet | None = None) -> list[Planned]:
+def plan_suite(
+    suite: Suite, fleet: Fleet | None = None, stack: contextlib.ExitStack | None = None
+) -> list[Planned]:
+    """`--revision` needs the `stack`, whose closing removes its checkout."""
     check_size(sum(count_cases(entry.sweep) for entry in suite.entries))
-    planner = _Planner(suite, fleet or local_fleet())
+    planner = _Planner(suite, fleet or local_fleet(), stack)
     plan: dict[Case, Planned] = {}
     for number, entry in enumerate(suite.entries):
         try:
@@ -96,8 +101,9 @@ def chosen_frameworks(options: Options) -> list[str]:
 class _Planner:
     """Remembers what is slow to find out, from one entry to the next."""
 
-    def __init__(self, suite: Suite, fleet: Fleet) -> None:
+    def __init__(self, suite: Suite, fleet: Fleet, stack: contextlib.ExitStack | None) -> None:
         self._fleet, self._excludes = fleet, suite.excludes
+        self._checkouts = Checkouts(fleet, stack)
         are_listed = suite.options.hosts or suite.options.hostfile
         self._hosts = tuple(HostEntry(node.name) for node in fleet.nodes if are_listed)
         self._dataset_at = functools.cache(check_dataset)
@@ -107,7 +113,8 @@ class _Planner:
 
     def plan(self, sweep: Options | PluginCase) -> Iterator[Planned]:
         if isinstance(sweep, Options) and sweep.command:
-            return plan_command(sweep, self._fleet.links[0], _goal(sweep))
+            plan = plan_command(sweep, self._fleet.links[0], _goal(sweep))
+            return (p.in_checkout(self._checkouts.for_command(p.command, sweep)) for p in plan)
         if isinstance(sweep, Options):
             return self._plan_sweep(sweep)
         planned = Planned(
@@ -123,7 +130,8 @@ class _Planner:
     def _plan_sweep(self, options: Options) -> Iterator[Planned]:
         if all(isinstance(link, LocalLink) for link in self._fleet.links):
             _check_interpreters(options)
-        subjects = find_subjects(options, self._fleet.links[0])
+        checkouts = {name: self._checkouts.for_model(name, options) for name in options.models}
+        subjects = find_subjects(options, self._fleet.links[0], checkouts)
         if not options.rules.shares_sizes:
             check_sizes_apply(subjects, options)
         opens_data = options.data != SYNTHETIC and not options.dry_run
@@ -143,7 +151,8 @@ class _Planner:
                 target = self._target(str(framework), options)
                 for case in sweep_cases(subject, target, options, self._fleet):
                     if not self._excludes(case):
-                        yield self._plan_case(case, options, subject, dataset, target)
+                        planned = self._plan_case(case, options, subject, dataset, target)
+                        yield planned.in_checkout(subject.checkout)
 
     def _target(self, framework: str, options: Options) -> FrameworkDevice:
         key = (framework, options.device, options.device_ids, "all" in options.devices)

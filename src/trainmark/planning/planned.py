@@ -7,6 +7,7 @@ from trainmark.backends.catalog import FRAMEWORKS
 from trainmark.data.dataset import Dataset
 from trainmark.models.model import Recipe
 from trainmark.options.declarations import Tests
+from trainmark.planning.revision.checkout import Checkout
 from trainmark.planning.topology import Topology
 from trainmark.schema.case import SYNTHETIC, Case
 from trainmark.schema.record import Code, Goal, Record, Workload
@@ -54,6 +55,8 @@ class Planned:
     secrets: tuple[str, ...] = field(default=(), repr=False)
     # Where its processes start. None is the controller's own working folder.
     folder: str | None = None
+    # Under `--revision`. Its `as_in_tree` takes the temporary path out of whatever is shown.
+    checkout: Checkout | None = None
     # From a blank record to a finished one, for a plug-in that can be run.
     plugin: Callable[[Record], Record] | None = None
 
@@ -75,6 +78,20 @@ class Planned:
     def flags_on(self, hosts: Sequence[str]) -> Mapping[str, str]:
         """For a part of the case, which runs on only these of its hosts."""
         return {**self.flags, "hosts": ",".join(hosts)} if "hosts" in self.flags else self.flags
+
+    def in_checkout(self, checkout: Checkout | None) -> "Planned":
+        if not checkout:
+            return self
+        return replace(
+            self,
+            checkout=checkout,
+            folder=checkout.folder,
+            command=tuple(map(checkout.word, self.command)),
+            variables=(*self.variables, *checkout.variables.items()),
+            source=None,
+            code=self.code and checkout.code(self.code),
+            warnings=(*self.warnings, *checkout.warnings),
+        )
 
     def with_low_memory(self) -> "Planned":
         warning = "it ran out of memory, so it ran again without the tunings that cost memory"

@@ -15,6 +15,7 @@ from trainmark.models.model import Recipe
 from trainmark.models.own import read_source
 from trainmark.options.declarations import OPTIONS, Options
 from trainmark.planning.datasets import fit_dataset
+from trainmark.planning.revision.checkout import Checkout
 from trainmark.schema.case import SYNTHETIC, Assignments, Case
 from trainmark.schema.record import Code, Workload
 from trainmark.worker.protocol import Describe, ModelInfo
@@ -31,6 +32,7 @@ class Subject(ABC):
     # Of an own model: what `--set` gives its function, and the code that it imports at once.
     assignments: Assignments | None = None
     code: Code | None = None
+    checkout: Checkout | None = None
 
     def __init__(self, recipe: Recipe, source: str | None = None) -> None:
         self.recipe = recipe
@@ -130,23 +132,31 @@ class NativeModel(Subject):
         return None
 
 
-def find_subjects(options: Options, link: Link | None = None) -> list[Subject]:
+def find_subjects(
+    options: Options,
+    link: Link | None = None,
+    checkouts: Mapping[str, Checkout | None] | None = None,
+) -> list[Subject]:
     """An own model is one for each combination of `--set`."""
     return [
-        find_subject(name, options, link, assignments)
+        find_subject(name, options, link, assignments, (checkouts or {}).get(name))
         for name in options.models
         for assignments in ([{}] if name in MODELS else options.set.combinations())
     ]
 
 
 def find_subject(
-    name: str, options: Options, link: Link | None = None, assignments: Assignments | None = None
+    name: str,
+    options: Options,
+    link: Link | None = None,
+    assignments: Assignments | None = None,
+    checkout: Checkout | None = None,
 ) -> Subject:
     if name in MODELS:
         return BuiltInModel(name)
-    info = _describe(name, options, link, assignments)
+    info = _describe(name, options, link, assignments, checkout)
     subject: Subject = {"layers": OwnLayers, "native": NativeModel}[info.recipe.kind](info, options)
-    subject.assignments, subject.code = assignments, info.code
+    subject.assignments, subject.code, subject.checkout = assignments, info.code, checkout
     return subject
 
 
@@ -163,7 +173,11 @@ def check_sizes_apply(subjects: Sequence[Subject], options: Options) -> None:
 
 
 def _describe(
-    name: str, options: Options, link: Link | None, assignments: Assignments | None
+    name: str,
+    options: Options,
+    link: Link | None,
+    assignments: Assignments | None,
+    checkout: Checkout | None,
 ) -> ModelInfo:
     """Its framework is not known yet, so each interpreter that might have it is tried."""
     order = Describe(
@@ -173,20 +187,25 @@ def _describe(
         image_size=options.image_size,
         seq_len=options.seq_len,
         data=None if options.data == SYNTHETIC else options.data,
-        source=read_source(name),
+        source=None if checkout else read_source(name),
         set=assignments,
     )
     defaults = {k: v for each in FRAMEWORKS for k, v in default_variables(each).items()}
+    variables, folder = (checkout.variables, checkout.folder) if checkout else ({}, None)
     named = [options.python.get(each, sys.executable) for each in options.framework]
     reasons = []
     for python in dict.fromkeys(named or [*options.python.values(), sys.executable]):
+        program = Program(python, variables, defaults, folder)
         try:
-            with open_session(Program(python, defaults=defaults), options.timeout, link) as session:
+            with open_session(program, options.timeout, link) as session:
                 return session.ask(order, ModelInfo)
         except CaseError as error:
             reasons.append(error.reason)
     # A missing import is the least telling: it may only be the wrong interpreter's.
-    raise InputError(min(reasons, key=lambda reason: "ModuleNotFoundError" in reason).rstrip())
+    reason = min(reasons, key=lambda reason: "ModuleNotFoundError" in reason).rstrip()
+    if checkout:
+        reason = f"at --revision {options.revision}, {checkout.as_in_tree(reason)}"
+    raise InputError(reason)
 
 
 def _check_reach(info: ModelInfo, wanted: Mapping[str, object], through: str | None = None) -> None:

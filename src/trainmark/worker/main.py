@@ -16,7 +16,8 @@ from trainmark.attribution.passes import break_down
 from trainmark.backends.base import Runtime
 from trainmark.backends.catalog import keep_compiled_code, load_runtime
 from trainmark.errors import unhandled
-from trainmark.models.own import located, module_of
+from trainmark.models.own import is_file_model, located, module_of
+from trainmark.revision_imports import in_revision
 from trainmark.schema import wire
 from trainmark.schema.rank_context import RankContext
 from trainmark.schema.record import Environment
@@ -75,7 +76,7 @@ class Worker:
                 return self._reserve(command)
             case protocol.Describe():
                 self._runs_own_code = True
-                watch = _watch(model := located(command.model, command.source, scratch_folder))
+                watch = _watch(model := _located(command.model, command.source))
                 return replace(describe(command, model), code=watch.code())
         assert self._runtime
         match command:
@@ -150,11 +151,18 @@ class Worker:
         return protocol.Reserved(self._runtime.versions(), ports, str(meeting_file))
 
     def _at_hand(self, order: _Order) -> _Order:
-        model = located(order.case.model, order.source, scratch_folder)
+        model = _located(order.case.model, order.source)
         return replace(order, case=replace(order.case, model=model))
 
     def _heartbeat(self) -> None:
         self._send(protocol.Heartbeat())
+
+
+def _located(model: str, source: str | None) -> str:
+    file, _, function = model.rpartition(":")
+    if is_file_model(model):
+        model = f"{in_revision(file)}:{function}"
+    return located(model, source, scratch_folder)
 
 
 def _watch(model: str) -> CodeWatch:
