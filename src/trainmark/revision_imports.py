@@ -33,7 +33,7 @@ def install() -> None:
 def in_revision(path: str) -> str:
     """The same file in the checkout, if a revision is being run and the path leads to the tree."""
     redirect = _installed()
-    return str(redirect and redirect.twin(os.path.expanduser(path)) or path)  # noqa: PTH111
+    return str((redirect and redirect.twin(os.path.expanduser(path))) or path)  # noqa: PTH111
 
 
 def is_installed(file: Path) -> bool:
