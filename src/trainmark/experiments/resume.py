@@ -10,6 +10,7 @@ from trainmark.errors import CaseError
 from trainmark.measuring.series import Series
 from trainmark.measuring.startup import compile_cache, start_case
 from trainmark.planning.planned import Planned
+from trainmark.planning.revision.checkout import Checkout
 from trainmark.results.differences import changes
 from trainmark.results.secrets import all_without_secrets, stored_cases
 from trainmark.results.work import changed_files, code_changed_in, work_changes
@@ -35,11 +36,14 @@ def adopt_stored(sweep: list[Series], stored: list[Record], timeout: float | Non
         planned, reasons = series.planned, []
         blank = replace(redacted(series.blank_record(0)), case=cases[planned.case])
         for record in reversed(measured[blank.case, blank.label].values()):
+            if record.flags.get("revision") != blank.flags.get("revision"):
+                continue
             if record.status == "unsupported" or planned.plugin:
                 if record.reason != redacted(planned.refusal):
                     continue
             elif changed := (
-                changes_since(record, blank, planned.recipe.version)
+                _moved_revision(record, planned.checkout)
+                or changes_since(record, blank, planned.recipe.version, planned.checkout)
                 or present.changes(record, planned)
             ):
                 reasons.append(changed)
@@ -61,7 +65,9 @@ def adopt_stored(sweep: list[Series], stored: list[Record], timeout: float | Non
     return list(dict.fromkeys(notices))
 
 
-def changes_since(stored: Record, blank: Record, version: int) -> list[str]:
+def changes_since(
+    stored: Record, blank: Record, version: int, checkout: Checkout | None = None
+) -> list[str]:
     """In the code and the work of a repeat that has not started."""
     found = work_changes(stored, blank)
     if stored.code and blank.code:
@@ -69,7 +75,8 @@ def changes_since(stored: Record, blank: Record, version: int) -> list[str]:
             name
             for name in changed_files(stored.code, blank.code)
             # What only a step imports has not been imported yet.
-            if name in blank.code.files or _digest(blank.code, name) != stored.code.files[name]
+            if name in blank.code.files
+            or _digest(blank.code, name, checkout) != stored.code.files[name]
         ]
         return [code_changed_in(files), *found] if files else found
     if blank.code and stored.workload and stored.workload.version != version:
@@ -77,9 +84,18 @@ def changes_since(stored: Record, blank: Record, version: int) -> list[str]:
     return found
 
 
-def _digest(code: Code, name: str) -> str | None:
+def _moved_revision(stored: Record, checkout: Checkout | None) -> list[str]:
+    """Its modules may be the same, but a commit holds more than those."""
+    if not (checkout and stored.code) or stored.code.commit in (None, checkout.commit):
+        return []
+    name = stored.flags["revision"]
+    return [f"{name} has moved from commit {stored.code.commit:.8} to {checkout.commit:.8}"]
+
+
+def _digest(code: Code, name: str, checkout: Checkout | None) -> str | None:
+    file = Path(os.path.normpath(Path(code.folder, name)))
     try:
-        return file_digest(Path(os.path.normpath(Path(code.folder, name))))
+        return file_digest(checkout.path(file) if checkout else file)
     except OSError:
         return None
 

@@ -29,7 +29,7 @@ _EARLY_STEPS = 4
 
 class Session:
     def __init__(self, group: WorkerGroup, timeout: float | None) -> None:
-        self._group, self._timeout = group, timeout
+        self._group, self.timeout = group, timeout
         self._step_seconds: float | None = None
         self._begins_turn = False
         self.phase = "start-up"
@@ -92,7 +92,7 @@ class Session:
         self.tell(dict(enumerate(commands)))
         replies: dict[int, R] = {}
         awaited = set(range(len(commands)))
-        heard = self._group.listen(self.phase, self._timeout or patience, awaited, on_tick)
+        heard = self._group.listen(self.phase, self.timeout or patience, awaited, on_tick)
         for rank, payload in heard:
             reply = wire.unpack(payload, protocol.Reply)
             if isinstance(reply, protocol.Failure):

@@ -1,5 +1,6 @@
 """Live workers taking short turns, so that the machine's noise falls on all alike."""
 
+import math
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -28,3 +29,20 @@ def alternate(contestants: Sequence[Contestant], steps: int, rounds: int) -> lis
     for contestant in contestants:
         contestant.suspend(False)
     return windows
+
+
+def alternate_until(contestants: Sequence[Contestant], steps: int, rounds: int) -> None:
+    """As `alternate`, for suspended scripts, which may overshoot a turn and have few steps to give.
+
+    Each makes about `steps` in all, so a turn that ran long shortens the next.
+    """
+    sides = range(len(contestants))
+    done, turns = [0 for _ in sides], [0 for _ in sides]
+    for side in (*sides, *reversed(sides)) * rounds:
+        turns[side] += 1
+        if (due := math.ceil(steps * turns[side] / (2 * rounds)) - done[side]) > 0:
+            contestants[side].suspend(False)
+            done[side] += contestants[side].train(due).steps
+            contestants[side].suspend(True)
+    for contestant in contestants:
+        contestant.suspend(False)

@@ -51,6 +51,9 @@ def changes(a: Mapping[str, object], b: Mapping[str, object]) -> tuple[str, ...]
 
 def _facts(record: Record) -> dict[str, object]:
     facts = case_facts(record.case)
+    if revision := record.flags.get("revision"):
+        commit = record.code and record.code.commit
+        facts["revision"] = f"{revision} ({commit:.8})" if commit else revision
     for number, host in enumerate(filter(None, (record.environment, *record.other_environments))):
         prefix = f"host {number + 1}, " if number else ""
         facts |= {prefix + name: value for name, value in _host_facts(host).items()}

@@ -115,8 +115,10 @@ class Overlay:
         code = (file for file in self.at_revision if file.suffix in SCRIPT_SUFFIXES)
         links = (file for file in self.at_revision if self.twin(file).is_symlink())
         kept = {folder for file in (*code, *links, *self.changed) for folder in file.parents}
-        holders = {path.parent for path in self.untracked if path.name != "__pycache__"}
-        for folder in sorted(holders - kept - {self.tree}):
+        holders = {
+            up for path in self.untracked if path.name != "__pycache__" for up in path.parents
+        }
+        for folder in sorted(holders - kept - {self.tree, *self.tree.parents}):
             twin = self.twin(folder)
             if twin.is_dir() and twin.resolve() == twin:
                 shutil.rmtree(twin)
