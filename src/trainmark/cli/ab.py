@@ -10,7 +10,8 @@ from trainmark.cli.exit_status import FAILED
 from trainmark.cli.output import tell, write_text
 from trainmark.cli.verdicts import exit_status, print_verdicts_json
 from trainmark.errors import InputError
-from trainmark.experiments.race import RaceLimits, plan_races, race_suites
+from trainmark.experiments.race import plan_races, race_suites
+from trainmark.experiments.race_pair import RaceLimits
 from trainmark.options.commands import (
     AbOptions,
     ExplainOptions,

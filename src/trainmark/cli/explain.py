@@ -8,7 +8,7 @@ from trainmark.cli.exit_status import INTERRUPTED
 from trainmark.cli.output import print_json, tell
 from trainmark.errors import InputError
 from trainmark.experiments.explain import explain_difference, explain_suite
-from trainmark.experiments.race import RaceLimits
+from trainmark.experiments.race_pair import RaceLimits
 from trainmark.options.commands import ExplainOptions
 from trainmark.planning.suites.catalog import find_suite
 from trainmark.reporting.accounts import print_account

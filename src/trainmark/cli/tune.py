@@ -7,7 +7,7 @@ from typing import Any
 from trainmark.cli.display import progress_display
 from trainmark.cli.output import print_json
 from trainmark.errors import InputError
-from trainmark.experiments.race import RaceLimits
+from trainmark.experiments.race_pair import RaceLimits
 from trainmark.experiments.tune import AXES, Tuning, tune_model
 from trainmark.launch.launchers import find_launch
 from trainmark.options.commands import TuneOptions

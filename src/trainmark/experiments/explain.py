@@ -13,7 +13,8 @@ from trainmark.experiments.advice import candidates, hints
 from trainmark.experiments.budget import Budget, BudgetSpent
 from trainmark.experiments.explain_races import Racing, TrialRecorder
 from trainmark.experiments.preflight import preflight
-from trainmark.experiments.race import RaceLimits, plan_pairs
+from trainmark.experiments.race import plan_pairs
+from trainmark.experiments.race_pair import RaceLimits
 from trainmark.measuring.breakdown import break_down
 from trainmark.measuring.progress import Observer, Progress
 from trainmark.measuring.recorder import Recorder
@@ -65,7 +66,7 @@ def explain_suite(suite: Suite, limits: RaceLimits, observer: Observer) -> Expla
     with work.until_interrupted() as stack:
         with work.planning():
             fleet = stack.enter_context(open_fleet(suite.options, None, observer.on_notice))
-            plan = _chosen(plan_suite(suite, fleet), suite)
+            plan = _chosen(plan_suite(suite, fleet, stack), suite)
             observer.on_plan(plan)
             for notice in plan_notices(suite, plan):
                 observer.on_notice(notice)

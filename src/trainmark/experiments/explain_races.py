@@ -8,7 +8,7 @@ from typing import Literal
 from trainmark.errors import CaseError
 from trainmark.experiments.advice import Candidate
 from trainmark.experiments.budget import Budget, BudgetSpent
-from trainmark.experiments.race import Race, RaceLimits
+from trainmark.experiments.race_pair import RaceLimits, race_pair
 from trainmark.measuring.progress import Observer
 from trainmark.measuring.recorder import Recorder
 from trainmark.measuring.series import Series
@@ -117,7 +117,7 @@ class Racing:
         try:
             with self._budget.enforced(most_seconds or seconds):
                 limits = RaceLimits(self._threshold, seconds)
-                found = Race(sides, recorder, self._suite).run(limits, cases)
+                found = race_pair(sides, recorder, self._suite, limits, cases)
         except _NotAppliedError as error:
             return Raced(outcome="not applied", reason=str(error))
         except BudgetSpent:

@@ -20,8 +20,6 @@ from trainmark.results.push import push_records
 from trainmark.results.verdicts import Comparison
 from trainmark.schema.record import Record
 
-__all__ = ["RaceLimits", "plan_races", "race_suites"]
-
 
 def race_suites(a: Suite, b: Suite, limits: RaceLimits, observer: Observer) -> Iterator[Comparison]:
     """Raises `PushError` after the last, if the records could not be posted."""
@@ -40,15 +38,7 @@ def race_suites(a: Suite, b: Suite, limits: RaceLimits, observer: Observer) -> I
                 )
                 for planned, suite, name, run_id in zip(pair, (a, b), "AB", run_ids, strict=True)
             ]
-            yield race_pair(
-                sides[0],
-                sides[1],
-                recorder,
-                limits,
-                cases=len(pairs),
-                timeout=a.options.timeout,
-                timed_seconds=a.timed_seconds,
-            )
+            yield race_pair(sides, recorder, a, limits, len(pairs))
             records += [record for side in sides for record in side.records]
     if a.options.post:
         push_records(a.options.post, records)

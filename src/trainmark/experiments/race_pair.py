@@ -10,7 +10,7 @@ from trainmark.measuring.recorder import Recorder
 from trainmark.measuring.series import Series
 from trainmark.options.commands import shared_options
 from trainmark.planning.planned import Planned
-from trainmark.planning.suite import TIMED_SECONDS
+from trainmark.planning.suite import Suite
 from trainmark.results.differences import describe_side, differences
 from trainmark.results.identity import training_key
 from trainmark.results.quality import disturbances
@@ -29,23 +29,17 @@ class RaceLimits:
 
 
 def race_pair(
-    a: Series,
-    b: Series,
-    recorder: Recorder,
-    limits: RaceLimits,
-    *,
-    cases: int = 1,
-    timeout: float | None = None,
-    timed_seconds: float = TIMED_SECONDS,
+    sides: Sequence[Series], recorder: Recorder, suite: Suite, limits: RaceLimits, cases: int = 1
 ) -> Comparison:
-    """Each side is a new `Series(planned=...)`, which is left holding its records.
+    """A and B are each a new `Series`, which is left holding its records.
 
     So many `cases` share the chance of a wrong verdict.
     """
-    for side in (a, b):
+    a, b = sides
+    for side in sides:
         flags = flags_of_a_race(side.planned)
         side.planned = replace(side.planned, repeats=_FEWEST_PAIRS, goal=None, flags=flags)
-    pairs = Pairs((a, b), recorder, timeout, timed_seconds)
+    pairs = Pairs(sides, recorder, suite.options.timeout, suite.timed_seconds)
     started, longest, ratios = time.monotonic(), 0.0, []
     for number in itertools.count():
         before = time.monotonic()

@@ -10,7 +10,8 @@ from typing import Any
 from trainmark.backends.catalog import FRAMEWORKS, allocator_variables
 from trainmark.errors import InputError, Status
 from trainmark.experiments.capacity import Capacity, find_capacity
-from trainmark.experiments.race import RaceLimits, race_suites
+from trainmark.experiments.race import race_suites
+from trainmark.experiments.race_pair import RaceLimits
 from trainmark.experiments.trials import Trial, try_fit, try_speed
 from trainmark.launch.fleet import Fleet
 from trainmark.measuring.progress import Observer

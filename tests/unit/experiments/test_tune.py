@@ -10,7 +10,7 @@ from support.in_process import cli
 from support.records import CASE
 from trainmark.experiments import tune
 from trainmark.experiments.capacity import find_capacity
-from trainmark.experiments.race import RaceLimits
+from trainmark.experiments.race_pair import RaceLimits
 from trainmark.experiments.trials import Trial
 from trainmark.measuring.progress import Observer
 from trainmark.measuring.series import Series

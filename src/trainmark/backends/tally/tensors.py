@@ -28,7 +28,9 @@ def is_unbatched(layout: Layout, first: Any, outputs: Sequence[Any]) -> bool:
     shape = next((part.shape for part in layout if part.kind == "array" and part.shape), ())
     if not (shape and shape[0]) or (len(shape) == 1 and not _is_integer(first)):
         return True
-    rows = [each.shape[0] for each in outputs if not getattr(each, "is_nested", False) and each.shape]
+    rows = [
+        each.shape[0] for each in outputs if not getattr(each, "is_nested", False) and each.shape
+    ]
     # A loss may have one row.
     return bool(set(rows) - {1}) and all(each % shape[0] for each in rows)
 
