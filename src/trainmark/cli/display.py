@@ -19,6 +19,7 @@ from trainmark.planning.planned import Planned
 from trainmark.reporting import formatting, labels
 from trainmark.reporting.console import make_console
 from trainmark.reporting.datasets import dataset_summary
+from trainmark.reporting.text import printable
 from trainmark.results.statistics import rate, rate_unit
 from trainmark.schema.case import Case
 from trainmark.schema.record import Record
@@ -60,6 +61,9 @@ class _Display(Observer):
     def _title(self, case: Case, repeat: int, repeats: int) -> str:
         counts = [name for name in ("nodes", "devices") if getattr(case, name) > 1]
         name = f"{case.model} {labels.case_name(case, (*counts, *_NAMED_FACETS))}"
+        if case.command:
+            # The same before it has been observed, and after.
+            name = printable(f"{case.model} {labels.facets(case)['set']}".strip())
         counted = f", repeat {repeat}/{repeats}" if repeats > 1 else ""
         return f"[{self._done + 1}/{self._total}] {name}{counted}"
 

@@ -1,23 +1,22 @@
 """Takes up stored repeats of the same cases, where the work and the environment are the same."""
 
 import contextlib
-import os
 from collections import defaultdict
 from dataclasses import replace
-from pathlib import Path
 
 from trainmark.errors import CaseError
+from trainmark.experiments.resume_command import command_changes, digest_now
 from trainmark.measuring.series import Series
 from trainmark.measuring.startup import compile_cache, start_case
 from trainmark.planning.planned import Planned
 from trainmark.planning.revision.checkout import Checkout
 from trainmark.results.differences import changes
+from trainmark.results.identity import lasting_case
 from trainmark.results.secrets import all_without_secrets, stored_cases
 from trainmark.results.work import changed_files, code_changed_in, work_changes
 from trainmark.schema.case import Case
-from trainmark.schema.record import Code, Environment, Record
+from trainmark.schema.record import Environment, Record
 from trainmark.schema.redaction import redacted
-from trainmark.worker.own_code import file_digest
 
 
 def adopt_stored(sweep: list[Series], stored: list[Record], timeout: float | None) -> list[str]:
@@ -28,7 +27,7 @@ def adopt_stored(sweep: list[Series], stored: list[Record], timeout: float | Non
     for record in sorted(all_without_secrets(stored), key=lambda record: record.created):
         by_series[record.series].append(record)
         if record.status in ("ok", "unsupported") and not record.explanation:
-            measured[record.case, record.label][record.series] = record
+            measured[lasting_case(record), record.label][record.series] = record
 
     present, adopted, notices = _Environments(timeout), [], []
     cases = stored_cases(series.planned.case for series in sweep)
@@ -42,9 +41,7 @@ def adopt_stored(sweep: list[Series], stored: list[Record], timeout: float | Non
                 if record.reason != redacted(planned.refusal):
                     continue
             elif changed := (
-                _moved_revision(record, planned.checkout)
-                or changes_since(record, blank, planned.recipe.version, planned.checkout)
-                or present.changes(record, planned)
+                _moved_revision(record, planned.checkout) or _stale(record, blank, planned, present)
             ):
                 reasons.append(changed)
                 continue
@@ -65,6 +62,13 @@ def adopt_stored(sweep: list[Series], stored: list[Record], timeout: float | Non
     return list(dict.fromkeys(notices))
 
 
+def _stale(stored: Record, blank: Record, planned: Planned, present: "_Environments") -> list[str]:
+    if planned.command:
+        return command_changes(stored, blank, planned)
+    found = changes_since(stored, blank, planned.recipe.version, planned.checkout)
+    return found or present.changes(stored, planned)
+
+
 def changes_since(
     stored: Record, blank: Record, version: int, checkout: Checkout | None = None
 ) -> list[str]:
@@ -76,7 +80,7 @@ def changes_since(
             for name in changed_files(stored.code, blank.code)
             # What only a step imports has not been imported yet.
             if name in blank.code.files
-            or _digest(blank.code, name, checkout) != stored.code.files[name]
+            or digest_now(blank.code, name, checkout) != stored.code.files[name]
         ]
         return [code_changed_in(files), *found] if files else found
     if blank.code and stored.workload and stored.workload.version != version:
@@ -92,17 +96,10 @@ def _moved_revision(stored: Record, checkout: Checkout | None) -> list[str]:
     return [f"{name} has moved from commit {stored.code.commit:.8} to {checkout.commit:.8}"]
 
 
-def _digest(code: Code, name: str, checkout: Checkout | None) -> str | None:
-    file = Path(os.path.normpath(Path(code.folder, name)))
-    try:
-        return file_digest(checkout.path(file) if checkout else file)
-    except OSError:
-        return None
-
-
 def _unchecked(stored: Record, blank: Record) -> list[str]:
     lacking = {
-        "imported files": not stored.code and blank.code and len(blank.code.files) > 1,
+        "imported files": not stored.code
+        and (blank.case.command or (blank.code and len(blank.code.files) > 1)),
         "data": not stored.data_fingerprint and blank.data_fingerprint,
     }
     return [

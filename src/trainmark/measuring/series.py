@@ -5,12 +5,20 @@ import secrets
 import statistics
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from pathlib import Path
 
 from trainmark.backends.catalog import spends_memory_on_speed
 from trainmark.options.declarations import MOST_REPEATS
+from trainmark.options.for_commands import in_a_commands_words
 from trainmark.planning.planned import Planned
 from trainmark.results.statistics import in_one_unit, rate, repeats_needed
-from trainmark.results.work import changed_files, code_changed_in, work_changes
+from trainmark.results.work import (
+    changed_files,
+    code_changed_in,
+    setup_changes,
+    stated_workload,
+    work_changes,
+)
 from trainmark.schema.record import Record, format_for
 
 
@@ -57,12 +65,28 @@ class Series:
         if record.status == "ok" and (changes := self._changes(record)):
             reason = f"between its repeats, {' and '.join(changes)}. Run it again without --resume"
             record = replace(record, status="failed", reason=reason)
+        if record.case.command:
+            record = self._as_one_series(record)
         self.records.append(record)
         self.ended = record.status != "ok"
         if record.goal and not self.ended:
             goal = replace(record.goal, is_last=not self.missing())
             self.records[-1] = replace(record, repeats=self.wanted(), goal=goal)
         return self.records[-1]
+
+    def _as_one_series(self, record: Record) -> Record:
+        """Each repeat of a command observes its case anew, or fails before it can."""
+        case = next((each.case for each in self.records if each.status == "ok"), record.case)
+        asked, warnings = self.planned.case.threads, record.warnings
+        if asked and case.threads not in (0, asked):
+            warnings += (f"--threads {asked} did not take effect: the command uses {case.threads}",)
+        return replace(
+            record,
+            case=case,
+            workload=stated_workload(record),
+            reason=record.reason and in_a_commands_words(record.reason),
+            warnings=warnings,
+        )
 
     def _changes(self, record: Record) -> list[str]:
         """What keeps it from being pooled with the repeats before it."""
@@ -71,9 +95,12 @@ class Series:
             return []
         # A loader that shuffles may give each repeat other shapes.
         changes = work_changes(replace(earlier[-1], batch_shapes=None), record)
-        if (a := earlier[-1].code) and (b := record.code) and (planned := self.planned.code):
+        if record.case.command:
+            changes += setup_changes(earlier[-1], record)
+        planned = self.planned.code
+        if (a := earlier[-1].code) and (b := record.code) and (planned or record.case.command):
             # A module that only some steps import is no change.
-            watched = planned.files.keys() | (a.files.keys() & b.files.keys())
+            watched = (a.files.keys() & b.files.keys()).union(planned.files if planned else ())
             if files := watched.intersection(changed_files(a, b)):
                 changes.insert(0, code_changed_in(files))
         return changes
@@ -122,6 +149,7 @@ class Series:
             workload=self.planned.workload,
             code=self.planned.code,
             data_fingerprint=self.planned.data_fingerprint,
+            working_folder=str(Path.cwd()) if case.command else None,
             status="interrupted",
             reason="interrupted before a repeat finished",
             warnings=self.planned.warnings,

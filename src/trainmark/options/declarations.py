@@ -279,10 +279,12 @@ class Options:
     step_function: str | None = option(
         some_text, "NAME", "For a command: the function whose every call is one update.",
         topic="work", otherwise="the optimizer's step", commands="ab explain",
+        label=_says("step_function", "steps of {}"),
     )
     samples_per_step: int | None = option(
         count(1), "N", "For a command: the samples of one update, over all its ranks.",
         topic="work", otherwise="counted", commands="ab explain",
+        label=_says("samples_per_step", "{} samples a step", in_heading=False),
     )
     revision: str | None = option(
         some_text, "REV", "Run your own code as it was at this git revision.",

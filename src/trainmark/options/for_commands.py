@@ -32,6 +32,18 @@ _WAYS_OUT = {
         "A command is measured on this machine alone, so run trainmark where it is to train",
     ),
 }
+_ADVICE = {
+    "try a smaller --batch-size": "give the script a smaller batch",
+    "Try a lower --loss-scale or --lr,": "Try a lower loss scale or learning rate in the script,",
+    "Try a lower --lr": "Try a lower learning rate in the script",
+}
+
+
+def in_a_commands_words(reason: str) -> str:
+    """Advice that names no flag of trainmark's which a command cannot take."""
+    for advice, reworded in _ADVICE.items():
+        reason = reason.replace(advice, reworded)
+    return reason
 
 
 def check_subject(given: Collection[str]) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from trainmark.options.declarations import OPTIONS, Options
+from trainmark.options.for_commands import FOR_COMMANDS
 from trainmark.options.option import Option
 from trainmark.schema.case import Case
 
@@ -33,11 +34,17 @@ def command_for(case: Case, flags: Mapping[str, str]) -> str:
     texts = {
         each.name: each.to_text(each.value_in(case))
         for each in OPTIONS.values()
-        if each.in_case and _is_printed(each, case)
+        if each.in_case and not each.trailing and _is_printed(each, case)
     }
     texts |= {each.name: flags[each.name] for each in _BEYOND_THE_CASE if each.name in flags}
+    if case.command:
+        # Its case has the threads that were observed, and `flags` any that were asked for.
+        texts["threads"] = flags.get("threads", "")
+        texts = {name: text for name, text in texts.items() if text and name in FOR_COMMANDS}
     words = [word for name, text in texts.items() for word in _words(OPTIONS[name], text)]
-    return shlex.join(["trainmark", "run", *words])
+    return shlex.join(
+        ["trainmark", "run", *words, *(("--", *case.command) if case.command else ())]
+    )
 
 
 def _is_printed(option: Option, case: Case) -> bool:

@@ -9,7 +9,7 @@ from trainmark.reporting import formatting
 from trainmark.reporting.formatting import MISSING
 from trainmark.results.figure import Figure, Format, Metric, Value, as_estimate, point
 from trainmark.results.identity import rivals_key
-from trainmark.results.metrics import THROUGHPUT
+from trainmark.results.metrics import THROUGHPUT, rate_metric
 from trainmark.results.result import Result
 from trainmark.results.statistics import Estimate
 
@@ -28,16 +28,18 @@ def columns(
     results: Sequence[Result], metrics: Iterable[Metric], always: Sequence[Metric] = ()
 ) -> list[Column]:
     """Those that any result has, `always`, and the rate's, with the status where it has none."""
-    found = []
+    found, rates = [], [rate_metric(result) for result in results if result.throughput]
+    main_rate = THROUGHPUT if THROUGHPUT in rates or not rates else rates[0]
     for metric in metrics:
         values = list(map(metric.read, results))
-        if metric not in (THROUGHPUT, *always) and values.count(None) == len(values):
+        if metric not in (main_rate, *always) and values.count(None) == len(values):
             continue
         if metric.over_best:
             values = _over_best(results, values)
         cells = _cells(metric, values)
-        if metric is THROUGHPUT:
-            cells = [cell or result.status for cell, result in zip(cells, results, strict=True)]
+        if metric is main_rate:
+            pairs = zip(cells, results, strict=True)
+            cells = [cell if result.throughput else result.status for cell, result in pairs]
         found.append(Column(metric, values, cells))
     return found
 

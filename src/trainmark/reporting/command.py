@@ -9,10 +9,11 @@ from trainmark.schema.record import Record
 
 def reproducing_command(result: Result) -> str | None:
     """None for what another tool measured."""
-    if result.case.framework not in FRAMEWORKS or (result.status == "ok" and not result.workload):
+    case, is_bare = result.case, result.status == "ok" and not result.workload
+    if not case.command and (case.framework not in FRAMEWORKS or is_bare):
         return None
     record = result.records[-1]
-    return command_for(result.case, _evident_flags(record) | record.flags)
+    return command_for(case, _evident_flags(record) | record.flags)
 
 
 def _evident_flags(record: Record) -> dict[str, str]:

@@ -12,7 +12,7 @@ from trainmark.reporting.console import print_grid
 from trainmark.reporting.formatting import MISSING
 from trainmark.reporting.text import markdown, markdown_table, printable
 from trainmark.results import metrics
-from trainmark.results.verdicts import Comparison
+from trainmark.results.verdicts import Comparison, Side
 from trainmark.schema.case import Case
 
 _STYLES = {"slower": "bold red", "missing": "bold red", "faster": "green", "inconclusive": "yellow"}
@@ -36,7 +36,9 @@ def sentence(found: Comparison, threshold: float) -> str:
 
 
 def print_race(console: Console, found: Comparison, threshold: float) -> None:
-    title = f"{found.case.model} {labels.case_name(found.case, ())}: "
+    case = found.b.case if found.b else found.case
+    name = labels.subject(case) if case.command else f"{case.model} {labels.case_name(case, ())}"
+    title = f"{name}: "
     said = printable(sentence(found, threshold))
     console.print(
         Text.assemble((printable(title), "bold"), (said, _STYLES.get(found.verdict, ""))),
@@ -46,7 +48,7 @@ def print_race(console: Console, found: Comparison, threshold: float) -> None:
         return
     a, b = found.a, found.b
     figures = (
-        (metrics.THROUGHPUT, a.rate, b.rate),
+        *((each, _rate_in(unit, a), _rate_in(unit, b)) for unit, each in metrics.RATES.items()),
         (metrics.FIRST_LOSS, a.first_loss, b.first_loss),
         (metrics.HOST_MEMORY, a.peak_resident_bytes, b.peak_resident_bytes),
         (metrics.GPU_MEMORY, a.peak_device_bytes, b.peak_device_bytes),
@@ -64,7 +66,19 @@ def print_race(console: Console, found: Comparison, threshold: float) -> None:
         losses = f"have losses within {gap:.1e} of each other over the first steps, relatively"
     changes = [f"  {each}" for each in found.differences]
     lines = [f"A and B {losses}.", "From A to B:" if changes else "Nothing recorded differs."]
+    if gap is None and case.command:
+        del lines[0]  # Its losses are not known, so nor is whether they train alike.
     console.print(printable("\n".join([*lines, *changes, *found.notes])), soft_wrap=True)
+
+
+def _rate_in(unit: str, side: Side) -> float | None:
+    return side.rate if side.unit == unit else None
+
+
+def _rate_cell(side: Side | None) -> str:
+    """The headings name no unit, so the unusual one stands beside its figure."""
+    text = written(metrics.THROUGHPUT, side.rate if side else None)
+    return f"{text} {side.unit}" if side and side.unit != metrics.THROUGHPUT.unit else text
 
 
 def print_comparisons(
@@ -91,10 +105,7 @@ def _rows(comparisons: Sequence[Comparison]) -> list[list[str]]:
     return [
         [
             name,
-            *(
-                written(metrics.THROUGHPUT, side.rate if side else None)
-                for side in (each.a, each.b)
-            ),
+            *map(_rate_cell, (each.a, each.b)),
             f"{each.ratio.value - 1:+.1%}" if each.ratio else MISSING,
             _interval(each),
             each.verdict,

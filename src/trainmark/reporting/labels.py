@@ -7,6 +7,7 @@ from trainmark.options.declarations import LABELS
 from trainmark.results.identity import PHASE_SETTING, host_of
 from trainmark.results.result import Result
 from trainmark.schema.case import Case
+from trainmark.schema.command import UNOBSERVED, as_asked
 
 _PHASES = {
     "alone": "alone on {host}",
@@ -38,7 +39,17 @@ def minor_facets(case: Case) -> set[str]:
 
 
 def varying_facets(cases: Sequence[Case]) -> list[str]:
-    return _varying([facets(case) for case in cases])
+    """A command that failed before it trained differs from the others in nothing that it showed."""
+    described = [facets(case) for case in cases]
+    seen = [words for words, case in zip(described, cases, strict=True) if not _is_unseen(case)]
+    asked = [facets(as_asked(case)) if case.command else facets(case) for case in cases]
+    if len(seen) in (0, len(cases)):
+        return _varying(described)
+    return [name for name in _varying(described) if name in (*_varying(seen), *_varying(asked))]
+
+
+def _is_unseen(case: Case) -> bool:
+    return bool(case.command) and case.framework == UNOBSERVED
 
 
 def _varying(described: Sequence[Mapping[str, str]]) -> list[str]:
@@ -52,6 +63,11 @@ def varying_by_model(cases: Iterable[Case]) -> dict[str, list[str]]:
     for case in cases:
         by_model.setdefault(case.model, []).append(case)
     return {model: varying_facets(alike) for model, alike in by_model.items()}
+
+
+def subject(case: Case) -> str:
+    """The model's name, or the whole command."""
+    return facets(case)["command"] or case.model
 
 
 def case_name(case: Case, shown: Collection[str]) -> str:

@@ -8,12 +8,20 @@ from trainmark.reporting import labels
 from trainmark.reporting.console import print_grid, print_lines
 from trainmark.reporting.text import printable
 from trainmark.results.verdicts import Comparison
+from trainmark.schema.case import Case
+
+
+def _name(case: Case, shown: set[str]) -> str:
+    if not case.command:
+        return f"{case.model} {labels.case_name(case, shown)}"
+    words = (text for name, text in labels.facets(case).items() if name in shown - {"command"})
+    return ", ".join(filter(None, [labels.subject(case), *words]))
 
 
 def print_planned_races(console: Console, races: Sequence[Comparison]) -> None:
     cases = [side.case for race in races for side in (race.a, race.b) if side]
     shown = {*labels.varying_facets(cases), "device", "batch_size", "precision", "device_ids"}
-    names = [f"{case.model} {labels.case_name(case, shown)}" for case in cases]
+    names = [_name(case, shown) for case in cases]
     pairs = list(zip(names[::2], names[1::2], strict=True))
     print_grid(console, ["A", "B"], pairs)
     notes = [

@@ -10,8 +10,8 @@ from trainmark.reporting.columns import Column, columns, written
 from trainmark.reporting.console import print_grid, print_lines, styled
 from trainmark.reporting.formatting import MISSING
 from trainmark.reporting.text import printable
-from trainmark.results.figure import Metric, Shown
-from trainmark.results.metrics import SCALING_EFFICIENCY, THROUGHPUT, VS_BEST, shown_in
+from trainmark.results.figure import Metric, Shown, Value
+from trainmark.results.metrics import RATES, SCALING_EFFICIENCY, THROUGHPUT, VS_BEST, shown_in
 from trainmark.results.result import Result
 from trainmark.schema.case import SYNTHETIC
 from trainmark.schema.record import Workload
@@ -26,7 +26,9 @@ _Table = Mapping[str, Sequence[str | Text | None]]
 def print_results(console: Console, results: Sequence[Result]) -> None:
     groups: dict[object, list[Result]] = {}
     for result in results:
-        groups.setdefault((result.run_id, result.case.model), []).append(result)
+        groups.setdefault((result.run_id, result.case.model, result.case.command), []).append(
+            result
+        )
     metrics = shown_in(Shown.TERMINAL)
     for index, group in enumerate(groups.values()):
         if index:
@@ -89,13 +91,16 @@ def _heading(results: list[Result], varying: list[str]) -> list[str]:
         and words not in ("1 device", "1 host")
     ]
     shared += {
-        r.workload.data_format + " data" for r in results if r.workload and r.case.data == SYNTHETIC
+        r.workload.data_format + " data"
+        for r in results
+        if r.workload and r.case.data == SYNTHETIC and not r.case.command
     }
-    heading = [f"{first.case.model}: {', '.join(shared)}"]
+    subject = labels.subject(first.case)
+    heading = [f"{subject}: {', '.join(shared)}" if shared else subject]
     # Real data and size options change the model, which its name does not show.
     works: dict[str, dict[str, None]] = {}
     for result in results:
-        if result.workload:
+        if result.workload and (result.workload.parameters or not result.case.command):
             works.setdefault(_work(result.workload), {})[labels.facets(result.case)["set"]] = None
     for work, chosen in works.items():
         heading.append(
@@ -136,18 +141,16 @@ def _figures(results: list[Result], found: list[Column]) -> tuple[_Table, _Table
             pairs = zip(column.cells, first, strict=True)
             if any(cells := [cell if is_first == wanted else None for cell, is_first in pairs]):
                 table[column.metric.heading] = cells
-    headlines[THROUGHPUT.heading] = _rates(results, {c.metric.name: c for c in found})
+    shares = next((c.values for c in found if c.metric is VS_BEST), [None] * len(results))
+    for column in (each for each in found if each.metric in RATES.values()):
+        headlines[column.metric.heading] = list(map(_rate, results, column.cells, shares))
     return headlines, details
 
 
-def _rates(results: list[Result], found: Mapping[str, Column]) -> list[Text]:
-    if VS_BEST.name not in found:
-        return [_status(result) for result in results]
-    rows = zip(results, found[THROUGHPUT.name].cells, found[VS_BEST.name].values, strict=True)
-    return [
-        Text(cell, "bold green" if share == 1 else "bold") if cell and share else _status(result)
-        for result, cell, share in rows
-    ]
+def _rate(result: Result, cell: str | None, share: Value) -> Text | None:
+    if not cell:
+        return None
+    return Text(cell, "bold green" if share == 1 else "bold") if share else _status(result)
 
 
 def _status(result: Result) -> Text:
@@ -166,6 +169,7 @@ def _replica_figures(result: Result) -> dict[str, str]:
         return {}
     rates = [rank.samples_per_second for rank in result.ranks if rank.samples_per_second]
     figures = {"Batch": f"{case.replicas} x {case.batch_size} = {case.global_batch_size}"}
+    figures = {} if "batch_size" in case.unknown else figures
     of_each = f"Each rank's {THROUGHPUT.unit}"
     if rates[_MOST_LISTED:]:
         slowest = result.ranks[rates.index(min(rates))]

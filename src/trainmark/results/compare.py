@@ -8,12 +8,12 @@ from pathlib import Path
 
 from trainmark.models.own import is_own
 from trainmark.results.differences import describe_side, differences
-from trainmark.results.identity import hardware_key, request_key, revision_key
+from trainmark.results.identity import hardware_key, lasting_case, request_key, revision_key
 from trainmark.results.quality import stall_warnings
 from trainmark.results.result import Result, measured_records
 from trainmark.results.statistics import estimate_ratio
 from trainmark.results.verdicts import Comparison, observations_needed, verdict
-from trainmark.results.work import code_change, knows_its_inputs, work_changes
+from trainmark.results.work import code_change, knows_its_inputs, unit_change, work_changes
 from trainmark.schema.case import Case
 from trainmark.schema.record import Record, Window
 
@@ -79,12 +79,16 @@ def _lost_records(
 def _by_request(results: Sequence[Result]) -> dict[Case, list[Result]]:
     # A run that was resumed after an edit holds a case twice, and the later series stands.
     in_time = sorted(results, key=lambda result: result.created or "")
-    latest = {(result.run_id, result.case): revision_key(result) for result in in_time}
+    latest = {_in_run(result): revision_key(result) for result in in_time}
     grouped: dict[Case, list[Result]] = defaultdict(list)
     for result in results:
-        if revision_key(result) == latest[result.run_id, result.case]:
+        if revision_key(result) == latest[_in_run(result)]:
             grouped[request_key(result)].append(result)
     return grouped
+
+
+def _in_run(result: Result) -> object:
+    return result.run_id, lasting_case(result.records[-1])
 
 
 def _compare(
@@ -111,9 +115,12 @@ def _compare(
         differences=differences(a[-1], b[-1]),
         notes=_notes(a, b, base[-1], new[-1]),
     )
+    if mixed := unit_change(a, b):
+        return _withheld(replace(found, ratio=None), mixed)
     if changes := dict.fromkeys(c for x, y in _neighbours(a, b) for c in work_changes(x, y)):
         # Two versions of a built-in model have no ratio that means anything.
-        is_redefined = not is_own(found.case.model) and a[0].workload != b[-1].workload
+        is_built_in = not (is_own(found.case.model) or found.case.command)
+        is_redefined = is_built_in and a[0].workload != b[-1].workload
         found = replace(found, ratio=None) if is_redefined else found
         return _withheld(found, f"the work differs: {'; '.join(changes)}")
     if (

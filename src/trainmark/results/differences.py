@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Mapping, Sequence
 
 from trainmark.results.secrets import without_secrets
-from trainmark.results.statistics import rate
+from trainmark.results.statistics import rate, rate_unit
 from trainmark.results.verdicts import Side
 from trainmark.schema.case import Case
 from trainmark.schema.record import Environment, Record
@@ -20,8 +20,10 @@ def describe_side(case: Case, records: Sequence[Record]) -> Side:
     peaks = [each.peak_bytes for each in memories]
     on_device = [m.peak_device_bytes for m in memories if m.peak_device_bytes is not None]
     return Side(
-        case=case,
+        # A command's records know more of it than its plan did.
+        case=measured[0].case if measured and case.command else case,
         rate=rate([w for record in measured for w in record.windows]) if measured else None,
+        unit=rate_unit(w for record in measured for w in record.windows),
         first_loss=firsts[0].first_loss if firsts else None,
         peak_memory_bytes=max(peaks, default=None),
         first_step_seconds=statistics.median(w.seconds for w in firsts) if firsts else None,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from trainmark.schema.batching import Batching
 from trainmark.schema.case import Case
+from trainmark.schema.command import as_asked
 from trainmark.schema.record import Record
 
 if TYPE_CHECKING:
@@ -51,6 +52,8 @@ def baseline_key(case: Case) -> Case:
 def request_key(result: "Result") -> Case:
     """What the user asked for, without what the machine chose: what `compare` pairs."""
     case, automatic = result.case, result.records[-1].automatic
+    if case.command:
+        return lasting_case(result.records[-1])
     if "threads" in automatic:
         case = replace(case, threads=0)
     if "batch_size" in automatic:
@@ -58,6 +61,14 @@ def request_key(result: "Result") -> Case:
     if "device" in automatic:
         case = replace(case, device="cpu")
     return case
+
+
+def lasting_case(record: Record) -> Case:
+    """The same from run to run. A command's own case holds what it happened to do in one."""
+    if not record.case.command:
+        return record.case
+    threads = record.flags.get("threads", "")
+    return as_asked(record.case, int(threads[:9]) if threads.isdecimal() else 0)
 
 
 def hardware_key(record: Record) -> object:
@@ -72,10 +83,11 @@ def hardware_key(record: Record) -> object:
 def history_keys(results: Sequence["Result"]) -> list[Hashable]:
     """For each result: one case on one host, from run to run."""
     # A case that failed at start-up never learnt its host.
-    known = {result.case: host_of(result) for result in results if result.environment}
+    cases = [(lasting_case(result.records[-1]), result) for result in results]
+    known = {case: host_of(result) for case, result in cases if result.environment}
     return [
-        (r.case, host_of(r) or known.get(r.case, ""), r.settings.get(PHASE_SETTING))
-        for r in results
+        (case, host_of(r) or known.get(case, ""), r.settings.get(PHASE_SETTING))
+        for case, r in cases
     ]
 
 
@@ -87,6 +99,11 @@ def workload_key(result: "Result") -> Hashable:
     if work and not work.input_shape:
         # Its FLOPs are counted from a batch, so they depend on the batch's size.
         work = replace(work, flops_per_sample=None)
+    if case.command:
+        # Nothing but their number tells the size of its samples, or of its steps.
+        counting = case.step_function, case.samples_per_step, case.global_batch_size, case.replicas
+        unit = result.throughput and result.throughput.unit
+        return case.command, _assignments(case), revision_key(result), work, counting, unit
     return case.model, _assignments(case), revision_key(result), work, sizes, case.input_only
 
 
@@ -103,7 +120,7 @@ def rivals_key(result: "Result") -> Hashable:
 def training_key(case: Case) -> Hashable:
     """Cases that have the same losses, up to rounding, on the same data set."""
     batches = case.data, case.global_batch_size, case.seed, case.shuffle_buffer
-    return case.model, _assignments(case), batches, case.optimizer, case.lr
+    return case.model, case.command, _assignments(case), batches, case.optimizer, case.lr
 
 
 def _assignments(case: Case) -> Hashable:

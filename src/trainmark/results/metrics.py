@@ -6,6 +6,8 @@ To add one, work it out as a field of `Result` in result.py, and add a `Metric` 
 from dataclasses import replace
 
 from trainmark.results.figure import Bars, Figure, Format, Metric, Shown
+from trainmark.results.result import Result, Throughput
+from trainmark.results.statistics import SAMPLE_RATE, STEP_RATE
 from trainmark.schema.case import Case
 
 _TERMINAL_AND_CSV = Shown.TERMINAL | Shown.CSV
@@ -15,19 +17,37 @@ def _always(case: Case) -> bool:
     return True
 
 
+def _rate_in(unit: str, result: Result) -> Throughput | None:
+    return result.throughput if result.throughput and result.throughput.unit == unit else None
+
+
 THROUGHPUT = Metric(
     name="throughput",
     heading="Samples/s",
-    unit="samples/s",
+    unit=SAMPLE_RATE,
     better="higher",
     format=Format.NUMBER,
-    read=lambda result: result.throughput,
+    read=lambda result: _rate_in(SAMPLE_RATE, result),
     has_interval=True,
     headline=_always,
     chart=Bars("Rates", "samples/s, with 95% intervals"),
     tracker="throughput",
     dllogger="train_throughput",
 )
+# In its place, for a command whose samples cannot be counted. CSV has one column for both.
+STEP_THROUGHPUT = replace(
+    THROUGHPUT,
+    name="steps_per_second",
+    heading="Steps/s",
+    unit=STEP_RATE,
+    read=lambda result: _rate_in(STEP_RATE, result),
+    shown=~Shown.CSV,
+    chart=Bars("Rates", "steps/s, with 95% intervals"),
+    tracker="steps-per-second",
+    dllogger="train_steps_per_second",
+)
+# By their units.
+RATES = {metric.unit: metric for metric in (THROUGHPUT, STEP_THROUGHPUT)}
 THROUGHPUT_INTERVAL = Metric(
     name="throughput_interval",
     heading="95% interval",
@@ -101,6 +121,7 @@ FIRST_LOSS = Metric(
 # In the order of the columns that a person reads.
 METRICS: tuple[Metric, ...] = (
     THROUGHPUT,
+    STEP_THROUGHPUT,
     THROUGHPUT_INTERVAL,
     STEP,
     VS_BEST,
@@ -262,6 +283,15 @@ METRICS: tuple[Metric, ...] = (
         read=lambda result: result.evaluation_seconds,
         shown=_TERMINAL_AND_CSV,
     ),
+    Metric(
+        name="checkpoint_seconds",
+        heading="Checkpoints",
+        unit="s",
+        better="lower",
+        format=Format.DURATION,
+        read=lambda result: result.checkpoint_seconds,
+        shown=_TERMINAL_AND_CSV,
+    ),
     SCALING_EFFICIENCY,
     FIRST_LOSS,
     Metric(
@@ -324,8 +354,13 @@ CSV_ORDER = """
     seconds_to_target seconds_to_target_low seconds_to_target_high evaluation_seconds
     later_compile_seconds startup_device_bytes error_reached peak_reason profile
     scaling_efficiency_low scaling_efficiency_high set code_commit code_dirty code_fingerprint
-    data_fingerprint
+    data_fingerprint command step_function samples_per_step revision throughput_unit
+    checkpoint_seconds
 """
+
+
+def rate_metric(result: Result) -> Metric:
+    return RATES[result.throughput.unit] if result.throughput else THROUGHPUT
 
 
 def shown_in(table: Shown) -> list[Metric]:

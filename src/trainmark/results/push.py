@@ -1,6 +1,5 @@
 """Sending records to a results server."""
 
-import dataclasses
 import json
 import os
 import time
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from trainmark.results.secrets import documents_without_secrets
+from trainmark.results.store import as_document
 from trainmark.schema.record import Record
 
 RECORDS_ROUTE = "/api/records"
@@ -31,7 +31,7 @@ def token_file() -> Path:
 
 
 def push_records(url: str, records: Iterable[Record]) -> Counter[str]:
-    return push_documents(url, [(record, dataclasses.asdict(record)) for record in records])
+    return push_documents(url, [(record, as_document(record)) for record in records])
 
 
 def push_documents(

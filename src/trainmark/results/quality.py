@@ -55,7 +55,8 @@ def quality_warnings(record: Record) -> list[str]:
         warnings.append(f"drift: the step time {direction} {abs(change - 1):.0%} during the timing")
     first, last = record.warmup[0].first_loss, windows[-1].mean_loss
     if first and last and first > 0 and last > _LOSS_GROWTH * first:
-        warnings.append(f"the loss grew from {first:.3g} to {last:.3g}; --lr may be too high")
+        cause = "its learning rate" if record.case.command else "--lr"
+        warnings.append(f"the loss grew from {first:.3g} to {last:.3g}; {cause} may be too high")
     if sum(window.seconds for window in windows) < _SHORTEST_SECONDS:
         warnings.append(f"under {_SHORTEST_SECONDS} s was timed; more steps give a steadier rate")
     return warnings

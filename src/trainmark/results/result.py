@@ -12,6 +12,7 @@ from typing import Any
 
 from trainmark.errors import Status
 from trainmark.results.identity import peak_key, revision_key, scaling_key, series_key
+from trainmark.results.plain import plain
 from trainmark.results.power import Power, power
 from trainmark.results.quality import goal_warnings, input_warnings, repeat_warnings
 from trainmark.results.statistics import (
@@ -24,6 +25,7 @@ from trainmark.results.statistics import (
     rate_unit,
     total_samples,
 )
+from trainmark.results.work import stated_workload
 from trainmark.schema.case import Case
 from trainmark.schema.explanation import Explanation
 from trainmark.schema.readings import HostReading
@@ -113,6 +115,8 @@ class Result:
     startup_device_bytes: int | None = None
     code: Code | None = None
     data_fingerprint: str | None = None
+    # Like `evaluation_seconds`, of one repeat, and no part of the rate.
+    checkpoint_seconds: float | None = None
 
     @property
     def explanation(self) -> Explanation | None:
@@ -120,19 +124,7 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """As `--json` prints it: everything but the raw records."""
-        return {name: _plain(value) for name, value in vars(self).items() if name != "records"}
-
-
-def _plain(value: Any) -> Any:
-    """As `dataclasses.asdict` does, several times faster."""
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if isinstance(value, tuple):
-        return tuple(map(_plain, value))
-    if isinstance(value, Case):
-        value = value.stated()
-    items = value if isinstance(value, dict) else vars(value)
-    return {name: _plain(item) for name, item in items.items()}
+        return {name: plain(value) for name, value in vars(self).items() if name != "records"}
 
 
 def planned_result(case: Case, workload: Workload | None, refusal: str | None) -> Result:
@@ -177,7 +169,7 @@ def _share_of(peak: float, flops_per_second: float) -> _Fields:
 
 
 def _with_scaling(sweep: Sequence[Result]) -> list[Result]:
-    measured = [result for result in sweep if result.throughput]
+    measured = [result for result in sweep if result.throughput and not result.case.command]
     if len({result.case.replicas for result in measured}) < 2:
         return list(sweep)
 
@@ -221,6 +213,7 @@ def _result(records: list[Record]) -> Result:
     measured = [record for record in standing if record.status == "ok"]
     failed = [record for record in standing if record.status != "ok"]
     shown, last = (failed or measured)[0], records[-1]
+    workload = stated_workload(shown)
     figures: _Fields = {"loss": Loss(_first_loss(shown))}
     if not failed:
         figures = _figures(measured, last.goal)
@@ -230,12 +223,12 @@ def _result(records: list[Record]) -> Result:
         case=shown.case,
         status=shown.status,
         reason=shown.reason,
-        parameters=shown.workload.parameters if shown.workload else None,
+        parameters=workload.parameters if workload else None,
         repeats=len(measured),
         run_id=last.run_id,
         label=shown.label,
         created=last.created,
-        workload=shown.workload,
+        workload=workload,
         code=shown.code,
         data_fingerprint=shown.data_fingerprint,
         settings=shown.settings,
@@ -321,6 +314,14 @@ def _figures(measured: list[Record], goal: Goal | None) -> _Fields:
         "peak_device_used_bytes": max(filter(None, held), default=None),
         "power": power(measured),
         "sensors": first.sensors,
+    } | (_interludes(windows, len(measured)) if first.case.command else {})
+
+
+def _interludes(windows: Sequence[Window], repeats: int) -> _Fields:
+    """None where the timed steps met none, which says nothing of the rest of the script."""
+    return {
+        "evaluation_seconds": sum(each.evaluation_seconds for each in windows) / repeats or None,
+        "checkpoint_seconds": sum(each.checkpoint_seconds for each in windows) / repeats or None,
     }
 
 

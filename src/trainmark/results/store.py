@@ -8,11 +8,13 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import pydantic
 
 from trainmark.atomic import write_atomically
 from trainmark.errors import InputError
+from trainmark.schema.command import with_stand_ins
 from trainmark.schema.record import FORMATS, Record
 
 _RECORD = pydantic.TypeAdapter(Record)
@@ -42,7 +44,7 @@ class Store:
         return self.folder / "logs" / f"{name}.log"
 
     def save(self, record: Record) -> None:
-        self.add(record.id, json.dumps(dataclasses.asdict(record), indent=1, allow_nan=False))
+        self.add(record.id, json.dumps(as_document(record), indent=1, allow_nan=False))
 
     def add(self, record_id: str, text: str) -> bool:
         """False if a record of that id is here already. It then stays as it is."""
@@ -89,6 +91,10 @@ class Store:
             yield from (f"{folder}/{name}" for name in sorted(records))
 
 
+def as_document(record: Record) -> dict[str, Any]:
+    return dataclasses.asdict(record) | {"case": record.case.stated()}
+
+
 def parse_record(content: bytes) -> Record:
     """Raises `ValueError`, saying what is wrong."""
     with contextlib.suppress(ValueError):
@@ -104,6 +110,8 @@ def parse_record(content: bytes) -> Record:
         if version not in FORMATS:
             known = " and ".join(map(str, FORMATS))
             raise ValueError(f"it has format {version}, and this trainmark reads formats {known}")
+        if isinstance(case := document.get("case"), dict) and case.get("command"):
+            document["case"] = with_stand_ins(case)
         return _RECORD.validate_python(document)
     except (ValueError, RecursionError, OverflowError) as error:
         raise ValueError(_damage(error)) from None

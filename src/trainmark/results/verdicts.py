@@ -1,12 +1,18 @@
 """From the ratio of two rates to a verdict, also when it is looked at again and again."""
 
-import dataclasses
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from trainmark.results.statistics import CONFIDENCE, Estimate, estimate_scale, t_quantile
+from trainmark.results.plain import plain
+from trainmark.results.statistics import (
+    CONFIDENCE,
+    SAMPLE_RATE,
+    Estimate,
+    estimate_scale,
+    t_quantile,
+)
 from trainmark.schema.case import Case
 
 Verdict = Literal["faster", "slower", "same", "inconclusive", "missing", "planned"]
@@ -28,6 +34,8 @@ class Side:
     first_step_seconds: float | None
     peak_resident_bytes: int | None = None
     peak_device_bytes: int | None = None
+    # Of the rate.
+    unit: str = SAMPLE_RATE
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +70,8 @@ class Comparison:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        found: dict[str, Any] = plain(self)
+        return found
 
 
 def verdict(ratio: Estimate, threshold: float) -> Verdict:

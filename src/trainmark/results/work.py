@@ -1,21 +1,30 @@
 """Whether two records of one case measured the same work, and the same code."""
 
-from collections.abc import Collection
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from trainmark.models.own import is_own
+from trainmark.results.statistics import rate_unit, total_samples
 from trainmark.schema.case import SYNTHETIC
-from trainmark.schema.record import BatchShapes, Code, Record
+from trainmark.schema.record import BatchShapes, Code, Record, Workload
 
 DATA_CHANGED = "the data changed"
 _MOST_NAMED = 5
+_OBSERVED_SETUP = ("framework", "device", "precision", "compile", "threads")
+# Of the samples in an average step, where batches differ in size.
+_BATCH_NOISE = 0.15
 
 
 def work_changes(a: Record, b: Record) -> list[str]:
     """What keeps their rates from being compared. What either did not record counts as equal."""
+    after = _sizes(b)
+    if a.case.command and _batches_only_vary(a, b):
+        after["batch size"] = None
     changes = [
         f"the {name} changed from {_written(first)} to {_written(second)}"
-        for (name, first), second in zip(_sizes(a).items(), _sizes(b).values(), strict=True)
-        if None not in (first, second) and first != second
+        for name, first in _sizes(a).items()
+        if None not in (first, second := after.get(name)) and first != second
     ]
     if a.batch_shapes and b.batch_shapes and not _alike(a.batch_shapes, b.batch_shapes):
         first, second = (", ".join(map(_written, each.batch_shapes or ())) for each in (a, b))
@@ -23,6 +32,30 @@ def work_changes(a: Record, b: Record) -> list[str]:
     if a.data_fingerprint and b.data_fingerprint and a.data_fingerprint != b.data_fingerprint:
         changes.append(DATA_CHANGED)
     return changes
+
+
+def setup_changes(a: Record, b: Record) -> list[str]:
+    """Of one command, whose words do not fix how it trains, nor with which libraries."""
+
+    def setup(record: Record) -> dict[str, object]:
+        stated = record.case.stated()
+        versions = record.environment.versions if record.environment else {}
+        return {name: stated[name] for name in _OBSERVED_SETUP} | versions
+
+    after = setup(b)
+    return [
+        f"{name} changed from {first} to {second}"
+        for name, first in setup(a).items()
+        if None not in (first, second := after.get(name)) and first != second
+    ]
+
+
+def unit_change(a: Sequence[Record], b: Sequence[Record]) -> str | None:
+    """Why two sides' rates have no ratio, if one is in steps and the other in samples."""
+    first, second = (rate_unit(w for record in side for w in record.windows) for side in (a, b))
+    if first == second:
+        return None
+    return f"a rate in {first} cannot be set against one in {second}. Give both --samples-per-step"
 
 
 def code_change(a: Record, b: Record) -> str | None:
@@ -51,14 +84,30 @@ def code_changed_in(files: Collection[str]) -> str:
     return f"the code changed in {', '.join(sorted(files)[:_MOST_NAMED])}{more}"
 
 
+def stated_workload(record: Record) -> Workload | None:
+    """No model has 0 parameters: a command's was not found."""
+    work = record.workload
+    is_unknown = work and record.case.command and not work.parameters
+    return replace(work, parameters=None) if work and is_unknown else work
+
+
 def knows_its_inputs(record: Record) -> bool:
     """False for an older record, which lacks a native model's shapes or the data's fingerprint."""
     has_shapes = record.batch_shapes or (record.workload and record.workload.input_shape)
-    return bool(record.code or (has_shapes and record.case.data == SYNTHETIC))
+    return bool(
+        record.code or record.case.command or (has_shapes and record.case.data == SYNTHETIC)
+    )
 
 
 def _sizes(record: Record) -> dict[str, object]:
     work, own = record.workload, is_own(record.case.model)
+    if record.case.command:
+        stated = record.case.stated()
+        return {
+            "parameter count": (work and work.parameters) or None,
+            "rank count": stated["devices"],
+            "batch size": stated["global_batch_size"],
+        }
     return {
         "model's version": None if own else work and work.version,
         "parameter count": work and work.parameters,
@@ -68,6 +117,19 @@ def _sizes(record: Record) -> dict[str, object]:
         "number of classes": work and work.classes,
         "data's format": work and work.data_format,
     }
+
+
+def _batches_only_vary(a: Record, b: Record) -> bool:
+    """As where a script fills batches up to a count of tokens. Its case then holds any one size."""
+    sides = [record.windows for record in (a, b)]
+    totals = list(map(total_samples, sides))
+    if not all(totals):
+        return False
+    is_uneven = any(len({(w.samples or 0) / w.steps for w in side}) > 1 for side in sides)
+    first, second = (
+        (total or 0) / sum(w.steps for w in side) for total, side in zip(totals, sides, strict=True)
+    )
+    return math.isclose(first, second, rel_tol=_BATCH_NOISE if is_uneven else 0)
 
 
 def _alike(a: BatchShapes, b: BatchShapes) -> bool:

@@ -3,35 +3,44 @@
 import ast
 import re
 from dataclasses import replace
+from typing import Any
 
-from trainmark.schema.case import Case
+from trainmark.schema.case import SYNTHETIC, Case
 
 # Stands for the framework until that is known.
 UNOBSERVED = "command"
 # As in a shell, where such words before the program set its environment.
 VARIABLE = re.compile(r"[A-Za-z_]\w*=.*", re.ASCII | re.DOTALL)
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([^\W\d][\w-]*)\}")
-_UNKNOWN = (
-    *("device", "devices", "batch_size", "global_batch_size", "precision", "compile"),
-    *("mode", "strategy", "servers", "data", "scaling", "seed"),
-)
+# For the fields that a case cannot do without, and that a command may never show.
+_STAND_INS: dict[str, Any] = {
+    "device": "cpu",
+    "devices": 1,
+    "batch_size": 1,
+    "global_batch_size": 1,
+    "precision": "fp32",
+    "compile": "off",
+    "mode": "loop",
+    "strategy": "allreduce",
+    "servers": 0,
+    "data": SYNTHETIC,
+    "scaling": "weak",
+    "seed": 0,
+    "threads": 0,
+}
 
 
 def as_asked(case: Case, threads: int = 0) -> Case:
     """Without all that was observed. `threads` is 0 where they were left to the command."""
-    return replace(
-        case,
-        framework=UNOBSERVED,
-        device="cpu",
-        devices=1,
-        device_ids=None,
-        batch_size=1,
-        global_batch_size=1,
-        threads=threads,
-        precision="fp32",
-        compile="off",
-        unknown=_UNKNOWN if threads else (*_UNKNOWN, "threads"),
-    )
+    unknown = tuple(name for name in _STAND_INS if name != "threads" or not threads)
+    fields = _STAND_INS | {"threads": threads, "device_ids": None}
+    return replace(case, framework=UNOBSERVED, unknown=unknown, **fields)
+
+
+def with_stand_ins(stated: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a command's case, from those that `Case.stated` gave."""
+    unknown = [name for name in _STAND_INS if stated.get(name) is None]
+    return stated | {name: _STAND_INS[name] for name in unknown} | {"unknown": unknown}
 
 
 def placeholders(word: str) -> list[str]:

@@ -129,7 +129,8 @@ class Workload:
     """What one sample costs. Results of different versions are never compared."""
 
     version: int
-    parameters: int
+    # None for a command whose model was not found.
+    parameters: int | None
     # At the full length, for sequences that vary. These three are unknown for a native model.
     flops_per_sample: int | None
     input_shape: tuple[int, ...] | None
@@ -210,6 +211,8 @@ class Record:
     # None for synthetic data, and for data that a native model finds by itself.
     data_fingerprint: str | None = None
     batch_shapes: BatchShapes | None = None
+    # Where trainmark was started, for a command, whose words mean other files elsewhere.
+    working_folder: str | None = None
     status: Status
     reason: str | None = None
     # The first warm-up window is the very first step, alone.

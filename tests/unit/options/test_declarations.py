@@ -28,6 +28,7 @@ from trainmark.results.store import Store
 from trainmark.worker.protocol import ModelInfo
 
 BASE = {"models": "lenet", "framework": "torch", "device": "cpu"}
+COMMAND = {"command": ["env", "true"]}
 # A value other than the default, and the options that it needs.
 SAMPLES = {
     "models": ("fcn5", {}),
@@ -62,6 +63,10 @@ SAMPLES = {
     "data": ("my $data; 'set'", {}),
     "shuffle_buffer": (0, {"data": "digits"}),
     "set": ("width=3,name='a, b',sizes=(1, 2)", {"models": "own.py:net"}),
+    "command": (["env", "a b", "--c"], {}),
+    "step_function": ("train.update", COMMAND),
+    "samples_per_step": (48, COMMAND),
+    "revision": ("HEAD", COMMAND),
     "repeats": (5, {}),
     "error": ("2.9%", {}),
     "budget": ("10m", {"error": 3}),
@@ -103,8 +108,12 @@ def own_model(monkeypatch):
 
 
 def sample(name):
-    value, needed = SAMPLES[name]
-    return BASE | needed | {name: value}
+    return without(name) | {name: SAMPLES[name][0]}
+
+
+def without(name):
+    needed = SAMPLES[name][1]
+    return COMMAND if name == "command" or needed is COMMAND else BASE | needed
 
 
 def plan(given):
@@ -114,6 +123,7 @@ def plan(given):
         (planned,) = plan_suite(suite, fleet)
     ranks = [(place.link.name, place.device_ids) for place in planned.topology.placements]
     how = planned.python, planned.repeats, planned.goal, planned.memory_cap, suite.options.timeout
+    how += (planned.command, planned.flags.get("revision"))
     return planned, (planned.case, ranks, planned.topology.interface, planned.topology.ports, how)
 
 
@@ -121,10 +131,11 @@ def as_flags(given):
     return [
         str(word)
         for name, value in given.items()
+        if name != "command"
         for word in (
             [value] if name == "models" else [OPTIONS[name].flag, value][: 1 + (value is not True)]
         )
-    ]
+    ] + (["--", *given["command"]] if "command" in given else [])
 
 
 def test_every_option_has_a_sample():
@@ -134,7 +145,7 @@ def test_every_option_has_a_sample():
 @pytest.mark.parametrize("name", sorted(SAMPLES.keys() - NOT_PRINTED))
 def test_the_printed_command_plans_the_same_case(name):
     planned, expected = plan(sample(name))
-    assert expected != plan(BASE | SAMPLES[name][1])[1] or name == "budget"
+    assert expected != plan(without(name))[1] or name == "budget"
     store = Store("stored")
     store.prepare()
     store.save(Series(planned=planned).blank_record(0))
@@ -157,11 +168,18 @@ def test_a_flag_a_keyword_and_a_suite_key_mean_the_same(name):
     assert getattr(find_suite(read_flags(["run", *as_flags(given)])).options, name) == expected
     assert name in inspect.signature(trainmark.run).parameters
 
+    if name == "revision":
+        given = {"models": "own.py:net", name: given[name]}
+    elif "command" in given:
+        given = {name: given[name]}
     lines = [f"{key} = {json.dumps(value)}" for key, value in given.items() if key != "python"]
     lines += ['python = { torch = "/opt/my env/bin/python" }'] * (name == "python")
     Path("suite.toml").write_text("\n".join(lines))
     if name in FLAGS_ONLY:
         with pytest.raises(trainmark.InputError, match=f"only be given as a flag: --{name[:3]}"):
+            find_suite({"models": "suite.toml"})
+    elif name in ("command", "step_function", "samples_per_step"):
+        with pytest.raises(trainmark.InputError, match=r"(cannot name|needs) a command"):
             find_suite({"models": "suite.toml"})
     else:
         assert getattr(find_suite({"models": "suite.toml"}).options, name) == expected
@@ -169,7 +187,7 @@ def test_a_flag_a_keyword_and_a_suite_key_mean_the_same(name):
 
 @pytest.mark.parametrize("name", [name for name, option in OPTIONS.items() if option.in_case])
 def test_cases_that_differ_in_an_option_have_different_names(name):
-    cases = [plan(given)[0].case for given in (BASE | SAMPLES[name][1], sample(name))]
+    cases = [plan(given)[0].case for given in (without(name), sample(name))]
     assert len(set(labels.full_names(cases))) == 2
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import shlex
 from collections.abc import Sequence
 
 from trainmark.options.assignments import assignments_text
@@ -10,7 +11,14 @@ from trainmark.reporting.columns import columns
 from trainmark.reporting.formatting import MISSING
 from trainmark.reporting.text import markdown_table, spreadsheet_cell
 from trainmark.results.figure import Metric, Shown, as_estimate, point
-from trainmark.results.metrics import CSV_ORDER, HOST_MEMORY, STEP, THROUGHPUT_INTERVAL, shown_in
+from trainmark.results.metrics import (
+    CSV_ORDER,
+    HOST_MEMORY,
+    STEP,
+    THROUGHPUT,
+    THROUGHPUT_INTERVAL,
+    shown_in,
+)
 from trainmark.results.result import Result
 
 # Readers expect these columns even when every case has failed.
@@ -42,6 +50,7 @@ def _facts(result: Result) -> dict[str, object]:
         "reason": result.reason,
         "repeats": result.repeats,
         "samples": result.samples,
+        "throughput_unit": result.throughput and result.throughput.unit,
         "parameters": result.parameters,
         "framework_version": host and host.versions.get(result.case.framework),
         "warnings": "; ".join(result.warnings),
@@ -54,7 +63,7 @@ def _facts(result: Result) -> dict[str, object]:
 def _figures(result: Result, metrics: Sequence[Metric]) -> dict[str, object]:
     row: dict[str, object] = {}
     for metric in metrics:
-        value = metric.read(result)
+        value = result.throughput if metric is THROUGHPUT else metric.read(result)
         row[metric.name] = point(value)
         if metric.has_interval:
             estimate = None if value is None else as_estimate(value)
@@ -66,13 +75,17 @@ def _figures(result: Result, metrics: Sequence[Metric]) -> dict[str, object]:
 def _case(result: Result) -> dict[str, object]:
     return {
         name: " ".join(map(str, value)) if isinstance(value, tuple) else value
-        for name, value in vars(result.case).items()
-    } | {"set": assignments_text(result.case.set or {})}
+        for name, value in result.case.stated().items()
+    } | {
+        "set": assignments_text(result.case.set or {}),
+        "command": shlex.join(result.case.command or ()),
+    }
 
 
 def _revision(result: Result) -> dict[str, object]:
     code = result.code
     return {
+        "revision": result.records[-1].flags.get("revision") if result.records else None,
         "code_commit": code and code.commit,
         "code_dirty": code and code.dirty,
         "code_fingerprint": code and code.fingerprint,

@@ -7,6 +7,7 @@ from typing import Literal
 from trainmark.reporting import formatting, labels
 from trainmark.results import metrics
 from trainmark.results.figure import Metric, as_estimate
+from trainmark.results.identity import lasting_case
 from trainmark.results.result import Result
 from trainmark.results.statistics import Estimate
 
@@ -52,7 +53,7 @@ def _as_github(results: Sequence[Result], better: Literal["higher", "lower"]) ->
 
 def _latest(results: Sequence[Result]) -> dict[str, Result]:
     """A case whose latest run failed is left out: an older figure would hide that."""
-    latest = {result.case: result for result in results}
+    latest = {lasting_case(result.records[-1]): result for result in results}
     names = labels.history_names(latest)
     return {
         names[case][-_LONGEST_NAME:]: result for case, result in latest.items() if result.throughput

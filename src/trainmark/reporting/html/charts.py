@@ -72,6 +72,7 @@ class Charts:
 
     def __init__(self, title: str, ranked: Sequence[Result], past: Sequence[list[Result]]) -> None:
         self._title, self._ranked, self._past = title, ranked, past
+        self._unit = metrics.rate_metric(ranked[0]).unit
         self._names = dict(zip(map(id, ranked), names_of(ranked), strict=True))
 
     def all(self) -> Iterator[Chart]:
@@ -176,7 +177,9 @@ class Charts:
             [
                 r
                 for r in line
-                if r.throughput and not work_changes(r.records[-1], line[-1].records[-1])
+                if r.throughput
+                and r.throughput.unit == self._unit
+                and not work_changes(r.records[-1], line[-1].records[-1])
             ]
             for line in self._past
         )
@@ -192,7 +195,7 @@ class Charts:
             self._title,
             traces,
             "UTC",
-            metrics.THROUGHPUT.unit,
+            self._unit,
             left_out=len(lines[MOST_LINES:]),
         )
 
@@ -225,7 +228,7 @@ class Charts:
             self._title,
             traces,
             axis,
-            metrics.THROUGHPUT.unit,
+            self._unit,
             x_values=ticks,
             left_out=len(lines[MOST_LINES:]),
         )

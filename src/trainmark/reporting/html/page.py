@@ -13,7 +13,7 @@ from trainmark.reporting.explanation import accounts_of
 from trainmark.reporting.html.charts import COLOURS, Charts, colour, names_of
 from trainmark.reporting.html.table import results_table
 from trainmark.results import findings
-from trainmark.results.metrics import THROUGHPUT
+from trainmark.results.metrics import THROUGHPUT, rate_metric
 from trainmark.results.result import Result
 from trainmark.version import VERSION
 
@@ -72,12 +72,15 @@ def report_page(results: Sequence[Result], with_library: bool = True) -> str:
 
 
 def _titles(workloads: list[list[Result]]) -> list[str]:
-    models = [ranked[0].case.model for ranked in workloads]
+    models = [labels.subject(ranked[0].case) for ranked in workloads]
     titles = []
     for model, (first, *_) in zip(models, workloads, strict=True):
         work, details = first.workload, ["input only"] * first.case.input_only
         details.append(labels.facets(first.case)["set"])
-        if work and models.count(model) > 1:
+        if first.case.command and models.count(model) > 1:
+            details += [labels.facets(first.case)[name] for name in ("step_function", "batch_size")]
+            details += [f"{first.parameters:,} parameters" if first.parameters else ""]
+        elif work and models.count(model) > 1:
             shape, words = "x".join(map(str, work.input_shape or ())), labels.facets(first.case)
             details += [shape] if shape else [words["image_size"], words["seq_len"]]
             details += [f"{work.data_format} data", f"{work.parameters:,} parameters"]
@@ -87,7 +90,7 @@ def _titles(workloads: list[list[Result]]) -> list[str]:
 
 def _finding(ranked: list[Result]) -> str:
     found, names = findings.lead(ranked), names_of(ranked)
-    rate = f"{written(THROUGHPUT, found.best.throughput)} {THROUGHPUT.unit}"
+    rate = f"{written(THROUGHPUT, found.best.throughput)} {rate_metric(found.best).unit}"
     if not found.ratio:
         return f"{names[0]} trains {rate}, and is the only case."
     noise = {

@@ -65,7 +65,7 @@ def _figures(column: Column) -> TableColumn:
 
 
 def _options(case: Case, varying: Sequence[str]) -> str:
-    hidden = labels.minor_facets(case) - set(varying) | {"nodes", "devices"}
+    hidden = labels.minor_facets(case) - {*varying, "command"} | {"nodes", "devices"}
     shown = [words for name, words in labels.facets(case).items() if words and name not in hidden]
     return ", ".join([f"{case.replicas} replicas"] * (case.replicas > 1) + shown)
 
