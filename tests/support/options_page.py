@@ -5,6 +5,7 @@ from typing import get_args
 
 from trainmark.options.commands import OWN_OPTIONS, shared_options
 from trainmark.options.declarations import OPTIONS
+from trainmark.options.for_commands import FOR_COMMANDS, ONLY_FOR_COMMANDS
 from trainmark.options.option import Topic, declared
 
 PAGE = Path(__file__).parents[2] / "docs/options.md"
@@ -28,12 +29,13 @@ def page():
             [
                 *_cells(option),
                 ", ".join(f"`{each}`" for each in _MEASURING if name in taken[each]),
-                _IN_SUITE[option.in_suite],
+                "no" if name in ONLY_FOR_COMMANDS else _IN_SUITE[option.in_suite],
+                "yes" if name in FOR_COMMANDS else "no",
             ]
             for name, option in OPTIONS.items()
             if option.topic == topic
         ]
-        parts.append(_table(f"## {_TOPICS[topic]}", ["Also in", "In a suite"], rows))
+        parts.append(_table(f"## {_TOPICS[topic]}", ["Also in", "In a suite", "With a command"], rows))
     parts.append("## Each command's own options\n")
     for command, holder in OWN_OPTIONS.items():
         own = sorted(declared(holder).values(), key=lambda option: not option.positional)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields, replace
 
 from support.outputs import csv_rows, result
-from support.records import HOST
+from support.records import HOST, record
 from trainmark.results.power import Power
 from trainmark.results.result import Efficiency, Loss, Result, Throughput
 from trainmark.results.statistics import Estimate
@@ -50,6 +50,9 @@ FULL = Result(
         target_accuracy=0.9,
         input_only=True,
         set={"depth": "2", "width": "64"},
+        command=("python", "my train.py"),
+        step_function="update",
+        samples_per_step=25,
     ),
     throughput=Throughput(100.5, 99.5, 101.5),
     status="ok",
@@ -83,6 +86,8 @@ FULL = Result(
     error_reached=True,
     peak_reason="no peak",
     profile="profiles/a",
+    checkpoint_seconds=0.625,
+    records=(record(1, flags={"revision": "main"}),),
 )
 COLUMNS = {
     "run_id": "run-1",
@@ -165,6 +170,12 @@ COLUMNS = {
     "code_dirty": "True",
     "code_fingerprint": "abc",
     "data_fingerprint": "def",
+    "command": "python 'my train.py'",
+    "step_function": "update",
+    "samples_per_step": "25",
+    "revision": "main",
+    "throughput_unit": "samples/s",
+    "checkpoint_seconds": "0.625",
 }
 
 
