@@ -20,4 +20,4 @@ def test_a_rows_command_plans_the_same_case():
     (planned,) = trainmark.run("gpt2", dry_run=True, **options)
     store_case("trainmark-results", [1], case=vars(planned.case))
     command = shlex.split(reproducing_command(trainmark.load()[0]))
-    assert cli_json(*command[1:], "--dry-run")[1][0]["case"] == vars(planned.case)
+    assert cli_json(*command[1:], "--dry-run")[1][0]["case"] == planned.case.stated()
