@@ -16,6 +16,7 @@ import data_formats
 import harness_cost
 import input_pipelines
 import large_store
+import planted_causes
 import sampling_cost
 import scaling
 from runner.origin import ROOT, current_origin
@@ -35,6 +36,7 @@ def declared_rows(form: Form, timm_env: Path, revision: str | None) -> list[Row 
         *data_formats.rows(form),
         *scaling.rows(form),
         *ab_verdicts.rows(form),
+        *planted_causes.rows(),
         *harness_cost.rows(form),
         *controller_cost.rows(form),
         *sampling_cost.rows(form),

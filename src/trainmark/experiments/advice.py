@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from trainmark.backends.catalog import FRAMEWORKS, THREAD_VARIABLES, allocator_variables, refusal
+from trainmark.backends.catalog import FRAMEWORKS, allocator_variables, refusal
 from trainmark.backends.framework import CHANGE_VARIABLE, ScriptChange
+from trainmark.measuring.command_repeat import COMMAND_THREADS
 from trainmark.planning.planned import Planned
 from trainmark.results.explained_difference import place_of
 from trainmark.results.explanation import limiting_shares
@@ -110,14 +111,12 @@ def _threads(planned: Planned, record: Record) -> Candidate | None:
         return _of_case(replace(advice, how=f"--threads {wanted}"), changed)
     if not now:
         return _untried(advice, "its threads cannot be read back")
-    variables = dict.fromkeys(THREAD_VARIABLES, str(wanted))
-    changed = replace(
-        _with_variables(planned, variables), case=replace(planned.case, threads=wanted)
-    )
+    variables = dict.fromkeys(COMMAND_THREADS, str(wanted))
+    changed = replace(planned, case=replace(planned.case, threads=wanted))
 
     def unapplied(tried: Record) -> str | None:
         found = tried.case.threads
-        why = "the script or your environment sets them"
+        why = "the command sets them itself"
         return None if found == wanted else f"it had {_count(found, 'thread')}, since {why}"
 
     return Candidate(replace(advice, how=_assignments(variables)), changed, unapplied)

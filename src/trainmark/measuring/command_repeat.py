@@ -25,7 +25,7 @@ from trainmark.schema.record import Window, Workload
 from trainmark.worker import protocol
 
 _HINT_SECONDS = 45
-_THREADS = (*THREAD_VARIABLES, "TF_NUM_INTRAOP_THREADS")
+COMMAND_THREADS = (*THREAD_VARIABLES, "TF_NUM_INTRAOP_THREADS")
 
 
 class CommandRepeat(Repeat):
@@ -33,7 +33,7 @@ class CommandRepeat(Repeat):
     def _start(self, log: Path | None, timeout: float | None) -> Iterator[tuple[Session, Topology]]:
         planned, case = self._planned, self._case
         (place,) = planned.topology.placements
-        threads = dict.fromkeys(_THREADS, str(case.threads)) if case.threads else {}
+        threads = dict.fromkeys(COMMAND_THREADS, str(case.threads)) if case.threads else {}
         folder = planned.folder or str(Path.cwd())
         program = Program(sys.executable, threads, dict(planned.variables), folder, role="relay")
         launch = Launch(planned.command, HookSettings(case.step_function, case.samples_per_step))

@@ -47,12 +47,17 @@ def print_account(console: Console, account: Account) -> None:
 def _rows(console: Console, rows: Sequence[Row]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*(row.figures for row in rows), strict=True)]
     longest = max(cell_len(printable(row.name)) if row.code else 0 for row in rows)
+    indent = " " * (sum(widths) + 2 * len(widths) + 4)
     for row in rows:
         figures = "".join(f"  {each:>{w}}" for each, w in zip(row.figures, widths, strict=True))
-        name = printable(row.name)
-        code = " " * (longest - cell_len(name) + 2) + printable(row.code) if row.code else ""
-        yield f"{figures}  {name}{styled(console, code, 'cyan')}"
-        yield from _wrapped(console, row.remark, " " * (len(figures) + 4))
+        name, code = printable(row.name), printable(row.code)
+        if code and len(indent) + longest + cell_len(code) <= min(console.width, _WIDEST):
+            gap = " " * (longest - cell_len(name) + 2)
+            yield f"{figures}  {name}{gap}{styled(console, code, 'cyan')}"
+        else:
+            yield f"{figures}  {name}"
+            yield from [indent + styled(console, code, "cyan")] * bool(code)
+        yield from _wrapped(console, row.remark, indent)
 
 
 def _wrapped(console: Console, text: str, indent: str = "") -> list[str]:

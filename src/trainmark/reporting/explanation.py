@@ -17,6 +17,7 @@ _Part = TypeVar("_Part", Operator, SourceLine)
 _MOST_ROWS, _LEAST_SHARE = 5, 0.005
 # Of the difference, or of the step, that the first line must hold to be named in the answer.
 _NOTABLE = 0.15
+_LONGEST_UNTRIED = 80
 _NO_CAUSE = "So no cause is named, and the changes below may be noise."
 _PHASES = {
     "input": "waiting for input",
@@ -120,8 +121,9 @@ def _tried(advice: Advice) -> Row:
 
 def _untried(advice: Advice) -> Row:
     mark = ", which changes the mathematics" * advice.changes_mathematics
-    remark = f"To try it: {advice.how}" if advice.how else ""
-    return Row((), f"{advice.change}{mark}: {advice.reason}", remark=remark)
+    # Long lists of variables would fill the screen, and the JSON has them.
+    how = (advice.how or "") * (len(advice.how or "") <= _LONGEST_UNTRIED)
+    return Row((), f"{advice.change}{mark}: {advice.reason}", how)
 
 
 def _caution(advice: Advice) -> str | None:

@@ -18,7 +18,7 @@ from torch.utils.data.dataloader import DataLoader, _BaseDataLoaderIter
 from trainmark.backends.hooks import Aside, Listener, Training
 from trainmark.backends.tally.counter import EagerCounter, ModuleFacts
 from trainmark.backends.tally.events import Stream
-from trainmark.backends.torch import script_facts
+from trainmark.backends.torch import changes, script_facts
 from trainmark.errors import CaseError
 
 _LIGHTNING: dict[str, dict[str, Aside]] = {
@@ -130,6 +130,7 @@ class TorchCounter(EagerCounter):
 
 
 def install(listener: Listener) -> None:
+    changes.apply_requested()
     counter = TorchCounter(listener)
     ours = [
         *_watch_modules(counter),
