@@ -55,16 +55,16 @@ def rows(form: Form) -> list[Row]:
     ]
 
 
-def race(folder: Path, *arguments: str) -> tuple[str, float]:
+def race(folder: Path, *arguments: str) -> tuple[dict, float]:
     start = time.perf_counter()
-    command = [TRAINMARK, "ab", *arguments, "--json"]
+    command = [TRAINMARK, "ab", "--json", *arguments]
     finished = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     if not finished.stdout:
         raise RuntimeError(f"ab failed:\n{finished.stderr}")
     (result,) = json.loads(finished.stdout)["results"]
     if result["verdict"] == "missing":
         raise RuntimeError(f"ab failed: {result['reason']}")
-    return result["verdict"], time.perf_counter() - start
+    return result, time.perf_counter() - start
 
 
 def try_ab(framework: str, kind: str, tries: int) -> list[Figure]:
@@ -74,7 +74,8 @@ def try_ab(framework: str, kind: str, tries: int) -> list[Figure]:
         python.chmod(0o755)
         b = f"--python {framework}={python}" if kind == "slowed" else ""
         arguments = ("lenet", f"--framework={framework}", f"--b={b}")
-        verdicts, seconds = zip(*(race(Path(name), *arguments) for _ in range(tries)), strict=True)
+        results, seconds = zip(*(race(Path(name), *arguments) for _ in range(tries)), strict=True)
+    verdicts = [result["verdict"] for result in results]
     return [*shares(kind, verdicts), Figure("longest try", "s", max(seconds), target=LONGEST_TRY)]
 
 

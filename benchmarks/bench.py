@@ -17,6 +17,7 @@ import harness_cost
 import input_pipelines
 import large_store
 import planted_causes
+import planted_slowdown
 import sampling_cost
 import scaling
 from runner.origin import ROOT, current_origin
@@ -37,6 +38,7 @@ def declared_rows(form: Form, timm_env: Path, revision: str | None) -> list[Row 
         *scaling.rows(form),
         *ab_verdicts.rows(form),
         *planted_causes.rows(),
+        *planted_slowdown.rows(form),
         *harness_cost.rows(form),
         *controller_cost.rows(form),
         *sampling_cost.rows(form),

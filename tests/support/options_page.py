@@ -35,7 +35,9 @@ def page():
             for name, option in OPTIONS.items()
             if option.topic == topic
         ]
-        parts.append(_table(f"## {_TOPICS[topic]}", ["Also in", "In a suite", "With a command"], rows))
+        parts.append(
+            _table(f"## {_TOPICS[topic]}", ["Also in", "In a suite", "With a command"], rows)
+        )
     parts.append("## Each command's own options\n")
     for command, holder in OWN_OPTIONS.items():
         own = sorted(declared(holder).values(), key=lambda option: not option.positional)

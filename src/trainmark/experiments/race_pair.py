@@ -60,15 +60,14 @@ def race_pair(
         if ratio and (is_last or verdict(ratio, limits.threshold) != "inconclusive"):
             break
     assert ratio
-    # A command's case holds what it was seen to do.
-    first, second = (s.records[-1].case if s.planned.command else s.planned.case for s in (a, b))
+    first, second = (describe_side(side.planned.case, side.records) for side in sides)
     found = Comparison(
-        case=second,
+        case=second.case,
         ratio=ratio,
         verdict=verdict(ratio, limits.threshold),
         observations=len(ratios),
-        a=describe_side(first, a.records),
-        b=describe_side(second, b.records),
+        a=first,
+        b=second,
         loss_difference=_loss_difference(a.planned, b.planned, pairs.early_losses),
         differences=differences(a.records[-1], b.records[-1]),
         notes=_notes(a, b, pairs.apart),

@@ -6,6 +6,7 @@ import os
 import sys
 from types import ModuleType
 
+from trainmark import revision_imports
 from trainmark.hooks.imports import ImportWatcher
 from trainmark.hooks.listener import ScriptListener
 from trainmark.launch.hook_settings import HOOKS_VARIABLE, read_settings
@@ -15,6 +16,7 @@ _HOOKS = {"torch": "trainmark.backends.torch.hooks"}
 
 
 def install() -> None:
+    revision_imports.install()
     settings = read_settings(os.environ[HOOKS_VARIABLE])
     # As on a terminal. The script will be ended without warning, and its last lines are wanted.
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -19,8 +19,8 @@ from trainmark.schema.traits import strategy_traits
 _TURN_SECONDS, _PAIR_SECONDS, _FEWEST_ROUNDS = 0.05, 3.0, 2
 # A command's whole tree of processes takes longer to freeze and to thaw.
 _COMMAND_TURN_SECONDS = 0.1
-# A script does some of its work only every few steps, so so many are timed, if it takes no longer.
-_FEWEST_STEPS, _FEWEST_STEPS_SECONDS = 20, 10.0
+# A script does some of its work only every few steps.
+_FEWEST_STEPS = 50
 # A loader's worker that waits for a disk finishes its batch even while it is frozen.
 _STEPS_PER_WORKER, _LONGEST_TURN_SECONDS = 25, 0.5
 # Of a step. Only taking a batch from a full queue costs less.
@@ -121,7 +121,8 @@ class Pairs:
                 runner.suspend(True)
             repeats = [runner.repeat for runner in runners]
             if self._are_commands:
-                alternate_until(runners, *_command_turns(repeats))
+                self._bring_level(runners)
+                alternate_until(runners, *_command_turns(repeats, self._seconds))
             else:
                 alternate(runners, *_turns(repeats))
             for runner in runners:
@@ -129,6 +130,17 @@ class Pairs:
                     runner.repeat.conclude()
             for runner in runners:
                 self._keep(runner)
+
+    def _bring_level(self, runners: Sequence[_Runner]) -> None:
+        """To the same step, so that both meet the same batches, epochs' ends and periodic work."""
+        behind, ahead = sorted(runners, key=lambda each: _steps_so_far(each.repeat.record))
+        gap = _steps_so_far(ahead.repeat.record) - _steps_so_far(behind.repeat.record)
+        sizes = {each.repeat.record.case.global_batch_size for each in runners}
+        if len(sizes) == 1 and 0 < gap <= behind.repeat.steps_to_time(self._seconds):
+            behind.suspend(False)
+            with behind.blamed():
+                behind.repeat.warm_up_further(gap)
+            behind.suspend(True)
 
     def _unbroken(self, runner: _Runner) -> None:
         with runner.blamed():
@@ -170,16 +182,22 @@ def _turns(repeats: Sequence[Repeat]) -> tuple[int, int]:
     return turn, max(_FEWEST_ROUNDS, round(_PAIR_SECONDS / seconds))
 
 
-def _command_turns(repeats: Sequence[Repeat]) -> tuple[int, int]:
-    """The steps of each side in all, and the rounds of A B B A."""
+def _command_turns(repeats: Sequence[Repeat], seconds: float) -> tuple[int, int]:
+    """The steps of each side in all, and the rounds of A B B A.
+
+    A script may be short, so it is asked for no more than a run of so many seconds would take.
+    """
     records = [repeat.record for repeat in repeats]
     pace = statistics.fmean(record.warmup[-1].step_seconds for record in records)
     queue = _STEPS_PER_WORKER * max(map(_loader_workers, records))
     turn = max(1.0, _COMMAND_TURN_SECONDS / pace, min(queue, _LONGEST_TURN_SECONDS / pace))
-    enough = min(_FEWEST_STEPS, _FEWEST_STEPS_SECONDS / pace)
-    wanted = max(_PAIR_SECONDS / 2 / pace, 2 * _FEWEST_ROUNDS * turn, enough)
-    steps = records[0].case.steps or math.ceil(wanted)
+    wanted = math.ceil(max(_PAIR_SECONDS / 2 / pace, 2 * _FEWEST_ROUNDS * turn, _FEWEST_STEPS))
+    steps = records[0].case.steps or min(wanted, *(r.steps_to_time(seconds) for r in repeats))
     return steps, max(1, round(steps / 2 / turn))
+
+
+def _steps_so_far(record: Record) -> int:
+    return sum(window.steps for window in record.warmup)
 
 
 def _loader_workers(record: Record) -> int:

@@ -160,6 +160,9 @@ class Repeat:
         self._observer.on_window(self.record, self._session.parts)
         return window
 
+    def warm_up_further(self, steps: int) -> None:
+        self._note(warmup=(*self.record.warmup, self._session.train(steps)))
+
     def suspend(self, suspended: bool) -> None:
         self._session.suspend(suspended)
 

@@ -31,7 +31,7 @@ def test_the_short_mean_has_each_framework_and_model_once_and_says_so():
 
 
 def test_a_row_that_cannot_run_names_the_way_out():
-    rows = chosen(Form(), "timm", "revision")
+    rows = chosen(Form(), "timm", "revision/help")
     assert "make timm-env" in rows["timm/resnet50"].obstacle
     assert "--revision" in rows["revision/help"].obstacle
 
