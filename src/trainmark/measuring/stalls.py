@@ -75,6 +75,6 @@ def _scaled(
 
     def ratio(other: Window) -> float:
         counts = ((w.flops, w.tokens, w.samples, w.steps) for w in (window, other))
-        return next(a / b for a, b in zip(*counts, strict=True) if a and b)
+        return float(next(a / b for a, b in zip(*counts, strict=True) if a and b))
 
     return [figure(other) * ratio(other) for other in others]

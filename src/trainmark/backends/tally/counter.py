@@ -95,8 +95,11 @@ class EagerCounter(Counter):
             output = run(module, *args, **kwargs)
         finally:
             self.inside = False
-        self.listener.guarded(self._note_call, module, args, kwargs, output, start)
+        self.after_call(module, args, kwargs, output, start)
         return output
+
+    def after_call(self, *details: Any) -> None:
+        self.listener.guarded(self._note_call, *details)
 
     def fetch(self, run: Any, owner: Any, stream: Stream, brings_batch: bool = True) -> Any:
         """A loader's `__next__`, or else its `__iter__`."""

@@ -19,6 +19,8 @@ class EvaluationFinder:
 
     def find(self, step: Step) -> set[Event]:
         self._trained.update(call.module for call in step.calls if call.backward)
+        if not self._previous.events:
+            self._previous = step  # What the first step does is taken for the usual.
         found = {*self._of_own_loaders(step), *self._without_loader(step)}
         found.update(self._between_modes(step, found))
         self._previous = step
@@ -29,10 +31,12 @@ class EvaluationFinder:
         for stream, uses in _uses_of_batches(step).items():
             # After its last batch, training may go on with one that was fetched before.
             judged = [call for calls in uses[:-1] or uses for call in calls]
-            if any(call.backward for call in judged):
-                continue
-            if stream not in earlier or not any(call.in_training_mode for call in judged):
-                yield from (fetch for fetch in step.fetches if fetch.stream is stream)
+            own = [fetch for fetch in step.fetches if fetch.stream is stream]
+            # One batch of a stream that goes on may be unlabelled data, which is trained on next.
+            is_passed_over = len(uses) > 1 or (stream not in earlier and own[-1].batch is None)
+            is_new = stream not in earlier or not any(call.in_training_mode for call in judged)
+            if is_passed_over and is_new and not any(call.backward for call in judged):
+                yield from own
                 yield from judged
                 yield from (call for call in uses[-1] if _is_idle(call))
 

@@ -59,6 +59,7 @@ class TorchCounter(EagerCounter):
         self.prefetched = 0
         self._compute_dtype: str | None = None
         self._has_updated = False
+        self._stepping = 0
 
     def examine(self, module: Any, number: int) -> ModuleFacts | None:
         weights = list(module.parameters())
@@ -89,9 +90,15 @@ class TorchCounter(EagerCounter):
         if not (self._has_updated or self._compute_dtype):
             self._compute_dtype = script_facts.compute_dtype(outputs)
 
-    def on_update(self, optimizer: Any) -> None:
-        self._has_updated = True
-        super().on_update(optimizer)
+    def before_step(self) -> None:
+        self._stepping += 1
+
+    def after_step(self, optimizer: Any) -> None:
+        """One that calls its base class's step, or wraps another, still makes one update."""
+        self._stepping -= 1
+        if not self._stepping:
+            self._has_updated = True
+            self.on_update(optimizer)
 
     def compilations(self) -> int:
         return script_facts.compiled_graphs()
@@ -192,30 +199,15 @@ def _watch_loaders(counter: TorchCounter) -> list[Any]:
 
 
 def _watch_optimizers(counter: TorchCounter) -> list[Any]:
-    # One that calls its base class's step, or wraps another optimizer, still makes one update.
-    stepping: list[int] = []
-
-    def before(optimizer: Any, *_arguments: Any) -> None:
-        if not torch.compiler.is_compiling():
-            stepping.append(id(optimizer))
+    def before(*_arguments: Any) -> None:
+        counter.before_step()
 
     def after(optimizer: Any, *_arguments: Any) -> None:
-        if torch.compiler.is_compiling():
-            outside_graph(optimizer)
-        else:
-            finish(optimizer)
-
-    def finish(optimizer: Any) -> None:
-        del stepping[-1:]
-        if not stepping:
-            counter.on_update(optimizer)
-
-    def outside_graph(optimizer: Any) -> None:
-        torch.compiler.disable(finish)(optimizer)
+        counter.after_step(optimizer)
 
     register_optimizer_step_pre_hook(before)
     register_optimizer_step_post_hook(after)
-    return [before, after, finish]
+    return [before, after]
 
 
 def _watch_saving(counter: TorchCounter) -> Any:
@@ -244,5 +236,5 @@ def _keep_from_compiler(functions: Sequence[Any]) -> None:
     frames = sys.modules["torch._dynamo.eval_frame"]
     for function in (*functions, EagerCounter.call, EagerCounter.fetch):
         frames.skip_code(function.__code__)
-    for name in ("_note_call", "_note", "_known", "_settle", "on_mode", "is_recomputing"):
+    for name in ("after_call", "on_mode", "is_recomputing", "before_step", "after_step"):
         setattr(TorchCounter, name, torch.compiler.disable(getattr(TorchCounter, name)))
