@@ -8,8 +8,10 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from support.commands import cli
+from support.explanations import breakdown, explained, explanation
 from support.hosts import require
 from support.records import HOST, store_case
+from support.stores import saved
 from trainmark.schema.readings import HostReading
 
 HOSTILE = "</script><img src=x onerror=alert(1)><a href='//x'>"
@@ -61,6 +63,15 @@ def test_every_section_is_drawn_offline_and_fits_the_screen(open_report, width):
     assert page.locator("img, .chart a").count() == 0
     expect(page.locator("#failures")).to_contain_text(HOSTILE)
     expect(page.locator("#section-1")).to_contain_text(HOSTILE)
+
+
+def test_an_explanation_stays_text_and_fits_a_phone(open_report):
+    ranks = breakdown([(1, 0.6)], [("a" * 90, 0.3)], forward=0.9)
+    saved(FOLDER, explained(explanation(ranks, source={1: HOSTILE + "b" * 90})))
+    page = open_report(390)
+    expect(page.locator("#explanations")).to_contain_text(HOSTILE)
+    assert page.locator("img").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
 def test_the_table_sorts_and_filters_and_no_section_is_empty(open_report):

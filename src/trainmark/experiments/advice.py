@@ -9,7 +9,6 @@ from trainmark.backends.catalog import FRAMEWORKS, allocator_variables, refusal
 from trainmark.backends.framework import CHANGE_VARIABLE, ScriptChange
 from trainmark.measuring.command_repeat import COMMAND_THREADS
 from trainmark.planning.planned import Planned
-from trainmark.results.explained_difference import place_of
 from trainmark.results.explanation import limiting_shares
 from trainmark.schema.case import Case
 from trainmark.schema.explanation import Advice, Explanation
@@ -58,7 +57,8 @@ def hints(record: Record, found: Explanation) -> list[Advice]:
     if found.slow_rank:
         reason = f"the others wait {found.slow_rank.share:.0%} of the step for it"
         given.append(Advice(change=f"less work on rank {found.slow_rank.rank}", reason=reason))
-    if shares.update >= _HEAVY and not record.settings.get("fused_optimizer"):
+    is_eager = record.case.compile == "off" and not found.fused
+    if is_eager and shares.update >= _HEAVY and not record.settings.get("fused_optimizer"):
         given.append(
             Advice(
                 change="one update for all tensors at once",
@@ -66,15 +66,13 @@ def hints(record: Record, found: Explanation) -> list[Advice]:
                 how=framework.fused_update if framework else None,
             )
         )
-    # The backward pass has about twice the forward's arithmetic, and none of its Python.
-    if shares.forward >= max(_HEAVY, 2 * shares.backward) and "forward" not in found.fused:
-        line = next((each for each in found.lines if each.function in ("forward", "call")), None)
-        where = f"; start at {place_of(line)}" if line and line.share >= _HEAVY / 2 else ""
+    passes = (shares.forward, shares.backward, shares.update)
+    in_python = sum(passes) - sum(each.share for each in found.operators)
+    if found.operators and is_eager and shares.forward == max(passes) and in_python >= _HEAVY:
         given.append(
             Advice(
                 change="less Python in the forward pass",
-                reason=f"it is {shares.forward:.0%} of the step against the backward pass's "
-                f"{shares.backward:.0%}, and arithmetic alone would make it the shorter{where}",
+                reason=f"{in_python:.0%} of the step computes outside the framework's operators",
             )
         )
     return given

@@ -25,6 +25,7 @@ from trainmark.planning.planned import Planned
 from trainmark.planning.suite import Suite
 from trainmark.results.explained_difference import difference_of
 from trainmark.results.explanation import explanation_of
+from trainmark.results.race_notes import code_notes, unit_conflict, work_notes
 from trainmark.results.result import Result, assemble
 from trainmark.results.secrets import without_secrets
 from trainmark.results.statistics import estimate_ratio
@@ -196,16 +197,22 @@ class _Work:
             look.add(advice=(*advice, *others))
 
     def contrast(self, a: _Look, b: _Look, seconds: float, cases: int) -> None:
+        assert a.record.explanation and b.record.explanation
+        first, second = [a.record], [b.record]
+        notes = [*b.record.explanation.notes, *(f"in A, {each}" for each in a.record.warnings)]
+        if conflict := unit_conflict(first, second):
+            b.record = replace(b.record, status="failed", reason=conflict, explanation=None)
+            return
+        # What an interruption would leave.
         lone = estimate_ratio([b.record.windows], [a.record.windows])
-        b.add(difference=difference_of([a.record], [b.record], lone, 1, self._threshold))
+        b.add(difference=difference_of(first, second, lone, 1, self._threshold))
         raced = self._racing.race(a.planned, b.planned, a.seconds + b.seconds, seconds, cases)
-        found = b.record.explanation
-        assert found
         if raced.ratio:
-            sides = [a.record, *raced.a], [b.record, *raced.b]
+            sides = [*first, *raced.a], [*second, *raced.b]
             b.add(difference=difference_of(*sides, raced.ratio, raced.pairs, self._threshold))
         else:
-            b.add(notes=(*found.notes, f"the ratio is from one process of each: {raced.reason}"))
+            notes.append(f"the ratio is from one process of each side: {raced.reason}")
+        b.add(notes=(*code_notes(a.record, b.record), *work_notes(first, second), *notes))
 
     def ended(self) -> Explained:
         recorder = Recorder(self._options.results, self._observer)

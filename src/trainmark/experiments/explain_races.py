@@ -145,15 +145,13 @@ class Racing:
 
 
 def _failed(sides: Sequence[Series], reason: str, is_change: bool) -> Raced:
-    changed = sides[1].records[-1] if sides[1].records else None
-    if not is_change:
-        return Raced(outcome="failed", reason=reason)
-    if not changed or changed.status == "ok":
-        return Raced(reason=f"the case failed without the change: {reason.partition(': ')[2]}")
-    outcome: Literal["not applied", "failed"] = (
-        "not applied" if changed.status == "unsupported" else "failed"
-    )
-    return Raced(outcome=outcome, reason=changed.reason or changed.status)
+    base, changed = (next((r for r in side.records if r.status != "ok"), None) for side in sides)
+    if is_change and base:
+        return Raced(reason=f"the case failed without the change: {base.reason}")
+    if is_change and changed:
+        is_refused = changed.status == "unsupported"
+        return Raced(outcome="not applied" if is_refused else "failed", reason=changed.reason)
+    return Raced(outcome="failed", reason=reason)
 
 
 def _ratio_so_far(a: Sequence[Record], b: Sequence[Record], cases: int) -> Estimate | None:

@@ -42,7 +42,7 @@ def _account(name: str, result: Result) -> Account:
         f"{name}: {formatting.number(rate.value)} {rate.unit}, "
         f"{formatting.duration(result.step_seconds)} a step"
     )
-    notes = [f"Note: {note.rstrip('.')}." for note in (*found.notes, *result.warnings)]
+    notes = [f"Note: {note.rstrip('.')}." for note in (*found.notes, *result.records[-1].warnings)]
     if difference := found.difference:
         changed = difference.changes
         notes[:0] = [f"From A to B: {'; '.join(changed)}."] * bool(changed)
