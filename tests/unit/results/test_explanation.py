@@ -46,7 +46,7 @@ def test_a_secret_is_taken_out_of_a_line_before_the_line_is_cut():
 
 def sides(a, b, ratio, seconds=0.1, samples_of_b=10):
     windows = (replace(window(seconds / ratio * samples_of_b / 10), samples=samples_of_b),)
-    records = [explained(a, seconds)], [explained(b, windows=windows)]
+    records = [explained(explanation(a), seconds)], [explained(explanation(b), windows=windows)]
     return difference_of(*records, Estimate(ratio, ratio / 1.01, ratio * 1.01), 4, 0.05)
 
 
