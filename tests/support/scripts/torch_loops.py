@@ -345,7 +345,7 @@ def evaluated(evaluate, batches=loader):
         train(model.train(), optimizer, batches())
 
 
-def test_on(model, batches):
+def assess(model, batches):
     with torch.no_grad():
         for x, _ in batches:
             model(x)
@@ -354,7 +354,7 @@ def test_on(model, batches):
 @loop(12, 300, evaluation=2 * (4 + 10))
 def evaluation_with_metrics():
     def evaluate(model):
-        test_on(model.eval(), loader())
+        assess(model.eval(), loader())
         LISTENER.time += 10
 
     evaluated(evaluate)
@@ -362,7 +362,7 @@ def evaluation_with_metrics():
 
 @loop(12, 300, evaluation=8)
 def evaluation_in_training_mode():
-    evaluated(lambda model: test_on(model, loader()))
+    evaluated(lambda model: assess(model, loader()))
 
 
 @loop(12, 300, evaluation=8)
@@ -372,30 +372,31 @@ def evaluation_with_gradients():
 
 @loop(12, 300, evaluation=8)
 def evaluation_of_a_copy():
-    evaluated(lambda model: test_on(copy.deepcopy(model).eval(), loader()))
+    evaluated(lambda model: assess(copy.deepcopy(model).eval(), loader()))
 
 
 @loop(12, 300, evaluation=8)
 def evaluation_and_prefetching():
-    evaluated(lambda m: test_on(m.eval(), read_ahead(loader())), lambda: read_ahead(loader()))
+    evaluated(lambda m: assess(m.eval(), read_ahead(loader())), lambda: read_ahead(loader()))
 
 
 @loop(12, 300, evaluation=4)
 def evaluation_of_some_batches():
-    evaluated(lambda model: test_on(model, itertools.islice(loader(), 2)))
+    evaluated(lambda model: assess(model, itertools.islice(loader(), 2)))
 
 
 @loop(12, 300, evaluation=2)
 def evaluation_without_loader():
-    evaluated(lambda model: test_on(model.eval(), [(torch.randn(50, 6), None)]))
+    evaluated(lambda model: assess(model.eval(), [(torch.randn(50, 6), None)]))
 
 
-@loop(12, 300, evaluation=12)
-def evaluation_before_each_step():
+@loop(12, 300, evaluation=11)
+def evaluation_between_all_steps():
     model, optimizer = made()
     for batch in epochs():
-        test_on(model.eval(), loader(8))
-        train(model.train(), optimizer, [batch])
+        train(model, optimizer, [batch])
+        assess(model.eval(), loader(8))
+        model.train()
 
 
 @loop(12, 300, evaluation=8)
@@ -404,7 +405,7 @@ def train_called_after_the_next_fetch():
     for number, batch in enumerate(epochs(), 1):
         train(model.train(), optimizer, [batch])
         if number in (3, 8):
-            test_on(model.eval(), loader())
+            assess(model.eval(), loader())
 
 
 @loop(12, 300, checkpoint=14)
