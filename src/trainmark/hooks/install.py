@@ -12,7 +12,7 @@ from trainmark.hooks.listener import ScriptListener
 from trainmark.launch.hook_settings import HOOKS_VARIABLE, read_settings
 
 # The module of hooks for each package that trains.
-_HOOKS = {"torch": "trainmark.backends.torch.hooks"}
+_HOOKS = {name: f"trainmark.backends.{name}.hooks" for name in ("torch", "keras", "paddle")}
 
 
 def install() -> None:
