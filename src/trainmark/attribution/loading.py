@@ -7,6 +7,7 @@ import select
 import signal
 import sys
 import time
+import traceback
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from types import FrameType
@@ -39,6 +40,8 @@ def sample_in_a_fork(work: Callable[[], Iterator[object]]) -> list[tuple[Stack, 
         try:
             with os.fdopen(writing, "wb") as pipe:
                 pickle.dump(_sample(work), pipe)
+        except BaseException:
+            traceback.print_exc()
         finally:
             os._exit(0)
     os.close(writing)

@@ -2,11 +2,14 @@
 
 import contextlib
 import time
+import traceback
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
+from typing import NoReturn
 
 from trainmark.attribution.lines import line_shares, own_frame, waiting_for_input
 from trainmark.attribution.loading import LoaderWatch, sample_in_a_fork
@@ -15,11 +18,8 @@ from trainmark.attribution.sampler import Sample, Sampler
 from trainmark.attribution.stacks import Stack
 from trainmark.attribution.timeline import Overlay, Span, overlay, shares
 from trainmark.backends.breakdown import Phase, Profiler, Trace
-from trainmark.backends.hooks import Interlude
+from trainmark.errors import CaseError
 from trainmark.schema.breakdown import Breakdown, Operator, Shares
-
-# Yields a number of steps. Make them, wait for the device, and send the interludes among them.
-Passes = Generator[int, Sequence[Interlude], Breakdown]
 
 _MOST_TRACED_STEPS = 12
 _MOST_LISTED, _LEAST_LISTED = 20, 0.001
@@ -30,21 +30,32 @@ _SLIGHT = 0.02
 class _NoProfiler(Profiler):
     rules = ()
 
+    def saving(self, folder: Path) -> NoReturn:
+        raise CaseError("failed", "it uses no framework whose profiler trainmark knows")
+
     def tracing(self) -> contextlib.AbstractContextManager[Trace]:
-        return contextlib.nullcontext(Trace(notes=["no framework's profiler could be used"]))
+        return contextlib.nullcontext(Trace(notes=["no framework's profiler was used"]))
 
 
 @dataclass(frozen=True)
-class _Stretch:
+class Stretch:
+    """Steps that were made one after another, by `time.perf_counter`."""
+
+    steps: int
     start: float
     end: float
-    interludes: Sequence[Interlude]
+    # Evaluations and checkpoints.
+    gaps: Sequence[tuple[float, float]] = ()
+
+    @property
+    def step_seconds(self) -> float:
+        return sum(end - start for start, end in self.training(self.start, self.end)) / self.steps
 
     def training(self, start: float, end: float) -> list[tuple[float, float]]:
         """The parts of that time which lie in this stretch's steps."""
         parts = [(max(start, self.start), min(end, self.end))]
-        for each in self.interludes:
-            halves = [((a, min(b, each.start)), (max(a, each.end), b)) for a, b in parts]
+        for first, last in self.gaps:
+            halves = [((a, min(b, first)), (max(a, last), b)) for a, b in parts]
             parts = [half for pair in halves for half in pair if half[0] < half[1]]
         return [(a, b) for a, b in parts if a < b]
 
@@ -52,40 +63,27 @@ class _Stretch:
         return [Sample(*at, s.stack) for s in samples for at in self.training(s.start, s.end)]
 
 
-def break_down(framework: str, steps: int, train: Callable[[int], object]) -> Breakdown:
-    """For steps that are made by calling `train`."""
-    with contextlib.closing(passes(framework, steps)) as plan:
-        try:
-            wanted = next(plan)
-            while True:
-                train(wanted)
-                wanted = plan.send(())
-        except StopIteration as end:
-            found: Breakdown = end.value
-            return found
+def passes(framework: str, steps: int) -> Generator[int, Stretch, Breakdown]:
+    """Yields numbers of steps, about that many in all, and is sent each stretch once it is made.
 
-
-def passes(framework: str, steps: int) -> Passes:
-    """About that many steps in all. Their number depends on nothing else, so ranks stay in step."""
-    profiler, eighth = _profiler(framework), max(1, steps // 8)
+    The numbers depend on nothing else, so that ranks stay in step.
+    """
+    profiler, eighth = profiler_of(framework), max(1, steps // 8)
     # A loader's queue has filled during the pause before this.
     yield eighth
-    watch, sampled_steps = LoaderWatch(profiler), max(1, steps // 2)
+    watch = LoaderWatch(profiler)
     with Sampler(profiler.uncompiled, watch.look) as sampler:
-        sampled = yield from _stretch(sampled_steps)
-    plain = yield from _stretch(2 * eighth)
-
-    with profiler.tracing() as trace:
+        sampled = yield max(1, steps // 2)
+    plain = yield 2 * eighth
+    with _tracing(profiler) as trace:
         mark = time.perf_counter()
         # Ranks take different times to start their profilers.
         yield 1
         with Sampler(profiler.uncompiled) as beside_trace:
-            traced = yield from _stretch(min(2 * eighth, _MOST_TRACED_STEPS))
+            traced = yield min(2 * eighth, _MOST_TRACED_STEPS)
 
-    samples, traced_samples = (
-        sampled.trimmed(sampler.samples()),
-        traced.trimmed(beside_trace.samples()),
-    )
+    samples = sampled.trimmed(sampler.samples())
+    traced_samples = traced.trimmed(beside_trace.samples())
     phases = phases_of((each.stack for each in (*samples, *traced_samples)), profiler.rules)
     spans = [Span(s.start - mark, s.end - mark, phases[s.stack]) for s in traced_samples]
     divided = overlay(spans, trace.events)
@@ -107,11 +105,10 @@ def passes(framework: str, steps: int) -> Passes:
         notes.append("a thread took the samples, which favours lines that release the GIL")
     if not samples:
         notes.append("the steps were too short to be sampled")
-    seconds = sum(end - start for start, end in plain.training(plain.start, plain.end))
     found = shares(by_phase or {"other": 1.0}, divided)
     return Breakdown(
-        steps=sampled_steps,
-        step_seconds=seconds / (2 * eighth),
+        steps=sampled.steps,
+        step_seconds=plain.step_seconds,
         shares=Shares(**{str(phase): share for phase, share in found.items()}),
         fused=fused,
         operators=_operators(divided),
@@ -120,7 +117,7 @@ def passes(framework: str, steps: int) -> Passes:
     )
 
 
-def _profiler(framework: str) -> Profiler:
+def profiler_of(framework: str) -> Profiler:
     package = f"trainmark.backends.{framework}"
     if not (framework.isidentifier() and find_spec(package) and find_spec(f"{package}.breakdown")):
         return _NoProfiler()
@@ -128,10 +125,26 @@ def _profiler(framework: str) -> Profiler:
     return profiler
 
 
-def _stretch(steps: int) -> Generator[int, Sequence[Interlude], _Stretch]:
-    start = time.perf_counter()
-    interludes = yield steps
-    return _Stretch(start, time.perf_counter(), interludes)
+@contextlib.contextmanager
+def _tracing(profiler: Profiler) -> Iterator[Trace]:
+    """The samples stand, whatever becomes of the profiler. A script may be using it itself."""
+
+    def note(error: Exception) -> None:
+        traceback.print_exc()
+        trace.notes.append(f"no operators are listed, because the profiler failed: {error}")
+
+    trace, stack = Trace(), contextlib.ExitStack()
+    try:
+        trace = stack.enter_context(profiler.tracing())
+    except Exception as error:
+        note(error)
+    try:
+        yield trace
+    finally:
+        try:
+            stack.close()
+        except Exception as error:
+            note(error)
 
 
 def _stack_shares(samples: Sequence[Sample]) -> dict[Stack, float]:
@@ -163,6 +176,6 @@ def _fused(traced: Overlay) -> tuple[tuple[str, ...], list[str]]:
     merged = tuple(phase for phase in order if any(phase in each for each in traced.fused))
     share = sum(traced.fused.values()) / traced.seconds
     return merged, [
-        f"{share:.0%} of the step is in operators that the compiler has merged from several "
-        "phases. Each is counted in the phase that most of its parts came from"
+        f"{share:.1%} of the step is in operators that the compiler has merged from several "
+        "phases. Each counts in the phase of its matrix product, or else of its result"
     ]

@@ -14,6 +14,10 @@ _COMMON_RULES = (
     Rule("input", r"trainmark\.backends\.(\w+\.)?feeder", "(?!wait$).*"),
     Rule("input", r"trainmark\.(data\..*|worker\.own_loader)"),
     Rule("communication", r"trainmark\.backends\..*", "barrier"),
+    # Keras, on any framework. These have frames only in a step that is not compiled.
+    Rule("input", r"keras\.src\.trainers\.data_adapters\..*"),
+    Rule("forward", r"keras\.src\.(layers\.layer|losses\.loss)", "__call__"),
+    Rule("update", r"keras\.src\.optimizers\..*"),
 )
 # For code that is inside nothing that the framework knows.
 _NAMES: dict[Phase, str] = {
@@ -22,6 +26,7 @@ _NAMES: dict[Phase, str] = {
     "update": r"(.*_)?(update|sgd|adamw?|ema)(_.*)?",
 }
 _TOUCHES_WEIGHTS = re.compile(r"grad|param|weight|variables")
+_DESCENDS = re.compile(r"\b(lr|(learning_)?rate|step_size) *\*|-=? *[\d.e-]+ *\* *g|assign_sub")
 
 
 def phases_of(stacks: Iterable[Stack], rules: Sequence[Rule]) -> dict[Stack, Phase]:
@@ -53,6 +58,10 @@ def _by_frames(phases: Iterable[Phase | None]) -> Phase | None:
     for phase in phases:
         if phase == "communication":
             return phase
+        if phase == "compiled" and found:
+            # A wait for the device is no wait for input, and a layer may be compiled by itself.
+            found = phase if found == "input" else found
+            continue
         if phase and found not in _ENCLOSING:
             found = phase
     # Such as a closure's own lines.
@@ -86,7 +95,8 @@ def _by_place(known: dict[Stack, Phase | None]) -> dict[Stack, Phase]:
         after = next((known[each] for at, each in placed if at > index), None)
         last = known[before[-1]] if before else None
         backward = next((each for each in reversed(before) if known[each] == "backward"), None)
-        if backward and last != "forward" and _touches_weights(stack, backward):
+        descends = any(each.is_own and _DESCENDS.search(each.source) for each in stack)
+        if descends or (backward and last != "forward" and _touches_weights(stack, backward)):
             phases[stack] = "update"
         elif (after == "backward" and last != "backward") or after == last == "forward":
             phases[stack] = "forward"

@@ -65,8 +65,14 @@ def shares(sampled: dict[Phase, float], traced: Overlay) -> dict[Phase, float]:
 
 
 def _phase(sampled: Phase, event: Event) -> Phase:
+    # A loader works ahead in the background, whatever the step's own Python is doing.
+    if sampled == "other" and event.phase == "input" and not event.on_gpu:
+        return sampled
     if event.on_gpu or sampled in ("compiled", "other"):
         return event.phase or "other"
+    # An update that is not compiled has to wait for the gradients of passes that are.
+    if sampled == "update" and event.phase in ("forward", "backward"):
+        return event.phase
     # The wait that ends a distributed backward pass has no Python frame.
     if sampled == "backward" and event.phase == "communication":
         return "communication"

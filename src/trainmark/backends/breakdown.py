@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from pathlib import Path
 from types import FrameType
 from typing import Any, Literal
 
@@ -51,6 +52,10 @@ class Trace:
 
 class Profiler(ABC):
     rules: tuple[Rule, ...]
+
+    @abstractmethod
+    def saving(self, folder: Path) -> AbstractContextManager[Any]:
+        """Leaves the framework's own trace of what it encloses in that folder."""
 
     @abstractmethod
     def tracing(self) -> AbstractContextManager[Trace]:

@@ -92,10 +92,26 @@ class Stepper:
                 self._counter.reset_peak_gpu_bytes()
                 self._uncounted, self._steps, self._samples = None, 0, 0
                 return protocol.Done()
+            case protocol.Explain() | protocol.Profile():
+                return (yield from self._profile(command))
             case protocol.Finish():
                 return self._finish()
             case _:
                 raise CaseError("failed", f"a command cannot answer {type(command).__name__}")
+
+    def _profile(
+        self, command: protocol.Explain | protocol.Profile
+    ) -> Generator[int, None, protocol.Reply]:
+        # Only a process that is profiled pays for these imports.
+        from trainmark.attribution.passes import profiler_of
+        from trainmark.worker.profiling import explaining, sending_trace
+
+        framework = self._training.framework
+        if isinstance(command, protocol.Explain):
+            return (yield from explaining(framework, command.steps, self._train))
+        with sending_trace(None, self._send) as folder, profiler_of(framework).saving(folder):
+            yield from self._train(command.steps)
+        return protocol.Done()
 
     def _train(self, steps: int) -> Generator[int, None, protocol.Trained]:
         before = self._listener.steps

@@ -12,7 +12,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
-from trainmark.attribution.passes import break_down
 from trainmark.backends.base import Runtime
 from trainmark.backends.catalog import keep_compiled_code, load_runtime
 from trainmark.errors import unhandled
@@ -32,7 +31,7 @@ from trainmark.worker.native_job import NativeJob, describe
 from trainmark.worker.network import bypass_proxies, check_still_free, reserve_port, scratch_folder
 from trainmark.worker.own_code import CodeWatch, file_of
 from trainmark.worker.peak import measure_peak
-from trainmark.worker.profiling import profile
+from trainmark.worker.profiling import explain, sending_trace
 from trainmark.worker.protocol import Command, Reply
 from trainmark.worker.timing import median_seconds
 from trainmark.worker.tree_job import TreeJob
@@ -121,11 +120,14 @@ class Worker:
                 reduce = self._runtime.all_reducer(command.size_bytes // 4)
                 return protocol.Reduced(median_seconds(reduce, command.times))
             case protocol.Profile():
-                for chunk in profile(self._runtime, lambda: job.train(command.steps)):
-                    self._send(chunk)
+                with (
+                    sending_trace(scratch_folder(), self._send) as folder,
+                    self._runtime.profile(folder),
+                ):
+                    job.train(command.steps)
                 return protocol.Done()
             case protocol.Explain():
-                return break_down(job.framework, command.steps, job.train)
+                return explain(job.framework, command.steps, job.train)
             case protocol.Evaluate():
                 assert isinstance(job, TreeJob)
                 return job.evaluate(command.epoch, self._heartbeat)

@@ -81,8 +81,9 @@ class JaxRuntime(Runtime):
         return self._strategy.all_reducer(self._place(np.zeros((1, floats), np.float32)))
 
     def profile(self, folder: Path) -> AbstractContextManager[Any]:
-        tracing: AbstractContextManager[Any] = jax.profiler.trace(folder)
-        return tracing
+        from trainmark.backends.jax.breakdown import PROFILER
+
+        return PROFILER.saving(folder)
 
     def configure(self, setup: Setup, waiting: WaitTimer) -> Feeder:
         jax.config.update("jax_enable_x64", setup.traits.double)

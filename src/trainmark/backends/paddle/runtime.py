@@ -2,8 +2,9 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import paddle
@@ -74,11 +75,10 @@ class PaddleRuntime(Runtime):
     def serve(self) -> None:
         self._strategy.serve()
 
-    @contextlib.contextmanager
-    def profile(self, folder: Path) -> Iterator[None]:
-        export = paddle.profiler.export_chrome_tracing(str(folder), "trace")
-        with paddle.profiler.Profiler(on_trace_ready=export):
-            yield
+    def profile(self, folder: Path) -> contextlib.AbstractContextManager[Any]:
+        from trainmark.backends.paddle.breakdown import PROFILER
+
+        return PROFILER.saving(folder)
 
     def configure(self, setup: Setup, waiting: WaitTimer) -> Feeder:
         paddle.seed(setup.own_seed)

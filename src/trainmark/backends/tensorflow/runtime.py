@@ -73,10 +73,9 @@ class TensorFlowRuntime(Runtime):
         return self._strategy.scope()
 
     def profile(self, folder: Path) -> contextlib.AbstractContextManager[Any]:
-        tracing: contextlib.AbstractContextManager[Any] = tf.profiler.experimental.Profile(
-            str(folder)
-        )
-        return tracing
+        from trainmark.backends.tensorflow.breakdown import PROFILER
+
+        return PROFILER.saving(folder)
 
     def configure(self, setup: Setup, waiting: WaitTimer) -> Feeder:
         if not self._device:

@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from types import FrameType
 from typing import Any
 
@@ -44,12 +45,16 @@ class TorchProfiler(Profiler):
     rules = _RULES
 
     @contextlib.contextmanager
+    def saving(self, folder: Path) -> Iterator[None]:
+        with torch.profiler.profile() as profiler:
+            yield
+        profiler.export_chrome_trace(str(folder / "trace.json"))
+
+    @contextlib.contextmanager
     def tracing(self) -> Iterator[Trace]:
         trace = Trace()
         if torch.autograd._profiler_enabled():
-            trace.notes.append("no operators are listed, because PyTorch's profiler is in use")
-            yield trace
-            return
+            raise RuntimeError("the script is using it")
         with torch.profiler.profile() as profile:
             # The first annotation is slow to start.
             for name in ("ProfilerStep", MARK):

@@ -2,8 +2,9 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -72,11 +73,10 @@ class TorchRuntime(Runtime):
     def serve(self) -> None:
         self._strategy.serve()
 
-    @contextlib.contextmanager
-    def profile(self, folder: Path) -> Iterator[None]:
-        with torch.profiler.profile() as profiler:
-            yield
-        profiler.export_chrome_trace(str(folder / "trace.json"))
+    def profile(self, folder: Path) -> contextlib.AbstractContextManager[Any]:
+        from trainmark.backends.torch.breakdown import PROFILER
+
+        return PROFILER.saving(folder)
 
     def configure(self, setup: Setup, waiting: WaitTimer) -> Feeder:
         changes.apply_requested()
