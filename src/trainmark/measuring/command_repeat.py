@@ -20,7 +20,6 @@ from trainmark.measuring.repeat import Repeat
 from trainmark.measuring.schedule import Schedule
 from trainmark.planning.topology import Topology
 from trainmark.schema.case import Case
-from trainmark.schema.command_secrets import secrets_in
 from trainmark.schema.record import Window, Workload
 from trainmark.worker import protocol
 
@@ -38,7 +37,7 @@ class CommandRepeat(Repeat):
         program = Program(sys.executable, threads, dict(planned.variables), folder, role="relay")
         launch = Launch(planned.command, HookSettings(case.step_function, case.samples_per_step))
         with place.link.open() as host:
-            spec = WorkerSpec(host, program, log, secrets=secrets_in(planned.command))
+            spec = WorkerSpec(host, program, log, secrets=planned.secrets)
             with CommandGroup(spec, launch) as group:
                 # Any window may hold an evaluation, however long that takes.
                 patience = timeout or SETUP_PATIENCE

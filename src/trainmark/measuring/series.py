@@ -77,15 +77,11 @@ class Series:
     def _as_one_series(self, record: Record) -> Record:
         """Each repeat of a command observes its case anew, or fails before it can."""
         case = next((each.case for each in self.records if each.status == "ok"), record.case)
-        asked, warnings = self.planned.case.threads, record.warnings
-        if asked and case.threads not in (0, asked):
-            warnings += (f"--threads {asked} did not take effect: the command uses {case.threads}",)
         return replace(
             record,
             case=case,
             workload=stated_workload(record),
             reason=record.reason and in_a_commands_words(record.reason),
-            warnings=warnings,
         )
 
     def _changes(self, record: Record) -> list[str]:

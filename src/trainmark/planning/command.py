@@ -11,7 +11,6 @@ from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
-from trainmark.backends.catalog import THREAD_VARIABLES
 from trainmark.errors import InputError
 from trainmark.launch.addresses import LOOPBACK
 from trainmark.launch.links import Link
@@ -58,9 +57,8 @@ def plan_command(options: Options, link: Link, goal: Goal | None) -> Iterator[Pl
             recipe=_recipe(name),
             command=_runnable(words, options.revision),
             secrets=secrets_in([*words, *(f"{key}={values[key]}" for key in hidden)]),
-            notices=(*_unfilled(typed, chosen), *_fixed_threads(options.threads)),
+            notices=tuple(_unfilled(typed, chosen)),
             automatic=("device", "batch_size", *(() if threads else ("threads",))),
-            variables=tuple((each, n) for n in threads.values() for each in THREAD_VARIABLES),
             repeats=options.repeats,
             goal=goal,
             # The case will hold the threads that were observed.
@@ -133,14 +131,6 @@ def _unfilled(command: Sequence[str], chosen: Assignments) -> list[str]:
         if _BARE_PLACEHOLDER.fullmatch(word)
         for name in placeholders(word)
         if name not in chosen
-    ]
-
-
-def _fixed_threads(threads: int | None) -> list[str]:
-    return [
-        f"{name}={os.environ[name]} is set, and --threads {threads} leaves it so. Unset it."
-        for name in THREAD_VARIABLES
-        if threads and os.environ.get(name, str(threads)) != str(threads)
     ]
 
 
