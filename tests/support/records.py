@@ -3,8 +3,11 @@
 import itertools
 from dataclasses import replace
 
+from trainmark.backends.hooks import Training
+from trainmark.measuring.observed_case import observed_case
 from trainmark.results.store import Store
 from trainmark.schema.case import Case
+from trainmark.schema.command import as_asked
 from trainmark.schema.record import Environment, Memory, Phases, Record, Window, Workload
 
 CASE = Case(
@@ -67,6 +70,14 @@ WORK = Workload(
 )
 
 
+def command_case(samples=10, ranks=1, **fields):
+    """Of a command that has been seen to train."""
+    asked = {"model": "train.py", "command": ("python", "train.py"), "optimizer": "own"}
+    case = as_asked(replace(CASE, lr=None, tuning=False, **asked | fields))
+    training = Training(framework="torch", versions={}, settings={"threads": 2})
+    return observed_case(case, [training] * ranks, samples)
+
+
 def store_case(folder, rates, run="run", case=None, **fields):
     """A repeat at each of these rates. `case` holds what differs from the usual one."""
     store, series = Store(folder), f"series-{next(_serials)}"
@@ -74,7 +85,8 @@ def store_case(folder, rates, run="run", case=None, **fields):
     chosen = replace(CASE, **case or {})
     size = chosen.global_batch_size
     for number, rate in enumerate(rates):
-        windows = tuple(replace(window(size / rate), samples=size) for _ in range(3))
+        counted = None if "global_batch_size" in chosen.unknown else size
+        windows = tuple(replace(window(size / rate), samples=counted) for _ in range(3))
         facts = {"environment": HOST, "workload": WORK, "windows": windows, "case": chosen}
         facts |= {"memory": Memory(peak_resident_bytes=2**29, peak_device_bytes=None)}
         facts |= {"phases": Phases(to_first_step=3.0)}

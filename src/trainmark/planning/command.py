@@ -32,6 +32,8 @@ _MODULE = re.compile(r"[^\W\d][\w.]*")
 _LAUNCHER = re.compile(r"\w+\.distributed\.(run|launch)|accelerate\..*|deepspeed\..*")
 # A whole word or a whole value in braces, which is hardly a program's text.
 _BARE_PLACEHOLDER = re.compile(r"([\w.+-]+=)?\{[\w-]+\}")
+# A shorter value would be found all over the command's output.
+_SHORTEST_BLANKED = 3
 
 
 def plan_command(options: Options, link: Link, goal: Goal | None) -> Iterator[Planned]:
@@ -46,6 +48,7 @@ def plan_command(options: Options, link: Link, goal: Goal | None) -> Iterator[Pl
         values = {key: unquoted(text) for key, text in chosen.items()}
         words = [filled(word, values) for word in typed]
         hidden = {key: text for key, text in (case.set or {}).items() if text != chosen[key]}
+        secrets = secrets_in([*words, *(f"{key}={values[key]}" for key in hidden)])
         seen[case] += 1
         if seen[case] > 1:
             numbered = {key: f"{text} ({seen[case]})" for key, text in hidden.items()}
@@ -56,7 +59,7 @@ def plan_command(options: Options, link: Link, goal: Goal | None) -> Iterator[Pl
             topology=Topology((RankPlacement(link, LOOPBACK, (0,), None),)),
             recipe=_recipe(name),
             command=_runnable(words, options.revision),
-            secrets=secrets_in([*words, *(f"{key}={values[key]}" for key in hidden)]),
+            secrets=tuple(each for each in secrets if len(each) >= _SHORTEST_BLANKED),
             notices=tuple(_unfilled(typed, chosen)),
             automatic=("device", "batch_size", *(() if threads else ("threads",))),
             repeats=options.repeats,
