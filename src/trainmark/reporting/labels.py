@@ -9,6 +9,7 @@ from trainmark.results.result import Result
 from trainmark.schema.case import Case
 from trainmark.schema.command import UNOBSERVED, as_asked
 
+_OF_EVERY_COMMAND = ("no_tuning", "nodes", "optimizer")
 _PHASES = {
     "alone": "alone on {host}",
     "together": "together on {host}",
@@ -26,8 +27,7 @@ def facets(case: Case) -> dict[str, str]:
 def _without_unknown(case: Case, words: dict[str, str]) -> dict[str, str]:
     if not case.command:
         return words
-    # A command is never tuned, so that says nothing of this one.
-    blanked = {name: "" for name in (*case.unknown, "no_tuning") if name in words}
+    blanked = {name: "" for name in (*case.unknown, *_OF_EVERY_COMMAND) if name in words}
     if "batch_size" in blanked and "global_batch_size" not in blanked:
         blanked["batch_size"] = f"global batch {case.global_batch_size}"
     return words | blanked

@@ -30,7 +30,11 @@ def plan(line):
 def test_a_command_is_one_untuned_case_with_all_its_own_flags():
     (planned,) = plan("--steps 5 -- env train.py --steps 9 --help -- -x")
     case = planned.case
-    assert planned.command == case.command == ("env", "train.py", *"--steps 9 --help -- -x".split())
+    assert (
+        planned.command
+        == case.command
+        == ("env", "train.py", *["--steps", "9", "--help", "--", "-x"])
+    )
     assert (planned.recipe.kind, case.model, case.framework) == ("command", "train.py", "command")
     assert (case.steps, case.threads, case.tuning, case.optimizer) == (5, 0, False, "own")
     assert (len(planned.topology.placements), planned.variables) == (1, ())
@@ -118,7 +122,6 @@ def test_only_the_words_to_run_keep_a_secret():
         ("run env train.py --unheard-of 1", "after two dashes"),
         ("run --steps 3 HF_TOKEN=s3cret env", "-- HF_TOKEN=... ..."),
         ("run train.py", "-- python train.py"),
-        ("run --set worker=1,2 -- env {workers}", "It has {workers}"),
         ("run lenet --step-function f", "--step-function needs a command"),
         ("run --samples-per-step 8", "--samples-per-step needs a command"),
         ("ab lenet --a '--samples-per-step 8'", "--samples-per-step needs a command"),
@@ -133,6 +136,11 @@ def test_a_mistake_is_named_with_its_way_out(line, message):
     printed = invoke(*shlex.split(line))
     assert (printed.status, message in printed.stderr) == (2, True), printed.stderr
     assert "s3cret" not in printed.stderr
+
+
+def test_a_name_that_fills_nothing_is_refused():
+    with pytest.raises(trainmark.InputError, match=r"needs \{worker} in .* It has \{workers}"):
+        plan("--set worker=1,2 -- env {workers}")
 
 
 def test_each_option_that_decides_the_work_or_its_place_is_refused():
@@ -159,5 +167,5 @@ def test_a_manifest_sizes_the_job_and_leaves_the_command_alone():
 
 
 def test_each_side_of_a_race_may_have_its_own_command():
-    printed = invoke("ab", "--dry-run", "--a", "-- env a.py", "--b", "-- env b.py --token s3cret")
-    assert "command: env a.py -> env b.py --token '***'" in printed.stdout
+    printed = invoke("ab", "--dry-run", "--a", "-- env a.py", "--b", "-- env b.py --api-key s3cret")
+    assert "command: env a.py -> env b.py --api-key '***'" in printed.stdout

@@ -55,7 +55,7 @@ def test_no_output_calls_steps_samples():
 
 
 def test_energy_is_not_shared_among_uncounted_samples():
-    sensors = (HostReading(host="a", cpu_joules=50.0),)
+    sensors = (HostReading(host="a", seconds=2.0, cpu_joules=50.0),)
     found = power([record(windows=(replace(window(2.0), samples=None),), sensors=sensors)])
     assert (found.mean_watts, found.joules_per_sample) == (25, None)
 

@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import os
 import shutil
@@ -10,7 +9,7 @@ import trainmark
 from support.commands import ROOT
 from support.records import record
 from support.stores import saved
-from trainmark.results.store import Store
+from trainmark.results.store import Store, as_document
 from trainmark.schema.record import FORMATS
 
 FIXTURES = ROOT / "tests/fixtures"
@@ -27,7 +26,7 @@ def holds(whole, part):
 @pytest.mark.parametrize("version", FORMATS)
 def test_every_format_opens_whole(version):
     folder = FIXTURES / f"format-{version}"
-    opened = {each.id: dataclasses.asdict(each) for each in Store(folder).read(pytest.fail)}
+    opened = {each.id: as_document(each) for each in Store(folder).read(pytest.fail)}
     stored = [json.loads(path.read_text()) for path in folder.glob("*.json")]
     assert stored
     assert all(holds(opened[document["id"]], document) for document in stored)
