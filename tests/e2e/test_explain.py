@@ -108,6 +108,13 @@ def test_a_built_in_model_is_explained_in_every_framework(framework):
 
 
 @pytest.mark.slow
+def test_a_script_too_short_to_be_timed_and_then_profiled_is_started_again():
+    write_script(edit=lambda text: text.replace("return 10**6", "return 8 * 60"))
+    status, (row,) = explain("--budget=40", "--steps=40", "--warmup=1", *TRAIN)
+    assert (status, row["lines"][0]["line"]) == (0, 8)
+
+
+@pytest.mark.slow
 def test_every_change_is_applied_to_a_script_and_raced():
     write_script()
     flags = ["--budget=900", "--steps=16", "--warmup=8", "--threshold=30", "--threads=2"]

@@ -1,22 +1,18 @@
 """Why a case is as slow as it is: its breakdown first, then races in the time that is left."""
 
 import contextlib
-import functools
-import linecache
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from trainmark.errors import CaseError, InputError
 from trainmark.experiments.advice import candidates, hints
 from trainmark.experiments.budget import Budget, BudgetSpent
+from trainmark.experiments.explain_look import Look, look_at, too_small
 from trainmark.experiments.explain_races import Racing, TrialRecorder
 from trainmark.experiments.preflight import preflight
 from trainmark.experiments.race import plan_pairs
 from trainmark.experiments.race_pair import RaceLimits
-from trainmark.measuring.breakdown import break_down
-from trainmark.measuring.progress import Observer, Progress
+from trainmark.measuring.progress import Observer
 from trainmark.measuring.recorder import Recorder
 from trainmark.measuring.series import Series, new_id
 from trainmark.planning.hosts import open_fleet
@@ -24,16 +20,13 @@ from trainmark.planning.plan import plan_notices, plan_suite
 from trainmark.planning.planned import Planned
 from trainmark.planning.suite import Suite
 from trainmark.results.explained_difference import difference_of
-from trainmark.results.explanation import explanation_of
 from trainmark.results.race_notes import code_notes, unit_conflict, work_notes
 from trainmark.results.result import Result, assemble
 from trainmark.results.secrets import without_secrets
 from trainmark.results.statistics import estimate_ratio
-from trainmark.schema.record import Record
 
-# Of the steps that are timed, and of those that are profiled, unless the budget is short.
-_TIMED_SECONDS, _PROFILED_SECONDS, _SHARE_OF_BUDGET = 1.5, 4.0, 0.2
-_FEWEST_PROFILED_STEPS = 8
+# Of each process, unless that is more than this share of the budget.
+_TIMED_SECONDS, _SHARE_OF_BUDGET = 1.5, 0.1
 # Without a plan there is not even a case to call unfinished, so planning may overrun a tiny budget.
 _LEAST_PLANNING_SECONDS = 30.0
 
@@ -44,21 +37,6 @@ class Explained:
     results: list[Result]
     interrupted: bool
     all_saved: bool
-
-
-@dataclass
-class _Look:
-    """One process of a case, timed and then profiled."""
-
-    planned: Planned
-    record: Record
-    # What such a process takes without the profile.
-    seconds: float = 0.0
-
-    def add(self, **fields: object) -> None:
-        assert self.record.explanation
-        found = replace(self.record.explanation, **fields)  # type: ignore[arg-type]
-        self.record = replace(self.record, explanation=found)
 
 
 def explain_suite(suite: Suite, limits: RaceLimits, observer: Observer) -> Explained:
@@ -115,7 +93,7 @@ def _chosen(plan: Sequence[Planned], suite: Suite) -> list[Planned]:
     return [each for each in plan if each.case.framework == first[each.case.model]]
 
 
-def _of_side(name: str, look: _Look) -> _Look:
+def _of_side(name: str, look: Look) -> Look:
     if (record := look.record).status != "ok":
         look.record = replace(record, reason=f"in {name}: {record.reason}")
     return look
@@ -123,15 +101,11 @@ def _of_side(name: str, look: _Look) -> _Look:
 
 class _Work:
     def __init__(self, suite: Suite, limits: RaceLimits, observer: Observer) -> None:
-        self.budget, self.looks = Budget(limits.budget_seconds), list[_Look]()
+        self.budget, self.looks = Budget(limits.budget_seconds), list[Look]()
         self._options, self._threshold, self._observer = suite.options, limits.threshold, observer
-        self._timed_seconds = min(_TIMED_SECONDS, _SHARE_OF_BUDGET * limits.budget_seconds)
-        self._racing = Racing(
-            replace(suite, timed_seconds=self._timed_seconds),
-            self.budget,
-            limits.threshold,
-            observer,
-        )
+        timed = min(_TIMED_SECONDS, _SHARE_OF_BUDGET * limits.budget_seconds)
+        self._suite = replace(suite, timed_seconds=timed)
+        self._racing = Racing(self._suite, self.budget, limits.threshold, observer)
         self._trials = TrialRecorder(suite.options.results, observer)
         self._run_id, self._looked, self._interrupted = new_id(), 0, False
 
@@ -149,9 +123,11 @@ class _Work:
             with Budget(max(self.budget.seconds, _LEAST_PLANNING_SECONDS)).enforced():
                 yield
         except BudgetSpent:
-            raise CaseError("timeout", self._too_small("while the model was loaded")) from None
+            raise CaseError(
+                "timeout", too_small(self.budget, "while the model was loaded")
+            ) from None
 
-    def look_at(self, planned: Planned, cases: int) -> _Look:
+    def look_at(self, planned: Planned, cases: int) -> Look:
         self._observer.on_sweep(self._looked, cases, self.budget.left())
         series = Series(
             planned=replace(planned, repeats=1, goal=None),
@@ -160,27 +136,12 @@ class _Work:
             run_id=self._run_id,
         )
         self._looked += 1
-        repeat, log = self._trials.new_repeat(series, 0)
-        began, found, seconds, error, when = time.monotonic(), None, 0.0, None, "before it trained"
-        try:
-            with self.budget.enforced(), repeat.warmed_up(log, self._options.timeout) as session:
-                when = "while it was timed"
-                repeat.measure(planned.case.steps, self._timed_seconds)
-                seconds, when = time.monotonic() - began, "while it was profiled"
-                self._observer.on_progress(Progress(case=repeat.record.case, phase="profiling"))
-                profiled = min(_PROFILED_SECONDS, _SHARE_OF_BUDGET * self.budget.left())
-                steps = planned.case.steps or repeat.steps_lasting(profiled)
-                ranks = break_down(session, max(_FEWEST_PROFILED_STEPS, steps))
-                found = explanation_of(ranks, functools.partial(_read_line, planned.folder))
-        except CaseError as failure:
-            error = failure
-        except BudgetSpent:
-            error = None if found else CaseError("timeout", self._too_small(when))
-        found = None if error or not found else replace(found, threshold=self._threshold)
-        record = self._trials.keep(series, replace(repeat.record, explanation=found), error)
-        return _Look(planned, record, seconds)
+        look = look_at(series, self._suite, self.budget, self._trials, self._observer)
+        if look.record.explanation:
+            look.add(threshold=self._threshold)
+        return look
 
-    def advise(self, look: _Look, seconds: float) -> None:
+    def advise(self, look: Look, seconds: float) -> None:
         found = look.record.explanation
         assert found
         waiting, others = candidates(look.planned, look.record, found), hints(look.record, found)
@@ -196,7 +157,7 @@ class _Work:
         finally:
             look.add(advice=(*advice, *others))
 
-    def contrast(self, a: _Look, b: _Look, seconds: float, cases: int) -> None:
+    def contrast(self, a: Look, b: Look, seconds: float, cases: int) -> None:
         assert a.record.explanation and b.record.explanation
         first, second = [a.record], [b.record]
         notes = [*b.record.explanation.notes, *(f"in A, {each}" for each in a.record.warnings)]
@@ -221,14 +182,3 @@ class _Work:
         for record in (each for each in records if each.explanation):
             recorder.save(record)
         return Explained(assemble(records), self._interrupted, recorder.all_saved)
-
-    def _too_small(self, when: str) -> str:
-        return (
-            f"the --budget of {self.budget.seconds:g} s is too small for even the breakdown: "
-            f"it ended {when}. Give a larger one"
-        )
-
-
-def _read_line(folder: str | None, file: str, line: int) -> str:
-    """While a revision's checkout still exists."""
-    return linecache.getline(str(Path(folder or "", file).absolute()), line)

@@ -88,6 +88,10 @@ class Racing:
             started += 1
             most = left if each.compiles else min(left, _OVERRUN * allowance)
             raced = self.race(base, each.planned, pair_seconds, allowance, count, each, most)
+            if raced.pairs >= _FEWEST_PAIRS:
+                # The very first process had the disk's cache cold.
+                spent = left - (end - time.monotonic())
+                pair_seconds = min(pair_seconds, spent / raced.pairs - _TEARDOWN_SECONDS)
             yield self._judged(each.advice, raced)
 
     def race(

@@ -159,7 +159,9 @@ def _difference_answer(found: Difference, threshold: float) -> list[str]:
 
 def _difference_sections(found: Difference) -> list[Section]:
     def rows(costs: Sequence[Cost], most: int = _MOST_ROWS) -> list[Row]:
-        least = _LEAST_SHARE * found.total.a
+        sizes = [abs(cost.b - cost.a) for cost in costs]
+        # A large change the other way is shown too, so that the rows add up.
+        least = max([_LEAST_SHARE * found.total.a, *sorted(sizes, reverse=True)[most - 1 : most]])
         return [
             Row(
                 (_change(cost), _time(cost.a), _time(cost.b)),
@@ -167,7 +169,8 @@ def _difference_sections(found: Difference) -> list[Section]:
                 cost.source,
                 f"In A: {cost.earlier_source}" if cost.earlier_source else "",
             )
-            for cost in [each for each in costs if abs(each.b - each.a) >= least][:most]
+            for cost, size in zip(costs, sizes, strict=True)
+            if size >= least
         ]
 
     sections = [

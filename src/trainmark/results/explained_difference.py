@@ -14,7 +14,6 @@ from trainmark.schema.record import Record
 
 # How alike two texts in one function must be, to be taken for one line that was edited.
 _ALIKE = 0.75
-_MOST_LISTED = 20
 
 
 def difference_of(
@@ -39,7 +38,7 @@ def difference_of(
     def ranked(shares: Iterable[Cost]) -> tuple[Cost, ...]:
         costs = [replace(each, a=each.a * total.a, b=each.b * total.b) for each in shares]
         costs.sort(key=lambda each: each.b - each.a, reverse=total.b > total.a)
-        return tuple(costs[:_MOST_LISTED])
+        return tuple(costs)
 
     return Difference(
         a=a[0].case,
