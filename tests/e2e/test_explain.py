@@ -115,6 +115,14 @@ def test_a_script_too_short_to_be_timed_and_then_profiled_is_started_again():
 
 
 @pytest.mark.slow
+def test_a_scripts_model_is_really_compiled_and_still_counted():
+    write_script()
+    flags = ["--json", "--repeats=1", "--steps=3", "--warmup=1"]
+    (row,) = json.loads(cli("run", *flags, *TRAIN, TRAINMARK_CHANGE="compile=0").stdout)["results"]
+    assert (row["settings"]["compiler"], row["samples"]) == ("torch.compile", 24)
+
+
+@pytest.mark.slow
 def test_every_change_is_applied_to_a_script_and_raced():
     write_script()
     flags = ["--budget=900", "--steps=16", "--warmup=8", "--threshold=30", "--threads=2"]

@@ -57,7 +57,9 @@ def _account(name: str, result: Result) -> Account:
         _shares(found),
         Section(f"Costliest operators{whose}", operators),
         Section(f"Your costliest lines{whose}", lines),
-        Section("Changes that were raced against it", [*map(_tried, tried)]),
+        Section(
+            "Changes that were raced: the rate's ratio, and its 95% interval", [*map(_tried, tried)]
+        ),
         Section("Untried", [*map(_untried, untried)]),
     ]
     return Account(title, _answer(found), [each for each in sections if each.rows], notes)
@@ -191,7 +193,7 @@ def _largest(parts: Sequence[_Part]) -> list[_Part]:
 def _interval(ratio: Ratio) -> str:
     if ratio.low is None or ratio.high is None:
         return "no interval"
-    return f"{ratio.low:.2f}-{ratio.high:.2f}" if ratio.high < 100 else "too noisy to bound"
+    return f"{ratio.low:.2f}-{ratio.high:.2f}" if ratio.high < 100 else "too wide"
 
 
 def _percent(share: float) -> str:

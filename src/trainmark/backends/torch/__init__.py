@@ -32,7 +32,7 @@ FRAMEWORK = Framework(
     script_changes={
         "workers": "DataLoader(..., num_workers={count}, persistent_workers=True)",
         "bf16": 'with torch.autocast("{device}", torch.bfloat16): output = model(...)',
-        "compile": "model.compile()",
+        "compile": "model = torch.compile(model)",
     },
     fused_update="a torch.optim optimizer with fused=True or foreach=True",
 )

@@ -13,6 +13,8 @@ from torch.utils.data import DataLoader, IterableDataset
 from trainmark.backends.framework import CHANGE_VARIABLE
 
 _PREFETCH = 2
+# By the id of the model, which each keeps alive.
+_COMPILED: dict[int, Any] = {}
 
 
 def apply_requested() -> None:
@@ -57,7 +59,7 @@ def _around_models(change: Callable[..., Any]) -> Callable[..., Any]:
             return call(module, *args, **kwargs)
         thread.inside = True
         try:
-            return change(module, functools.partial(call, module, *args, **kwargs))
+            return change(module, *args, **kwargs)
         finally:
             thread.inside = False
 
@@ -65,16 +67,17 @@ def _around_models(change: Callable[..., Any]) -> Callable[..., Any]:
     return _wrapped_call_impl
 
 
-def _in_bfloat16(model: Any, run: Callable[[], Any]) -> Any:
+def _in_bfloat16(model: Any, /, *args: Any, **kwargs: Any) -> Any:
     with torch.autocast(next(model.parameters()).device.type, torch.bfloat16):
-        outputs = run()
+        outputs = model(*args, **kwargs)
     # The script's own loss expects the type that it had.
     return tree_map_only(
         torch.Tensor, lambda each: each.float() if each.dtype == torch.bfloat16 else each, outputs
     )
 
 
-def _compiled(model: Any, run: Callable[[], Any]) -> Any:
-    if model._compiled_call_impl is None:
-        model.compile()
-    return run()
+def _compiled(model: Any, /, *args: Any, **kwargs: Any) -> Any:
+    # `model.compile()` would compile nothing of a plain `Sequential`.
+    if id(model) not in _COMPILED:
+        _COMPILED[id(model)] = torch.compile(model)
+    return _COMPILED[id(model)](*args, **kwargs)
