@@ -191,8 +191,10 @@ class Stepper:
                 pass
 
     def _leave(self) -> None:
+        error = getattr(sys, "last_value", None)
+        summary = error and f"{type(error).__name__}: {error}".splitlines()[0]
         with contextlib.suppress(OSError):
-            self._send(Leaving(self._listener.steps, hasattr(sys, "last_value")))
+            self._send(Leaving(self._listener.steps, summary))
 
     def _after_fork(self) -> None:
         """Else a loader's process would keep the connection open after its rank had died."""

@@ -37,7 +37,7 @@ class Fate:
 def for_end(state: RankState, fate: Fate, phase: str) -> CaseError:
     ended, leaving, lines = fate.ended, fate.leaving, _own_lines(state.last_lines)
     code = ended.code if ended else None
-    if leaving and not leaving.crashed and not code:
+    if leaving and not leaving.error and not code:
         return _error("failed", _too_early(leaving.steps, phase), state)
     if fate.killed_for_memory or (code != 0 and any(map(says_out_of_memory, lines[-40:]))):
         return _error("oom", f"the command ran out of memory during {phase}", state)
@@ -53,6 +53,9 @@ def for_end(state: RankState, fate: Fate, phase: str) -> CaseError:
         reason = _out_of_reach(ended)
     else:
         reason = f"the command ended, and never trained: {_no_update(fate)}"
+    # The other ranks then fail too, and their lines come last.
+    if leaving and leaving.error and not any(leaving.error in line for line in lines[-3:]):
+        reason += f", at {leaving.error[:_LONGEST_LINE]}"
     return _error("failed", reason, state)
 
 

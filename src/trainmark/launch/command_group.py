@@ -2,6 +2,7 @@
 
 import signal
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from trainmark.errors import CaseError
 from trainmark.launch import command_blame, messages
@@ -82,6 +83,8 @@ class CommandGroup(WorkerGroup):
             self._fate.ended = news
         elif isinstance(news, relay.Forward) and news.payload["type"] == Leaving.__name__:
             leaving: Leaving = wire.unpack(news.payload, relay.RankNews)
+            error = leaving.error and self._relay.without_secrets(leaving.error)
+            leaving = replace(leaving, error=error)
             self._fate.leaving = self._fate.leaving or leaving
             return leaving
         return news

@@ -53,13 +53,16 @@ class _Rank:
         self._write_log(f"{self.name}, in {worker.program.python}")
         self.worker = self.host.start(worker.program, self._hear)
 
+    def without_secrets(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, HIDDEN)
+        return text
+
     def _hear(self, event: Event) -> None:
         if not isinstance(event, messages.Printed):
             self._inbox.put((self, event))
             return
-        text = event.text
-        for secret in self._secrets:
-            text = text.replace(secret, HIDDEN)
+        text = self.without_secrets(event.text)
         lines = filter(None, map(str.strip, text.split("\n")))
         self.last_lines.extend(line[-_LONGEST_LINE:] for line in lines)
         self._write_log(text)

@@ -65,7 +65,8 @@ class Leaving:
     """A rank's last words, if it exits by itself."""
 
     steps: int
-    crashed: bool
+    # The exception that nothing caught.
+    error: str | None
 
 
 # Beside a worker's replies.
