@@ -1,11 +1,20 @@
 """The user's own costliest lines."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from trainmark.attribution.stacks import Frame, Stack, shown_path
 from trainmark.backends.breakdown import Phase
 from trainmark.schema.breakdown import Line
+
+# Where the standard library and the frameworks' loaders block, by module and function.
+_WAITS = re.compile(
+    r"(selectors|threading|queue|socket|multiprocessing\..*):.*"
+    r"|paddle\.io\..*:__next__|tensorflow\..*:iterator_get_next.*"
+)
+# A comprehension is a function only to some versions of Python.
+_UNNAMED = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 
 
 def own_frame(stack: Stack) -> Frame | None:
@@ -36,21 +45,18 @@ def waiting_for_input(
     waiting = {}
     for stack, phase in phases.items():
         if phase == "input":
-            waiting[stack] = float(stack[-1].function in _WAITS)
+            waiting[stack] = float(
+                bool(_WAITS.fullmatch(f"{stack[-1].module}:{stack[-1].function}"))
+            )
         elif parts := divided.get(phase):
             waiting[stack] = parts.get("input", 0) / sum(parts.values())
     return waiting
-
-
-# The innermost functions in which the standard library and the frameworks' loaders block.
-_WAITS = ("select", "wait", "get", "__next__", "iterator_get_next", "_next_internal")
 
 
 def _by_line(weighted: Iterable[tuple[Stack, float]]) -> list[Line]:
     shares: dict[tuple[str, int], float] = defaultdict(float)
     functions: dict[tuple[str, int], str] = {}
     for stack, share in weighted:
-        # A comprehension is a function only to some versions of Python.
         if frame := own_frame(stack):
             named = (each for each in reversed(stack) if each.function not in _UNNAMED)
             own = next((each for each in named if each.file == frame.file), frame)
@@ -58,6 +64,3 @@ def _by_line(weighted: Iterable[tuple[Stack, float]]) -> list[Line]:
             functions[frame.file, frame.line] = own.function
     lines = [Line(shown_path(at[0]), at[1], functions[at], share) for at, share in shares.items()]
     return sorted(lines, key=lambda line: -line.share)
-
-
-_UNNAMED = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
