@@ -18,6 +18,9 @@ class WorkerProcess:
     def __init__(self, program: Program, scratch: Path, tmpdir: dict[str, str]) -> None:
         # A framework would take a launcher's ranks and ports in place of those it is given.
         inherited = {k: v for k, v in os.environ.items() if not LAUNCHER_VARIABLE.fullmatch(k)}
+        if program.role == "relay":
+            # A user's command was given them on purpose.
+            inherited = {k: v for k, v in os.environ.items() if k != "TRAINMARK_TOKEN"}
         variables = {**program.defaults, **inherited, **tmpdir, **program.variables}
         python = Path(program.python)
         python = python / "bin/python" if python.is_dir() else python

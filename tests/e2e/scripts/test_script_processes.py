@@ -59,6 +59,7 @@ def test_it_runs_as_it_would_alone(monkeypatch):
     Path("site").mkdir()
     Path("site/sitecustomize.py").write_text("MINE = True")
     monkeypatch.setenv("PYTHONPATH", str(Path("site").absolute()), prepend=os.pathsep)
+    monkeypatch.setenv("MASTER_PORT", "29511")
     show = """
         import json, sitecustomize
         own = [name for name in os.environ if not name.startswith("TRAINMARK_")]
@@ -66,7 +67,7 @@ def test_it_runs_as_it_would_alone(monkeypatch):
         """
     script(show, "for _ in range(8):\n    step()\n")
     command = [PYTHON, "-m", "train", "a b", "$HOME"]
-    subprocess.run(command, check=True, env=os.environ)
+    subprocess.run(command, check=True)
     alone = Path("seen").read_text()
     Path("seen").unlink()
     result = measured(*command, samples_per_step=3)
