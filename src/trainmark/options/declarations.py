@@ -27,6 +27,7 @@ from trainmark.options.values import (
     word_or,
 )
 from trainmark.schema.case import SYNTHETIC, Case, Compile, ImageLayout, Mode
+from trainmark.schema.command import command_text
 from trainmark.schema.traits import Precision, Strategy
 
 if TYPE_CHECKING:
@@ -274,12 +275,12 @@ class Options:
         parsers.words, "[-- COMMAND...]", "Your own training command, measured as it is.",
         topic="work", positional=True, trailing=True, repeatable=True, commands="ab explain",
         in_suite="never", to_text=shlex.join,
-        label=_says("command", shlex.join, in_heading=False),
+        label=_says("command", command_text, in_heading=False),
     )
     step_function: str | None = option(
         some_text, "NAME", "For a command: the function whose every call is one update.",
         topic="work", otherwise="the optimizer's step", commands="ab explain",
-        label=_says("step_function", "steps of {}"),
+        label=_says("step_function", "step function {}"),
     )
     samples_per_step: int | None = option(
         count(1), "N", "For a command: the samples of one update, over all its ranks.",

@@ -1,6 +1,5 @@
 """How the two sides of a comparison differ, beyond their rates."""
 
-import shlex
 import statistics
 from collections.abc import Mapping, Sequence
 
@@ -8,6 +7,7 @@ from trainmark.results.secrets import without_secrets
 from trainmark.results.statistics import rate, rate_unit
 from trainmark.results.verdicts import Side
 from trainmark.schema.case import Case
+from trainmark.schema.command import command_text
 from trainmark.schema.record import Environment, Record
 
 
@@ -37,7 +37,7 @@ def differences(a: Record, b: Record) -> tuple[str, ...]:
 
 
 def case_facts(case: Case) -> dict[str, object]:
-    worded = {"set": None, "command": case.command and shlex.join(case.command)}
+    worded = {"set": None, "command": case.command and command_text(case.command)}
     return case.stated() | worded | {f"set {k}": v for k, v in (case.set or {}).items()}
 
 

@@ -2,6 +2,8 @@
 
 import ast
 import re
+import shlex
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +14,7 @@ UNOBSERVED = "command"
 # As in a shell, where such words before the program set its environment.
 VARIABLE = re.compile(r"[A-Za-z_]\w*=.*", re.ASCII | re.DOTALL)
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([^\W\d][\w-]*)\}")
+_READABLE = re.compile(r"([\w@%+=:,./-]|\{[\w-]+\}|\{\*{3}\}|\*{3}~?)+")
 # For the fields that a case cannot do without, and that a command may never show.
 _STAND_INS: dict[str, Any] = {
     "device": "cpu",
@@ -41,6 +44,11 @@ def with_stand_ins(stated: dict[str, Any]) -> dict[str, Any]:
     """The fields of a command's case, from those that `Case.stated` gave."""
     unknown = [name for name in _STAND_INS if stated.get(name) is None]
     return stated | {name: _STAND_INS[name] for name in unknown} | {"unknown": unknown}
+
+
+def command_text(words: Sequence[str]) -> str:
+    """For people to read. A placeholder or a mask needs no quotes to stand as one word."""
+    return " ".join(word if _READABLE.fullmatch(word) else shlex.quote(word) for word in words)
 
 
 def placeholders(word: str) -> list[str]:

@@ -168,4 +168,4 @@ def test_a_manifest_sizes_the_job_and_leaves_the_command_alone():
 
 def test_each_side_of_a_race_may_have_its_own_command():
     printed = invoke("ab", "--dry-run", "--a", "-- env a.py", "--b", "-- env b.py --api-key s3cret")
-    assert "command: env a.py -> env b.py --api-key '***'" in printed.stdout
+    assert "command: env a.py -> env b.py --api-key ***" in printed.stdout

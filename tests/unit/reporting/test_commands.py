@@ -81,7 +81,7 @@ def test_no_output_states_a_stand_in(case):
 def test_the_heading_and_the_report_show_the_command_without_its_secrets():
     command = ("python", "train.py", "--hf_token", "s3cret-value", "a b")
     store("r", command_case(command=command, steps=5), flags={"revision": "main"})
-    shown = "python train.py --hf_token '***' 'a b'"
+    shown = "python train.py --hf_token *** 'a b'"
     assert invoke("show", "r").stdout.startswith(f"{shown}: cpu, 2 threads, batch 10\n")
     page = invoke("report", "r", "--output=-").stdout
     assert ("--hf_token" in page, "s3cret" in page) == (True, False)
