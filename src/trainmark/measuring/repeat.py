@@ -23,7 +23,7 @@ from trainmark.measuring.watch import WindowWatch
 from trainmark.planning.planned import Planned
 from trainmark.planning.topology import Topology
 from trainmark.results.quality import check_updates, meets_target, missed_target, quality_warnings
-from trainmark.results.statistics import rate
+from trainmark.results.statistics import rate, rate_unit
 from trainmark.schema.record import Evaluation, Peak, Record, Window
 from trainmark.schema.traits import strategy_traits
 from trainmark.worker import protocol
@@ -239,7 +239,13 @@ class Repeat:
             window = self._session.train(steps)
             self._note(warmup=(*self.record.warmup, window))
             done = sum(window.steps for window in self.record.warmup[start + 1 :])
-            self._report(step=done, steps=requested, rate=rate([window]), loss=window.last_loss)
+            self._report(
+                step=done,
+                steps=requested,
+                rate=rate([window]),
+                unit=rate_unit([window]),
+                loss=window.last_loss,
+            )
         if requested is None and not has_settled(self.record.warmup[start:]):
             self._warn("warm-up ran out of time before the steps settled; set --warmup")
 
@@ -279,6 +285,7 @@ class Repeat:
                 step=done,
                 steps=total,
                 rate=rate(latest_windows),
+                unit=rate_unit(latest_windows),
                 loss=window.last_loss,
                 seconds_left=(total - done)
                 * statistics.fmean(w.step_seconds for w in latest_windows),

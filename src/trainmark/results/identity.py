@@ -73,7 +73,7 @@ def lasting_case(record: Record) -> Case:
 
 def hardware_key(record: Record) -> object:
     """Machines whose rates `compare` may hold to each other."""
-    on_gpu = record.case.device == "gpu"
+    on_gpu = record.case.stated()["device"] != "cpu"
     hosts = filter(None, (record.environment, *record.other_environments))
     return record.case.device, [
         (host.cpu, host.cpus, sorted(set(host.gpus)) if on_gpu else None) for host in hosts

@@ -20,6 +20,8 @@ class Power:
 def power(records: Sequence[Record]) -> Power:
     joules, methods = 0.0, set()
     for record in records:
+        if "device" in record.case.unknown:
+            return Power(reason="the device that the command trains on is not known")
         meters = _gpu_meters(record) if record.case.device == "gpu" else _cpu_meters(record)
         for amount, said in meters or [(None, "no sensor was read")]:
             # A part of the energy would pass for the whole.

@@ -58,6 +58,8 @@ def test_energy_is_not_shared_among_uncounted_samples():
     sensors = (HostReading(host="a", seconds=2.0, cpu_joules=50.0),)
     found = power([record(windows=(replace(window(2.0), samples=None),), sensors=sensors)])
     assert (found.mean_watts, found.joules_per_sample) == (25, None)
+    unseen = power([record(2.0, case=as_asked(command_case()), sensors=sensors)])
+    assert (unseen.mean_watts, "not known" in unseen.reason) == (None, True)
 
 
 @pytest.mark.parametrize("case", [command_case(None), as_asked(command_case())])

@@ -32,6 +32,12 @@ def test_every_format_opens_whole(version):
     assert all(holds(opened[document["id"]], document) for document in stored)
 
 
+def test_a_commands_record_keeps_its_nulls_and_its_rate():
+    (found,) = (each for each in trainmark.load(FIXTURES / "format-2") if each.case.command)
+    assert (found.samples, found.throughput.unit, found.case.batch_size) == (384, "samples/s", 64)
+    assert found.to_dict()["case"]["seed"] is None
+
+
 def test_folders_merge_by_copying_and_a_copy_counts_once():
     saved("a", record(1.0))
     saved("b", record(2.0, series="other", run_id="other"))
