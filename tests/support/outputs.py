@@ -72,6 +72,10 @@ def html_rows(results):
     return [{h: cell or "-" for h, cell in zip(headings, row, strict=True)} for row in rows][::-1]
 
 
+def html_chart(results, section):
+    return next(chart for chart in _page_data(results)[:-1] if chart["section"] == section)
+
+
 def html_bars(results):
     """The lengths of each chart's bars, by its axis."""
     charts = _page_data(results)[:-1]

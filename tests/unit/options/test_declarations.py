@@ -21,6 +21,7 @@ from trainmark.options.values import parse_size, size_text
 from trainmark.planning import subjects
 from trainmark.planning.hosts import open_fleet
 from trainmark.planning.plan import plan_suite
+from trainmark.planning.revision.choice import Checkouts
 from trainmark.planning.suites.catalog import find_suite
 from trainmark.reporting import labels
 from trainmark.reporting.command import reproducing_command
@@ -105,6 +106,12 @@ def own_model(monkeypatch):
         "_describe",
         lambda name, *_: replace(info, recipe=replace(info.recipe, name=name)),
     )
+
+
+@pytest.fixture(autouse=True)
+def no_checkout(monkeypatch):
+    """Nor is git started."""
+    monkeypatch.setattr(Checkouts, "for_command", lambda *_: None)
 
 
 def sample(name):

@@ -9,7 +9,15 @@ from pathlib import Path
 import pytest
 
 import trainmark
-from support.outputs import csv_rows, html_bars, html_rows, markdown_rows, printed, terminal_rows
+from support.outputs import (
+    csv_rows,
+    html_bars,
+    html_chart,
+    html_rows,
+    markdown_rows,
+    printed,
+    terminal_rows,
+)
 from support.records import WORK, command_case, record, store_case, window
 from support.released import invoke, printed_json
 from trainmark.reporting.command import reproducing_command
@@ -131,7 +139,5 @@ def test_a_history_follows_the_request_and_charts_only_the_same_work():
     results = trainmark.load("r")
     assert list(map(len, histories(results))) == [4]
     assert list(json.loads(trackers.as_bencher(results))) == ["train.py command python train.py"]
-    (history,) = re.findall(
-        r'{"left_out":0,"rows":0,"section":"History".*?</', report_page(results, False)
-    )
-    assert len(json.loads(history[:-2])["traces"][0]["y"]) == 2
+    (line,) = html_chart(results, "History")["traces"]
+    assert len(line["y"]) == 2
