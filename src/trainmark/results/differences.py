@@ -33,7 +33,8 @@ def describe_side(case: Case, records: Sequence[Record]) -> Side:
 
 
 def differences(a: Record, b: Record) -> tuple[str, ...]:
-    return changes(_facts(without_secrets(a)), _facts(without_secrets(b)))
+    plain = {"revision": "working tree"}
+    return changes(plain | _facts(without_secrets(a)), plain | _facts(without_secrets(b)))
 
 
 def case_facts(case: Case) -> dict[str, object]:

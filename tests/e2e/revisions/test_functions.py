@@ -105,7 +105,7 @@ def test_resume_mixes_no_revisions_and_notices_a_branch_that_has_moved():
 
 def test_a_race_says_what_changed_in_the_code_and_in_the_work(first):
     _, (race,) = cli_json("ab", "model.py:net", *RACE, "--a=--revision HEAD~ --set extra=1")
-    assert f"revision: HEAD~ ({first:.8}) -> none" in race["differences"]
+    assert f"revision: HEAD~ ({first:.8}) -> working tree" in race["differences"]
     assert race["notes"][:2] == [
         "the code changed in lib/sizes.py",
         f"A and B did different work: {parameters(6)} and {parameters(7)} parameters",

@@ -30,6 +30,16 @@ def test_a_bad_side_is_refused_before_any_work(side, message):
     assert not Path("trainmark-results").exists()
 
 
+def test_the_pull_request_workflow_is_sound_and_puts_no_branchs_name_in_a_shell():
+    workflow = yaml.safe_load((ROOT / "examples/pull-request.yml").read_text())
+    scripts = [step.get("run", "") for step in workflow["jobs"]["race"]["steps"]]
+    assert "${{" not in "".join(scripts)
+    (race,) = [script for script in scripts if "trainmark ab" in script]
+    flags = read_flags(shlex.split(race.replace("\\\n", " ").partition("|")[0])[1:])
+    assert read_flags(["ab", *shlex.split(flags["a"])]) == {"revision": "HEAD^1"}
+    assert (ROOT / flags["command"][1]).is_file()
+
+
 def test_the_example_workflow_and_its_suite_are_sound():
     workflow = yaml.safe_load((ROOT / "examples/nightly.yml").read_text())
     scripts = [step.get("run", "") for step in workflow["jobs"]["race"]["steps"]]
