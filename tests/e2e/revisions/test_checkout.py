@@ -266,6 +266,14 @@ def test_an_install_that_is_not_editable_fails(site, age):
         output(".venv/bin/python", "train.py")
 
 
+def test_a_library_that_only_shares_a_name_is_no_failure(site):
+    write({"lib/__init__.py": "", "lib/utils.py": "# Theirs."}, site)
+    commit({"examples/lib/utils.py": "# Ours."})
+    command = (".venv/bin/python", "-c", "import lib.utils")
+    assert output(*command, revision="HEAD") == ""
+    assert "If they are one module, its change has not been measured" in output(*command)
+
+
 def test_a_built_copy_fails_and_one_that_is_merely_stale_is_named(package):
     shutil.copytree("src", "build/lib")
     with pytest.raises(CaseError, match=r"build/lib/pkg/model\.py, and not from src/pkg/model\.py"):

@@ -50,18 +50,27 @@ class ImportCheck:
         is_copy = is_installed(file) or file.is_relative_to(tree)
         for original in self._modules.get(name, ()) if is_copy else ():
             then, now = _contents(self._overlay.twin(original)), _contents(original)
-            # A lone name, such as `utils`, may well be another project's.
-            if then == now == ran or not ("." in name or (ran and ran in (then, now))):
+            is_ours = bool(ran and ran in (then, now)) or self._is_in_package(name, file, original)
+            if then == now and (then == ran or not is_ours):
                 continue
             found = f"{name} was imported from {file}, and not from {original.relative_to(tree)}"
             if then == now:
                 return f"{found}, which differs from that copy"
+            if not is_ours:
+                return f"{found}. If they are one module, its change has not been measured"
             raise CaseError(
                 "failed",
                 f"{found}, so the revision makes no difference to it. "
                 "Install the project with `pip install --editable`, or put it on PYTHONPATH",
             )
         return None
+
+    def _is_in_package(self, name: str, file: Path, original: Path) -> bool:
+        """A lone name, such as `utils`, or a mere folder's, may well be another project's."""
+        if "." not in name or file.name != original.name:
+            return False
+        top = original.parents[name.count(".") - (original.stem != "__init__")]
+        return top / "__init__.py" in self._tracked
 
 
 def _contents(file: Path) -> bytes | None:
