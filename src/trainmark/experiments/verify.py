@@ -122,7 +122,7 @@ def _verify_while_fresh(
                     current, _worst(session.ask_trainers(command, protocol.Verified))
                 )
                 # Frameworks keep much of a finished model in memory.
-                if not current.workload or current.workload.parameters > _SMALL_PARAMETERS:
+                if not current.workload or (current.workload.parameters or 0) > _SMALL_PARAMETERS:
                     return
     except CaseError as error:
         yield _verification(current, (), error.reason)

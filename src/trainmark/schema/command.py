@@ -36,7 +36,7 @@ _STAND_INS: dict[str, Any] = {
 def as_asked(case: Case, threads: int = 0) -> Case:
     """Without all that was observed. `threads` is 0 where they were left to the command."""
     unknown = tuple(name for name in _STAND_INS if name != "threads" or not threads)
-    fields = _STAND_INS | {"threads": threads, "device_ids": None}
+    fields: dict[str, Any] = _STAND_INS | {"threads": threads, "device_ids": None}
     return replace(case, framework=UNOBSERVED, unknown=unknown, **fields)
 
 

@@ -104,5 +104,5 @@ class TreeJob(Job):
     def _workload(self, observed: Observed) -> Workload:
         workload = describe_workload(self._recipe, self._tree, self._dataset)
         if self._trainer.trains:
-            readback.check_parameters(workload.parameters, observed)
+            readback.check_parameters(workload.parameters or 0, observed)
         return workload
