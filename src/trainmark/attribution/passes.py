@@ -176,6 +176,6 @@ def _fused(traced: Overlay) -> tuple[tuple[str, ...], list[str]]:
     merged = tuple(phase for phase in order if any(phase in each for each in traced.fused))
     share = sum(traced.fused.values()) / traced.seconds
     return merged, [
-        f"about {max(share, 0.01):.0%} of the step is in operators that the compiler has merged from several "
-        "phases. Each counts in the phase of its matrix product, or else of its result"
+        f"about {max(share, 0.01):.0%} of the step is in operators that the compiler merged from "
+        "several phases. Each counts in the phase of its matrix product, or else of its result"
     ]

@@ -10,9 +10,10 @@ from trainmark.backends.breakdown import Phase, Rule
 
 # What these call is part of them: a transform may be a layer, and a checkpoint runs layers again.
 _ENCLOSING = ("input", "backward")
+# Whatever calls a --step-function holds the whole step.
+_STEP_FUNCTION = "trainmark.hooks.step_function"
 _COMMON_RULES = (
     Rule("input", r"trainmark\.backends\.(\w+\.)?feeder", "(?!wait$).*"),
-    Rule("input", r"trainmark\.(data\..*|worker\.own_loader)"),
     Rule("communication", r"trainmark\.backends\..*", "barrier"),
     # Keras, on any framework. These have frames only in a step that is not compiled.
     Rule("input", r"keras\.src\.trainers\.data_adapters\..*"),
@@ -21,11 +22,13 @@ _COMMON_RULES = (
 )
 # For code that is inside nothing that the framework knows.
 _NAMES: dict[Phase, str] = {
-    "input": r"__getitems?__|__next__|(.*_)?(batch|batches|collate|augment|preprocess)(_.*)?",
+    "input": r"__getitems?__|__next__|(.*_)?(collate|augment|preprocess)(_.*)?|.*batch_to_device"
+    r"|_?(get|next|load|make|sample|fetch|read|prepare)_(.*_)?(batch|batches|inputs)(_.*)?",
     "forward": r"(.*_)?(forward|loss|criterion)(_.*)?|training_step",
     "update": r"(.*_)?(update|sgd|adamw?|ema)(_.*)?",
 }
 _TOUCHES_WEIGHTS = re.compile(r"grad|param|weight|variables")
+_GIVES_VALUE = re.compile(r"^\s*([\w., ]+ [+*-]?= |return )")
 _DESCENDS = re.compile(r"\b(lr|(learning_)?rate|step_size) *\*|-=? *[\d.e-]+ *\* *g|assign_sub")
 
 
@@ -35,8 +38,12 @@ def phases_of(stacks: Iterable[Stack], rules: Sequence[Rule]) -> dict[Stack, Pha
     known = {stack: _by_frames(map(of_frame, stack)) for stack in set(stacks)}
     within: dict[tuple[str, str], set[Phase]] = {}
     for stack, phase in known.items():
-        for frame in stack if phase else ():
-            within.setdefault((frame.file, frame.function), set()).add(phase or "other")
+        for depth, frame in enumerate(stack):
+            inside = within.setdefault((frame.file, frame.function), set())
+            if phase and phase != "communication":
+                inside.add(phase)
+            if any(each.module == _STEP_FUNCTION for each in stack[depth:]):
+                inside.add("other")
     named = {stack: phase or _by_names(stack, within) for stack, phase in known.items()}
     return _by_place(named)
 
@@ -85,36 +92,59 @@ def _by_names(stack: Stack, within: dict[tuple[str, str], set[Phase]]) -> Phase 
 def _by_place(known: dict[Stack, Phase | None]) -> dict[Stack, Phase]:
     """Stacks that are sorted by their lines stand in the order of the training loop's body."""
     ordered = sorted(known, key=lambda stack: [(f.file, f.function, f.line) for f in stack])
-    placed = [(index, stack) for index, stack in enumerate(ordered) if known[stack]]
+    following: dict[Stack, Phase | None] = {}
+    after = None
+    for stack in reversed(ordered):
+        following[stack] = after = known[stack] or after
     phases: dict[Stack, Phase] = {}
-    for index, stack in enumerate(ordered):
+    last, backward = None, None
+    for stack in ordered:
         if phase := known[stack]:
-            phases[stack] = phase
-            continue
-        before = [each for at, each in placed if at < index]
-        after = next((known[each] for at, each in placed if at > index), None)
-        last = known[before[-1]] if before else None
-        backward = next((each for each in reversed(before) if known[each] == "backward"), None)
-        descends = any(each.is_own and _DESCENDS.search(each.source) for each in stack)
-        if descends or (backward and last != "forward" and _touches_weights(stack, backward)):
-            phases[stack] = "update"
-        elif (after == "backward" and last != "backward") or after == last == "forward":
-            phases[stack] = "forward"
-        else:
-            phases[stack] = "other"
+            last, backward = phase, stack if phase == "backward" else backward
+        elif _is_update(stack, backward if last != "forward" else None):
+            phase = "update"
+        elif last == "forward" and following[stack] in ("forward", "backward"):
+            phase = "forward"
+        elif last != "backward" and following[stack] == "backward" and _has(stack, _GIVES_VALUE):
+            # A model that is written without layers.
+            phase = "forward"
+        phases[stack] = phase or "other"
     return phases
 
 
-def _touches_weights(stack: Stack, backward: Stack) -> bool:
-    """By its own lines, from where it parts from the backward pass."""
-    for depth, (frame, other) in enumerate(zip(stack, backward, strict=False)):
-        if frame != other:
-            floors = [other.line, *[0] * len(stack)]
-            return any(
-                each.is_own and any(map(_TOUCHES_WEIGHTS.search, _with_headers(each, floor)))
-                for each, floor in zip(stack[depth:], floors, strict=False)
-            )
-    return False
+def _has(stack: Stack, pattern: re.Pattern[str]) -> bool:
+    return any(each.is_own and pattern.search(each.source) for each in stack)
+
+
+def _is_update(stack: Stack, backward: Stack | None) -> bool:
+    """It descends a gradient, or it comes after the backward pass and touches the weights."""
+    if _has(stack, _DESCENDS):
+        return True
+    depth, line = _parting(stack, backward) if backward else _backward_above(stack)
+    floors = [line, *[0] * len(stack)]
+    return any(
+        each.is_own and any(map(_TOUCHES_WEIGHTS.search, _with_headers(each, floor)))
+        for each, floor in zip(stack[depth:], floors, strict=False)
+    )
+
+
+def _parting(stack: Stack, backward: Stack) -> tuple[int, int]:
+    """The depth at which they part, and the line there that leads to the backward pass."""
+    pairs = enumerate(zip(stack, backward, strict=False))
+    return next(((at, b.line) for at, (a, b) in pairs if a != b), (len(stack), 0))
+
+
+def _backward_above(stack: Stack) -> tuple[int, int]:
+    """Likewise from the source, since a pass may be too short to be sampled."""
+    for depth, frame in enumerate(stack):
+        for number in range(frame.line - 1, 0, -1) if frame.is_own else ():
+            text = linecache.getline(frame.file, number)
+            if ".backward(" in text:
+                return depth, number
+            # Further up is another function, or another loop.
+            if re.match(r"\s*def |(for|while|if) ", text):
+                break
+    return len(stack), 0
 
 
 def _with_headers(frame: Frame, floor: int) -> list[str]:

@@ -4,6 +4,7 @@ import dis
 import functools
 import linecache
 import os
+import re
 import sys
 import sysconfig
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib")).resolve()
 # Their compilers write modules outside their own folders.
 _FRAMEWORKS = ("torch.", "tensorflow.", "keras.", "jax.", "paddle.")
 _RESUME = dis.opmap.get("RESUME")
+# The rest of a function, after a break in the graph that PyTorch compiles.
+_RESUMED = re.compile(r"torch_dynamo_resume_in_(.*)_at_\d+")
 _IS_GENERATOR = 0x20
 
 # The id of each frame's code, and its instruction. Innermost first.
@@ -64,7 +67,7 @@ class Stacks:
             code, module = self._codes[place[0]]
             self._frames[place] = Frame(
                 module,
-                code.co_name,
+                _RESUMED.sub(r"\1", code.co_name),
                 code.co_filename,
                 _line(code, place[1]),
                 _is_own(code.co_filename, module),

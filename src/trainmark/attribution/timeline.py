@@ -70,8 +70,8 @@ def _phase(sampled: Phase, event: Event) -> Phase:
         return sampled
     if event.on_gpu or sampled in ("compiled", "other"):
         return event.phase or "other"
-    # An update that is not compiled has to wait for the gradients of passes that are.
-    if sampled == "update" and event.phase in ("forward", "backward"):
+    # Code that is not compiled has to wait for the results of code that is.
+    if sampled in ("forward", "update") and event.phase in ("forward", "backward", "update"):
         return event.phase
     # The wait that ends a distributed backward pass has no Python frame.
     if sampled == "backward" and event.phase == "communication":

@@ -94,7 +94,8 @@ def _events(node: Any, operator: str | None, mark: int) -> Iterator[Event]:
         yield Event(operator, *times(node), node.thread_id)
     for call in node.runtime_node:
         for kernel in call.device_node:
-            stream, name = (kernel.device_id, kernel.stream_id), operator or kernel.name
+            # Kernels do not nest, so each is a thread of its own.
+            stream, name = object(), operator or kernel.name
             yield Event(name, *times(kernel), stream, phase(kernel), times(call)[0], on_gpu=True)
 
 
