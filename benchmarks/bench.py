@@ -20,6 +20,7 @@ import planted_causes
 import planted_slowdown
 import sampling_cost
 import scaling
+import script_clock
 from runner.origin import ROOT, current_origin
 from runner.outcomes import Outcome, OutcomeFolder
 from runner.rows import Aggregate, Form, Row, select
@@ -40,6 +41,7 @@ def declared_rows(form: Form, timm_env: Path, revision: str | None) -> list[Row 
         *planted_causes.rows(),
         *planted_slowdown.rows(form),
         *harness_cost.rows(form),
+        *script_clock.rows(form),
         *controller_cost.rows(form),
         *sampling_cost.rows(form),
         *large_store.rows(form),

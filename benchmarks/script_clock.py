@@ -1,0 +1,160 @@
+"""An unchanged script: trainmark's rate against the script's own clock, and the hooks' cost."""
+
+import itertools
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from runner.rows import Form, Row
+from targets import Figure, Target, arithmetic_mean, geometric_mean
+
+import trainmark
+from trainmark.schema.record import Window
+
+WITHIN_3_PERCENT, UNDER_1_PERCENT = Target(least=0.97, most=1.03), Target(most=1)
+STEP_SECONDS = 0.01
+EMPTY_WARMUP, EMPTY_STEPS, BLOCK = 200, 2050, 41
+SCRIPTS = Path(__file__).with_name("scripts")
+OFFLINE = {"HF_HUB_OFFLINE": "1", "NO_GCE_CHECK": "true", "TPU_SKIP_MDS_QUERY": "1"}
+
+
+class Script(NamedTuple):
+    file: str
+    flags: tuple[str, ...] = ()
+    step_function: str | None = None
+    samples_per_step: int | None = None
+
+    def command(self, folder: str, *flags: str) -> list[str]:
+        return [sys.executable, str(SCRIPTS / self.file), folder, *self.flags, *flags]
+
+
+class Step(NamedTuple):
+    """By the script's own log."""
+
+    seconds: float
+    samples: int
+
+
+LIBRARIES = {
+    "torch": Script("with_torch.py"),
+    "trainer": Script("with_trainer.py"),
+    "trainer-lora": Script("with_trainer.py", ("--lora",)),
+    "lightning": Script("with_lightning.py"),
+    "accelerate": Script("with_accelerate.py"),
+    "keras": Script("with_keras.py"),
+    "paddle": Script("with_paddle.py"),
+    "jax": Script("with_jax.py", step_function="train_step", samples_per_step=32),
+}
+
+
+def rows(form: Form) -> list[Row]:
+    processes, pairs = form.count(3, 6), form.count(4, 10)
+    rates = [
+        Row(
+            f"script/{name}",
+            f"{processes} processes",
+            partial(against_its_clock, script, processes),
+        )
+        for name, script in LIBRARIES.items()
+    ]
+    costs = [
+        Row(
+            "script/hooks-cost" + ("" if name == "torch" else f"-{name}"),
+            f"{pairs} pairs of a near-empty step in {name}, with hooks and without",
+            partial(hooks_cost, LIBRARIES[name], pairs),
+            in_form=form.long or name == "torch",
+        )
+        for name in ("torch", "keras", "paddle", "jax")
+    ]
+    return rates + costs
+
+
+def against_its_clock(script: Script, processes: int) -> list[Figure]:
+    ratios, milliseconds = [], []
+    for _ in range(processes):
+        timed = measured(script, warmup=10, steps=100)
+        # How long each window's samples would take, at the rate that the script logged within it.
+        expected = sum(window.samples / rate(steps) for window, steps in timed)
+        seconds = sum(window.seconds for window, _ in timed)
+        ratios.append(expected / seconds)
+        milliseconds.append(1000 * seconds / sum(window.steps for window, _ in timed))
+    return [
+        geometric_mean("trainmark's rate over the script's own", "x", ratios, WITHIN_3_PERCENT),
+        geometric_mean("a step", "ms", milliseconds),
+    ]
+
+
+def hooks_cost(script: Script, pairs: int) -> list[Figure]:
+    """On a real step, the added time would be lost in the differences between processes."""
+    shares = []
+    for _ in range(pairs):
+        timed = measured(script, "--empty", warmup=EMPTY_WARMUP, steps=EMPTY_STEPS)
+        hooked = [step for _, steps in timed for step in steps]
+        shares.append(
+            100 * (usual_seconds(hooked) - usual_seconds(unhooked(script))) / STEP_SECONDS
+        )
+    return [arithmetic_mean("added time, as a share of 10 ms", "%", shares, UNDER_1_PERCENT)]
+
+
+def measured(
+    script: Script, *flags: str, warmup: int, steps: int
+) -> list[tuple[Window, list[Step]]]:
+    """Each timed window, with the script's own account of its steps."""
+    os.environ.update(OFFLINE)
+    with tempfile.TemporaryDirectory() as folder:
+        (result,) = trainmark.run(
+            command=script.command(folder, *flags),
+            step_function=script.step_function,
+            samples_per_step=script.samples_per_step,
+            warmup=warmup,
+            steps=steps,
+            repeats=1,
+            results=Path(folder, "results"),
+        )
+        if result.status != "ok":
+            raise RuntimeError(f"the run is {result.status}: {result.reason}")
+        (record,), logged = result.records, read_log(folder)
+    if not all(window.samples for window in record.windows):
+        raise RuntimeError(f"its samples were not counted: {record.warnings}")
+    edges = itertools.accumulate(
+        (window.steps for window in record.windows), initial=sum(w.steps for w in record.warmup)
+    )
+    # The script is held still in the last update of a window, which its own clock cannot tell.
+    timed = (range(first + 1, last) for first, last in itertools.pairwise(edges))
+    return [
+        (window, [logged[number] for number in numbers])
+        for window, numbers in zip(record.windows, timed, strict=True)
+        if numbers
+    ]
+
+
+def unhooked(script: Script) -> list[Step]:
+    with tempfile.TemporaryDirectory() as folder:
+        command = script.command(folder, "--empty", f"--steps={EMPTY_WARMUP + EMPTY_STEPS}")
+        subprocess.run(command, check=True, capture_output=True)
+        return [step for number, step in read_log(folder).items() if number > EMPTY_WARMUP]
+
+
+def read_log(folder: str) -> dict[int, Step]:
+    """By their numbers, from the second step on."""
+    (file,) = Path(folder).glob("*.log")
+    pairs = itertools.pairwise(line.split() for line in file.read_text().splitlines())
+    return {
+        number: Step(float(end) - float(start), int(samples))
+        for number, ((start, _), (end, samples)) in enumerate(pairs, 2)
+    }
+
+
+def rate(steps: list[Step]) -> float:
+    return sum(step.samples for step in steps) / sum(step.seconds for step in steps)
+
+
+def usual_seconds(steps: list[Step]) -> float:
+    """Means keep what only some steps pay, and their median drops the machine's hiccups."""
+    blocks = (steps[start : start + BLOCK] for start in range(0, len(steps) - BLOCK, BLOCK))
+    return statistics.median(statistics.fmean(step.seconds for step in each) for each in blocks)

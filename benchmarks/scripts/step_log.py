@@ -1,0 +1,29 @@
+"""A script's own clock: `python SCRIPT FOLDER [--empty] [--lora] [--steps N]`."""
+
+import argparse
+import os
+import time
+from pathlib import Path
+
+_parser = argparse.ArgumentParser()
+_parser.add_argument("folder", type=Path)
+_parser.add_argument("--empty", action="store_true", help="steps that do next to no arithmetic")
+_parser.add_argument("--lora", action="store_true")
+_parser.add_argument("--steps", type=int, help="end after so many")
+OPTIONS = _parser.parse_args()
+# An epoch ends in a short batch.
+BATCH, ROWS = 32, 32 * 40 + 8
+
+
+class StepLog:
+    """Unbuffered, because trainmark ends the script without warning."""
+
+    def __init__(self):
+        self._file = (OPTIONS.folder / f"{time.time_ns()}.log").open("wb", buffering=0)
+        self._steps = 0
+
+    def add(self, samples):
+        self._file.write(b"%.9f %d\n" % (time.perf_counter(), samples))
+        self._steps += 1
+        if self._steps == OPTIONS.steps:
+            os._exit(0)
