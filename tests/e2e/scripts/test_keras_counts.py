@@ -63,3 +63,7 @@ def test_samples_that_cannot_be_told_have_a_reason(report):
 def test_the_framework_is_the_one_under_keras(report, backend):
     training = report("arrays")["training"]
     assert (training["framework"], training["parameters"]) == (backend, 3 + 1)
+
+
+def test_warm_up_learns_how_many_batches_are_held_ready(report):
+    assert [report(way)["training"]["prefetched"] for way in ("arrays", "py_dataset")] == [0, 5]

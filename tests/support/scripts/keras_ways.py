@@ -46,7 +46,7 @@ def py_dataset():
         def __getitem__(self, index):
             return BATCHES[index]
 
-    fit(model(), Batches())
+    fit(model(), Batches(workers=2, max_queue_size=5))
 
 
 def eagerly():

@@ -62,7 +62,8 @@ class KerasCounter(Counter):
         self._logs: Any = None
         self._doubt: str | None = None
         self._compilations = self._fits = 0
-        self._has_train_function = False
+        self._prefetched = 0
+        self._plain_apply = keras.optimizers.Optimizer.apply
 
     def install(self) -> None:
         self._watch_train_functions()
@@ -109,6 +110,7 @@ class KerasCounter(Counter):
             training,
             versions={**training.versions, "keras": keras.__version__},
             parameters=None if model is None else _size(model.weights),
+            prefetched=self._prefetched,
             settings=settings,
         )
 
@@ -139,6 +141,8 @@ class KerasCounter(Counter):
 
         @functools.wraps(fit)
         def fitting(*arguments: Any, **keywords: Any) -> Any:
+            data = arguments[1] if arguments[1:] else keywords.get("x")
+            self._prefetched = self._listener.guarded(_queue_length, data) or 0
             self._fits += 1
             try:
                 return fit(*arguments, **keywords)
@@ -148,7 +152,8 @@ class KerasCounter(Counter):
         keras.Model.make_train_function, keras.Model.fit = make_train_function, fitting
 
     def _counted(self, model: Any, function: Callable[..., Any]) -> Callable[..., Any]:
-        self._has_train_function = True
+        # From here on it would count twice, and a compiler would take it up with the step.
+        keras.optimizers.Optimizer.apply = self._plain_apply
         accumulation = _Accumulation(model.optimizer)
 
         def train_function(*arguments: Any) -> Any:
@@ -174,13 +179,13 @@ class KerasCounter(Counter):
         self._model = weakref.ref(model)
 
     def _watch_optimizers(self) -> None:
-        apply = keras.optimizers.Optimizer.apply
+        apply = self._plain_apply
         accumulation: _Accumulation
 
         @functools.wraps(apply)
         def applying(optimizer: Any, *arguments: Any, **keywords: Any) -> Any:
             nonlocal accumulation
-            if self._has_train_function or self._view.is_tracing():
+            if self._view.is_tracing():
                 return apply(optimizer, *arguments, **keywords)
             if self._optimizer is None:
                 self._listener.on_training()
@@ -206,6 +211,15 @@ class KerasCounter(Counter):
                 return plain(*arguments, **keywords)
 
         keras.Model.predict = predict
+
+
+def _queue_length(data: Any) -> int:
+    """The batches that it holds ready. A `tf.data` pipeline does not say."""
+    if isinstance(data, keras.utils.PyDataset):
+        return int(data.max_queue_size) if data.workers > 1 or data.use_multiprocessing else 0
+    # PyTorch's DataLoader. A table might have columns of these names.
+    known = getattr(data, "__dict__", {})
+    return int(known.get("num_workers", 0) * (known.get("prefetch_factor") or 0))
 
 
 def _size(weights: Iterable[Any]) -> int:
