@@ -102,6 +102,7 @@ def test_waiting_for_a_slow_rank_is_communication(framework):
     assert max(asdict(waiting.shares).values()) == waiting.shares.communication
 
 
+@pytest.mark.slow
 def test_an_update_by_hand_is_named_in_a_step_function():
     Path("train.py").write_text(SCRIPT)
     (found,) = broken_down(command=[sys.executable, "train.py"], step_function="__main__:step")

@@ -34,7 +34,7 @@ class LoaderWatch:
 
 
 def sample_in_a_fork(work: Callable[[], Iterator[object]]) -> list[tuple[Stack, float]]:
-    """A fork cannot move the script's place in its data, nor crash it. Empty if the work fails."""
+    """A fork, so that the script's sampler and seeds stay as they are. Empty if the work fails."""
     reading, writing = os.pipe()
     if not (pid := os.fork()):
         try:

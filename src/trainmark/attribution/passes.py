@@ -44,8 +44,8 @@ class Stretch:
     steps: int
     start: float
     end: float
-    # Evaluations and checkpoints.
-    gaps: Sequence[tuple[float, float]] = ()
+    # The start and end of each evaluation and checkpoint.
+    gaps: Sequence[Sequence[float]] = ()
 
     @property
     def step_seconds(self) -> float:

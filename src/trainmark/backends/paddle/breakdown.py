@@ -56,6 +56,8 @@ class PaddleProfiler(Profiler):
         if frame.f_code is not dataloader_iter._DataLoaderIterMultiProcess.__next__.__code__:
             return None
         batches = frame.f_locals["self"]
+        if type(batches._dataset).__module__.startswith("trainmark."):
+            return None  # It has no line of the user's.
         parts = ("_dataset_kind", "_dataset", "_auto_collate_batch", "_collate_fn", "_drop_last")
         fetching = [getattr(batches, name) for name in parts]
         return partial(_load, fetching, batches._index_sampler, batches._worker_init_fn)

@@ -70,6 +70,8 @@ class TorchProfiler(Profiler):
         if frame.f_code is not dataloader._MultiProcessingDataLoaderIter._get_data.__code__:
             return None
         batches = frame.f_locals["self"]
+        if type(batches._dataset).__module__.startswith("trainmark."):
+            return None  # It has no line of the user's, and it writes into shared memory.
         parts = ("_dataset_kind", "_dataset", "_auto_collation", "_collate_fn", "_drop_last")
         # Not the iterator itself, whose processes end when the script lets go of it.
         fetching = [getattr(batches, name) for name in parts]
