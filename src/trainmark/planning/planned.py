@@ -86,7 +86,7 @@ class Planned:
             self,
             checkout=checkout,
             folder=checkout.folder,
-            command=tuple(map(checkout.word, self.command)),
+            command=checkout.command(self.command),
             variables=(*self.variables, *checkout.variables.items()),
             source=None,
             code=self.code and checkout.code(self.code),

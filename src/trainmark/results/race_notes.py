@@ -30,7 +30,7 @@ def code_notes(a: Record, b: Record) -> list[str]:
         return []
     if files := changed_files(a.code, b.code):
         return [code_changed_in(files)]
-    return ["A and B ran the same code: no module that they imported differs"]
+    return ["A and B imported the same code: none of their modules differs"]
 
 
 def work_notes(a: Sequence[Record], b: Sequence[Record]) -> list[str]:

@@ -14,6 +14,8 @@ import pytest
 from support.repositories import commit, git, snapshot, write
 from trainmark import revision_imports
 from trainmark.errors import CaseError, InputError
+from trainmark.launch.fleet import Fleet, Node
+from trainmark.launch.ssh import SshLink
 from trainmark.options.parsing import parse_options
 from trainmark.planning.plan import plan_suite
 from trainmark.planning.suite import single_sweep
@@ -157,6 +159,26 @@ def test_paths_into_the_tree_lead_to_the_checkout(package, monkeypatch):
     commit({"../other/train.py": "print('other')"}, "../other")
     monkeypatch.chdir("../other")
     assert output(PYTHON, "../project/train.py", path=package / "src") == "old"
+
+
+def test_a_tracked_program_on_the_path_is_the_revisions(monkeypatch):
+    commit({"bin/train": '#!/bin/sh\ncat "$(dirname "$0")/../config"', "config": "old"})
+    commit({"config": "new"})
+    write({"bin/untracked": ""})
+    monkeypatch.setenv("PATH", str(Path("bin").absolute()), prepend=":")
+    assert output("train") == "old"
+
+
+def test_other_hosts_and_tracked_data_that_differs_are_refused(package):
+    def plan(fleet=None, **options):
+        with contextlib.ExitStack() as stack:
+            plan_suite(single_sweep(parse_options({"revision": "HEAD~", **options})), fleet, stack)
+
+    never_connected = SshLink("localhost", ["false"], [])
+    with pytest.raises(InputError, match="cannot run on other hosts"):
+        plan(Fleet((Node((never_connected,)),)), command=[PYTHON, "train.py"])
+    with pytest.raises(InputError, match="is tracked, and differs"):
+        plan(models="train.py:net", data="src/fresh")
 
 
 def test_a_submodule_is_at_its_pinned_commit_with_its_untracked_files():

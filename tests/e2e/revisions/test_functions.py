@@ -115,7 +115,7 @@ def test_a_race_says_what_changed_in_the_code_and_in_the_work(first):
 def test_a_race_of_the_same_code_says_so():
     commit({"README": ""})
     _, (race,) = cli_json("ab", "model.py:net", *RACE, "--a=--revision HEAD~")
-    assert race["notes"][0].startswith("A and B ran the same code")
+    assert race["notes"][0].startswith("A and B imported the same code")
 
 
 def test_a_built_in_model_is_refused():

@@ -36,5 +36,5 @@ def test_code_is_called_the_same_only_where_its_files_are_known():
 
     old = of({"a.py": "1", "b.py": "2"}, revision="main")
     assert code_notes(old, of({"a.py": "1", "b.py": "3"})) == ["the code changed in b.py"]
-    assert "ran the same code" in code_notes(old, of(old.code.files))[0]
+    assert "imported the same code" in code_notes(old, of(old.code.files))[0]
     assert code_notes(of({}, revision="main"), of({})) == []

@@ -5,6 +5,7 @@ import dataclasses
 import json
 import os
 import re
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -79,8 +80,13 @@ class Checkout:
         if file.suffix in SCRIPT_SUFFIXES and not revision_imports.is_installed(file):
             self._overlay.open_up(file)
 
-    def word(self, word: str) -> str:
-        """A word of a command, with the paths in it that lead to the tree led to the checkout."""
+    def command(self, words: tuple[str, ...]) -> tuple[str, ...]:
+        """With the paths that lead to the tree led to the checkout. PATH may lead there too."""
+        if words and "/" not in words[0] and (program := shutil.which(words[0])):
+            words = (program if self._moved(program) != program else words[0], *words[1:])
+        return tuple(map(self._word, words))
+
+    def _word(self, word: str) -> str:
         flag, equals, value = word.partition("=")
         before, text = (flag + equals, value) if equals and "/" not in flag else ("", word)
         if text.startswith("/") or not self._is_inside:

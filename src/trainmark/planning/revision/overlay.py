@@ -112,9 +112,8 @@ class Overlay:
 
         `os.walk` would not enter the linked folders within it.
         """
-        code = (file for file in self.at_revision if file.suffix in SCRIPT_SUFFIXES)
-        links = (file for file in self.at_revision if self.twin(file).is_symlink())
-        kept = {folder for file in (*code, *links, *self.changed) for folder in file.parents}
+        own = (file for file in self.at_revision if _knows_its_place(self.twin(file)))
+        kept = {folder for file in (*own, *self.changed) for folder in file.parents}
         holders = {
             up for path in self.untracked if path.name != "__pycache__" for up in path.parents
         }
@@ -153,6 +152,11 @@ class Overlay:
                     f"is built anew: {built.relative_to(self.tree)} is that of your tree"
                 )
                 return
+
+
+def _knows_its_place(file: Path) -> bool:
+    """Code and links find their neighbours from where they really are."""
+    return file.suffix in SCRIPT_SUFFIXES or file.is_symlink() or os.access(file, os.X_OK)
 
 
 def _entries(folder: Path) -> Iterator[Path]:
