@@ -18,7 +18,7 @@ from trainmark.schema.record import Window
 
 WITHIN_3_PERCENT, UNDER_1_PERCENT = Target(least=0.97, most=1.03), Target(most=1)
 STEP_SECONDS = 0.01
-EMPTY_WARMUP, EMPTY_STEPS, BLOCK = 200, 2050, 41
+EMPTY_WARMUP, EMPTY_STEPS, BLOCK = 200, 3000, 41
 SCRIPTS = Path(__file__).with_name("scripts")
 OFFLINE = {"HF_HUB_OFFLINE": "1", "NO_GCE_CHECK": "true", "TPU_SKIP_MDS_QUERY": "1"}
 
@@ -77,12 +77,12 @@ def rows(form: Form) -> list[Row]:
 def against_its_clock(script: Script, processes: int) -> list[Figure]:
     ratios, milliseconds = [], []
     for _ in range(processes):
-        timed = measured(script, warmup=10, steps=100)
-        # How long each window's samples would take, at the rate that the script logged within it.
-        expected = sum(window.samples / rate(steps) for window, steps in timed)
+        timed = measured(script, warmup=10, steps=120)
         seconds = sum(window.seconds for window, _ in timed)
-        ratios.append(expected / seconds)
-        milliseconds.append(1000 * seconds / sum(window.steps for window, _ in timed))
+        reported = sum(window.samples for window, _ in timed) / seconds
+        own = [step for _, steps in timed for step in steps]
+        ratios.append(reported * sum(s.seconds for s in own) / sum(s.samples for s in own))
+        milliseconds.append(1000 * seconds / len(own))
     return [
         geometric_mean("trainmark's rate over the script's own", "x", ratios, WITHIN_3_PERCENT),
         geometric_mean("a step", "ms", milliseconds),
@@ -124,13 +124,14 @@ def measured(
     edges = itertools.accumulate(
         (window.steps for window in record.windows), initial=sum(w.steps for w in record.warmup)
     )
-    # The script is held still in the last update of a window, which its own clock cannot tell.
-    timed = (range(first + 1, last) for first, last in itertools.pairwise(edges))
-    return [
-        (window, [logged[number] for number in numbers])
-        for window, numbers in zip(record.windows, timed, strict=True)
-        if numbers
-    ]
+    timed = []
+    # The script is ended before it can log the last window's last step.
+    for window, (first, last) in zip(record.windows[:-1], itertools.pairwise(edges), strict=False):
+        # It is held still in each window's last update, so that step gets the others' mean time.
+        if free := [logged[number] for number in range(first + 1, last)]:
+            held = logged[last]._replace(seconds=statistics.fmean(step.seconds for step in free))
+            timed.append((window, [*free, held]))
+    return timed
 
 
 def unhooked(script: Script) -> list[Step]:
@@ -148,10 +149,6 @@ def read_log(folder: str) -> dict[int, Step]:
         number: Step(float(end) - float(start), int(samples))
         for number, ((start, _), (end, samples)) in enumerate(pairs, 2)
     }
-
-
-def rate(steps: list[Step]) -> float:
-    return sum(step.samples for step in steps) / sum(step.seconds for step in steps)
 
 
 def usual_seconds(steps: list[Step]) -> float:

@@ -9,6 +9,6 @@ model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=Tru
 random, log = np.random.default_rng(0), StepLog()
 x, y = random.normal(size=(ROWS, 64)).astype("float32"), random.integers(10, size=ROWS)
 logging = keras.callbacks.LambdaCallback(
-    on_train_batch_end=lambda index, _logs: log.add(min(BATCH, ROWS - index * BATCH))
+    on_train_batch_end=lambda index, logs: log.add(min(BATCH, ROWS - index * BATCH))
 )
 model.fit(x, y, BATCH, epochs=10_000, verbose=0, callbacks=[logging])
