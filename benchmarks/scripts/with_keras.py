@@ -3,7 +3,7 @@ import numpy as np
 from keras import layers
 from step_log import BATCH, OPTIONS, ROWS, StepLog
 
-hidden = [layers.Dense(1024, "relu") for _ in range(0 if OPTIONS.empty else 4)]
+hidden = [layers.Dense(640, "relu") for _ in range(0 if OPTIONS.empty else 4)]
 model = keras.Sequential([keras.Input((64,)), *hidden, layers.Dense(10)])
 model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
 random, log = np.random.default_rng(0), StepLog()

@@ -43,6 +43,7 @@ def test_each_update_has_the_samples_that_it_trained_on(report, way):
     assert report(way)["updates"] == COUNTS[way]
 
 
+@pytest.mark.slow
 def test_tensorflows_own_ways_are_counted(tmp_path):
     ways = TENSORFLOW_COUNTS
     report = record(tmp_path, "keras", "keras_ways.py", ways, KERAS_BACKEND="tensorflow")
