@@ -21,10 +21,11 @@ from trainmark.backends.breakdown import Phase, Profiler, Trace
 from trainmark.errors import CaseError
 from trainmark.schema.breakdown import Breakdown, Operator, Shares
 
-_MOST_TRACED_STEPS = 12
+_MOST_TRACED_STEPS = 8
 _MOST_LISTED, _LEAST_LISTED = 20, 0.001
-# Less than this of a step is worth no remark, and no fork.
+# Less than this of a step is not worth a fork.
 _SLIGHT = 0.02
+_MUCH = 0.2
 
 
 class _NoProfiler(Profiler):
@@ -103,6 +104,10 @@ def passes(framework: str, steps: int) -> Generator[int, Stretch, Breakdown]:
         notes.append("the wait for input is shared among the lines that the loader runs meanwhile")
     if not sampler.has_signal:
         notes.append("a thread took the samples, which favours lines that release the GIL")
+    if (idle := _idling(by_phase, divided)) > _MUCH:
+        notes.append(
+            f"{idle:.0%} of the step, in other, goes on calling its graph, between operators"
+        )
     if not samples:
         notes.append("the steps were too short to be sampled")
     found = shares(by_phase or {"other": 1.0}, divided)
@@ -167,6 +172,13 @@ def _operators(traced: Overlay) -> tuple[Operator, ...]:
     return tuple(
         Operator(name, own / total) for name, own in largest if own / total >= _LEAST_LISTED
     )
+
+
+def _idling(by_phase: dict[Phase, float], traced: Overlay) -> float:
+    parts = traced.phases.get("compiled")
+    if not (parts and traced.operators):
+        return 0.0
+    return by_phase.get("compiled", 0) * parts.get("other", 0) / sum(parts.values())
 
 
 def _fused(traced: Overlay) -> tuple[tuple[str, ...], list[str]]:

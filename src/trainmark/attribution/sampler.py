@@ -13,8 +13,8 @@ from typing import Any
 
 from trainmark.attribution.stacks import Caught, Stack, Stacks
 
-_INTERVAL = 0.001
-_WATCH_INTERVAL = 0.004
+_INTERVAL = 0.002
+_WATCH_INTERVAL = 0.007
 
 
 @dataclass(frozen=True)

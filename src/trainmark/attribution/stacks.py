@@ -77,8 +77,8 @@ class Stacks:
 
 
 def shown_path(file: str) -> str:
-    path, folder = Path(file).absolute(), Path.cwd()
-    for each in (Path(os.path.normpath(path)), path.resolve()):
+    path, folder = Path(os.path.normpath(Path(file).absolute())), Path.cwd()
+    for each in (path, path.resolve()):
         if each.is_relative_to(folder):
             return str(each.relative_to(folder))
     return str(path)

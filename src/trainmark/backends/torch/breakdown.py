@@ -91,12 +91,16 @@ def _load(fetching: list[Any], indices: Any, start: Any) -> Iterator[object]:
 
 def _events(found: list[Any]) -> Iterator[Event]:
     mark = next(each.end_ns() for each in found if each.name() == MARK)
-    on_host = [each for each in found if each.device_type() == torch.autograd.DeviceType.CPU]
-    callers = {each.correlation_id(): each for each in on_host if not each.linked_correlation_id()}
+    host = torch.autograd.DeviceType.CPU
+    # The operator that launched each kernel.
+    callers = {}
+    if torch.cuda.is_initialized():
+        operators = (e for e in found if e.device_type() == host and not e.linked_correlation_id())
+        callers = {each.correlation_id(): each for each in operators}
     for each in found:
         name, start, end = each.name(), (each.start_ns() - mark) / 1e9, (each.end_ns() - mark) / 1e9
         phase: Phase | None = "communication" if _COLLECTIVE.match(name) else None
-        if each.device_type() == torch.autograd.DeviceType.CPU:
+        if each.device_type() == host:
             # A collective ends on another thread than it starts on, so it nests in nothing.
             thread = id(each) if phase else each.start_thread_id()
             yield Event(None if _WRAPPER.match(name) else name, start, end, thread, phase)
