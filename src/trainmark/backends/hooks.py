@@ -40,6 +40,8 @@ class Counted:
     compilations: int = 0
     # Those that were found afterwards, and so were not announced to the listener.
     interludes: tuple[Interlude, ...] = ()
+    # Of passes that were timed as training, although they may be evaluation.
+    seconds_in_doubt: float = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)

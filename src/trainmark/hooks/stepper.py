@@ -30,6 +30,8 @@ from trainmark.worker.window import Elapsed, OpenWindow
 if TYPE_CHECKING:
     from trainmark.hooks.listener import ScriptListener
 
+_DOUBTFUL_SHARE = 0.02
+
 
 class Stepper:
     def __init__(self, listener: "ScriptListener", counter: Counter) -> None:
@@ -40,6 +42,7 @@ class Stepper:
         # Of the steps since warm-up.
         self._uncounted: str | None = None
         self._steps = self._samples = 0
+        self._seconds = self._seconds_in_doubt = 0.0
 
     def obey(self) -> Iterator[int]:
         """Yields each time that the script is to make so many steps. It never ends."""
@@ -91,6 +94,7 @@ class Stepper:
                 self._startup_bytes = self._counter.peak_gpu_bytes()
                 self._counter.reset_peak_gpu_bytes()
                 self._uncounted, self._steps, self._samples = None, 0, 0
+                self._seconds = self._seconds_in_doubt = 0.0
                 return protocol.Done()
             case protocol.Explain() | protocol.Profile():
                 return (yield from self._profile(command))
@@ -140,6 +144,8 @@ class Stepper:
             checkpoint_seconds=checkpoint,
         )
         self._compilations = counted.compilations
+        self._seconds += seconds
+        self._seconds_in_doubt += counted.seconds_in_doubt
         spans = tuple((each.start, each.end) for each in apart)
         return protocol.Trained(window, seconds, elapsed.start, interludes=spans)
 
@@ -165,7 +171,7 @@ class Stepper:
         return protocol.Finished(
             memory,
             settings=self._counter.describe().settings,
-            warnings=self._count_warnings(),
+            warnings=(*self._count_warnings(), *self._evaluation_warnings()),
             code=self._listener.code.code(with_commit=not self._training.rank),
         )
 
@@ -180,6 +186,14 @@ class Stepper:
         if stated and not self._uncounted and abs(found / stated - 1) > 0.01:
             return (f"--samples-per-step {stated} was used, but {found:.4g} were counted",)
         return ()
+
+    def _evaluation_warnings(self) -> tuple[str, ...]:
+        if self._seconds_in_doubt <= _DOUBTFUL_SHARE * self._seconds:
+            return ()
+        return (
+            f"passes without gradients took {self._seconds_in_doubt / self._seconds:.0%} of the "
+            "time, and count as training. If they are evaluation, call eval() before them",
+        )
 
     def _send(self, message: Any) -> None:
         self._channel.sendall(wire.to_line(wire.pack(message)))

@@ -336,6 +336,50 @@ def masked_tokens():
         update(optimizer, model(**batch)["loss"])
 
 
+@loop(5, 20, tokens=140)
+def flat_scores():
+    model, optimizer = made(nn.Sequential(nn.Embedding(9, 4), nn.Flatten(0, 1), nn.Linear(4, 9)))
+    for _ in range(5):
+        update(optimizer, model(torch.randint(9, (4, 7))).sum())
+
+
+@loop(4, 100, tokens=700)
+def packed_into_one_row():
+    class Reader(nn.Embedding):
+        def forward(self, input_ids, position_ids):
+            return super().forward(input_ids).sum()
+
+    def pack(rows):
+        return dict.fromkeys(["input_ids", "position_ids"], torch.cat(rows)[None])
+
+    model, optimizer = made(Reader(9, 4))
+    for batch in DataLoader(torch.randint(9, (100, 7)), 32, collate_fn=pack, num_workers=1):
+        update(optimizer, model(**batch))
+
+
+@loop(4, 100)
+def pairs_stacked_by_the_loader():
+    model, optimizer = made()
+    for rows in DataLoader(torch.randn(100, 2, 6), 32, collate_fn=torch.cat):
+        update(optimizer, model(rows).sum())
+
+
+@loop(4, 96)
+def items_dropped_by_the_loader():
+    model, optimizer = made()
+    for rows in DataLoader(torch.randn(100, 6), 32, collate_fn=lambda rows: torch.stack(rows[1:])):
+        update(optimizer, model(rows).sum())
+
+
+@loop(12, 84)
+def rollouts_are_training():
+    model, optimizer = made()
+    for _ in range(3):
+        with torch.no_grad():
+            seen = [model(torch.randn(1, 6)) for _ in range(28)]
+        train(model, optimizer, [(torch.randn(len(seen) // 4, 6), torch.zeros(7).long())] * 4)
+
+
 def evaluated(evaluate, batches=loader):
     """Two evaluations lie between its three epochs."""
     model, optimizer = made()

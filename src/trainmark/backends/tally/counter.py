@@ -118,6 +118,7 @@ class EagerCounter(Counter):
             if not in_background:
                 self.inside = False
             event.end = self.listener.now()
+            event.items = stream.sizes.popleft() if brings_batch and stream.sizes else None
             self._note(event)
         if brings_batch:
             event.batch = self.listener.guarded(layout_of, result) or ()
@@ -147,7 +148,7 @@ class EagerCounter(Counter):
 
     def count(self) -> Counted:
         steps, self._steps = self._steps[:-1], self._steps[-1:]
-        samples, waited, reason = 0, 0.0, self.uncountable()
+        samples, waited, idle, reason = 0, 0.0, 0.0, self.uncountable()
         tokens: list[Any] = []
         found: list[Interlude] = []
         for step in steps:
@@ -155,6 +156,7 @@ class EagerCounter(Counter):
             found += interludes(step, evaluating)
             fetches = [fetch for fetch in step.fetches if fetch not in evaluating]
             waited += sum(each.end - each.start for each in fetches if not each.in_background)
+            idle += self._evaluation.seconds_in_doubt(step, evaluating)
             try:
                 counted, calls = self._tally.count(step.calls, fetches)
             except UncountableError as error:
@@ -169,6 +171,7 @@ class EagerCounter(Counter):
             input_wait_seconds=waited if self._has_loader else None,
             compilations=self.compilations(),
             interludes=tuple(found),
+            seconds_in_doubt=idle,
         )
 
     def _note(self, event: Fetch | Call | Mode) -> None:

@@ -1,7 +1,8 @@
 """Which events of a step are evaluation.
 
 A pass without gradients may as well be training: a teacher's, or one that makes pseudo-labels. Such
-a pass comes in every step and shares the step's batch, and evaluation does neither.
+a pass comes in every step and shares the step's batch, and evaluation does neither. Rollouts come
+now and then, but in training mode and without a loader. In doubt, a pass stays in the timing.
 """
 
 from collections.abc import Collection, Iterator
@@ -26,6 +27,11 @@ class EvaluationFinder:
         self._previous = step
         return found
 
+    def seconds_in_doubt(self, step: Step, evaluating: Collection[Event]) -> float:
+        """Of the trained model's other passes without gradients: tests, or else rollouts."""
+        idle = (c for c in step.calls if _is_idle(c) and c.module in self._trained)
+        return sum(call.end - call.start for call in idle if call not in evaluating)
+
     def _of_own_loaders(self, step: Step) -> Iterator[Event]:
         earlier = {fetch.stream for fetch in self._previous.fetches}
         for stream, uses in _uses_of_batches(step).items():
@@ -49,9 +55,9 @@ class EvaluationFinder:
                 has_begun |= event.batch is not None and not event.in_background
             elif isinstance(event, Call):
                 has_begun |= bool(event.backward)
-                comes_first = not (event.in_training_mode or has_begun)
                 is_other = event.module in self._trained and event.source not in trained_on
-                if _is_idle(event) and is_other and (is_rare or comes_first):
+                is_test = is_other and not (event.backward or event.in_training_mode)
+                if is_test and (is_rare or not has_begun):
                     yield event
 
     def _between_modes(self, step: Step, found: Collection[Event]) -> list[Event]:

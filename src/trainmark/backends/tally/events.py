@@ -1,5 +1,6 @@
 """What is noted during a script's step. It is made sense of later, outside the timed window."""
 
+from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,11 +14,18 @@ class Stream:
     def __init__(self, batch_size: int | None) -> None:
         self._batch_size, self._counter = batch_size, SampleCounter(batch_size)
         self._is_confirmed = False
+        # How many items each coming batch has, where the loader's sampler shows it.
+        self.sizes: deque[int] = deque()
 
-    def samples(self, layout: Layout) -> int | None:
-        """A doubtful count stands once the same rule has given the loader's own batch size."""
-        count = self._counter.count(layout)
-        self._is_confirmed |= count.samples == self._batch_size
+    def samples(self, layout: Layout, items: int | None) -> int | None:
+        """`items` went into the batch. Collating may drop some, pack them, or give each two rows."""
+        count, size = self._counter.count(layout), self._batch_size
+        if items:
+            return count.samples if not count.doubt and 1 < count.samples < items else items
+        if size and count.samples > size:
+            return size if count.samples % size == 0 else None
+        # A doubtful count stands once the same rule has found the loader's own batch size.
+        self._is_confirmed |= count.samples == size and any(size in p.shape[:2] for p in layout)
         return count.samples if count.samples and (self._is_confirmed or not count.doubt) else None
 
 
@@ -29,6 +37,7 @@ class Fetch:
     start: float
     end: float
     batch: Layout | None = None
+    items: int | None = None
     # By a thread of the script's that reads ahead, so that no step waited for it.
     in_background: bool = False
 

@@ -43,9 +43,13 @@ class SampleTally:
         self._habits: dict[tuple[int, ...], _Habit] = {}
 
     def count(self, calls: Sequence[Call], fetches: Sequence[Fetch]) -> tuple[int, list[Call]]:
-        """With the calls that had each sample once, if there are such."""
+        """With the calls that had each batch once, if there are such."""
         entries = [call for call in calls if call.is_entry and call.backward]
-        fresh = [_Batch(f.stream.samples(f.batch), f.batch) for f in fetches if f.batch is not None]
+        fresh = [
+            _Batch(f.stream.samples(f.batch, f.items), f.batch)
+            for f in fetches
+            if f.batch is not None
+        ]
         self._ahead += fresh
         micro = self._micro_batches(entries)
         rows = [self._rows(call) or 0 for call in micro]
@@ -64,7 +68,9 @@ class SampleTally:
         samples = _reconciled(due, entries, sum(rows)) if micro else _of_loader(due, entries)
         if entries and (not micro or samples < sum(rows)):
             self._learn(pattern, _Habit(len(fresh), Fraction(samples, first) if first else None))
-        return samples, micro if samples == sum(rows) else []
+        if samples == sum(rows):
+            return samples, micro
+        return samples, entries if len(entries) == len(due) and len(set(pattern)) == 1 else []
 
     def _micro_batches(self, entries: Sequence[Call]) -> list[Call]:
         """Empty unless one module had each batch once, with a backward pass for each."""

@@ -52,6 +52,7 @@ def tokens_of(
         return mask.count_nonzero() if is_array(mask) and mask.shape == ids.shape else None
     if "input_ids" in named:
         return ids.shape[0] * ids.shape[1]
-    if not any(len(each.shape) == 3 and each.shape[:2] == ids.shape for each in outputs):
+    by_position = (tuple(ids.shape), (ids.shape[0] * ids.shape[1],))
+    if ids.shape[1] == 1 or not any(tuple(each.shape[:-1]) in by_position for each in outputs):
         return None
     return ids.shape[0] * ids.shape[1] if padding is None else (ids != padding).sum()

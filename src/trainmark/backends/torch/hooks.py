@@ -3,6 +3,7 @@
 import functools
 import io
 import sys
+import threading
 import weakref
 from collections.abc import Callable, Sequence
 from types import ModuleType
@@ -13,7 +14,7 @@ from torch.optim.optimizer import (
     register_optimizer_step_post_hook,
     register_optimizer_step_pre_hook,
 )
-from torch.utils.data.dataloader import DataLoader, _BaseDataLoaderIter
+from torch.utils.data.dataloader import DataLoader, _BaseDataLoaderIter, _DatasetKind
 
 from trainmark.backends.hooks import Aside, Listener, Training
 from trainmark.backends.tally.counter import EagerCounter, ModuleFacts
@@ -177,6 +178,7 @@ def _watch_modules(counter: TorchCounter) -> list[Any]:
 
 def _watch_loaders(counter: TorchCounter) -> list[Any]:
     begin, advance = DataLoader.__iter__, _BaseDataLoaderIter.__next__
+    choose, current = _BaseDataLoaderIter._next_index, threading.local()
     streams: weakref.WeakKeyDictionary[Any, Stream] = weakref.WeakKeyDictionary()
 
     def open_loader(self: Any) -> Any:
@@ -185,9 +187,29 @@ def _watch_loaders(counter: TorchCounter) -> list[Any]:
             ready = self.num_workers * (self.prefetch_factor or 0)
             counter.prefetched = max(counter.prefetched, ready)
         stream = Stream(getattr(self.batch_sampler, "batch_size", None))
-        iterator = counter.fetch(begin, self, stream, brings_batch=False)
+        iterator = counter.fetch(opening(stream), self, stream, brings_batch=False)
         streams[iterator] = stream
         return iterator
+
+    def opening(stream: Stream) -> Callable[[Any], Any]:
+        """Its workers are given their first indices before the iterator is known."""
+
+        def run(loader: Any) -> Any:
+            current.stream = stream
+            try:
+                return begin(loader)
+            finally:
+                current.stream = None
+
+        return run
+
+    def next_index(self: Any) -> Any:
+        index = choose(self)
+        stream = getattr(current, "stream", None) or streams.get(self)
+        is_exact = self._auto_collation and self._dataset_kind == _DatasetKind.Map
+        if stream and is_exact and getattr(self, "_in_order", True) and isinstance(index, list):
+            stream.sizes.append(len(index))
+        return index
 
     def next_batch(self: Any) -> Any:
         if self not in streams:
@@ -195,7 +217,8 @@ def _watch_loaders(counter: TorchCounter) -> list[Any]:
         return counter.fetch(advance, self, streams[self])
 
     DataLoader.__iter__, _BaseDataLoaderIter.__next__ = open_loader, next_batch
-    return [open_loader, next_batch]
+    _BaseDataLoaderIter._next_index = next_index
+    return [open_loader, next_batch, next_index]
 
 
 def _watch_optimizers(counter: TorchCounter) -> list[Any]:
