@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.framework.ops import EagerTensor
 from tensorflow.python.ops.resource_variable_ops import ResourceVariable
 
 from trainmark.backends.hooks import Listener
@@ -46,7 +47,6 @@ class TensorFlowBatchWatcher(BatchWatcher):
         draw = getattr(kind, name)
 
         @functools.wraps(draw)
-        @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
         def drawing(iterator: Any, *arguments: Any, **keywords: Any) -> Any:
             if self._drawing_thread != threading.get_ident():
                 return draw(iterator, *arguments, **keywords)
@@ -79,8 +79,12 @@ class TensorFlowBatchWatcher(BatchWatcher):
         return optional
 
     def _note(self, batch: Any, model: Any = None) -> None:
-        sizes = [samples_in(each) for each in _by_replica(batch)]
-        self._add(sum(sizes))
+        # The usual batch, at a fraction of the cost.
+        if type(batch) is tuple and all(type(each) is EagerTensor for each in batch):
+            lengths = {each._shape_tuple()[:1] for each in batch} - {()}
+            self._add(lengths.pop()[0] if len(lengths) == 1 else 0)
+        else:
+            self._add(sum(map(samples_in, _by_replica(batch))))
 
     def _count_in_graph(self, counts: Callable[[], Any]) -> None:
         if self._in_graphs is None:
@@ -101,7 +105,7 @@ class _NotedOptional:
     """Asking for the value ourselves would cost two more operations in each step."""
 
     def __init__(self, optional: Any, noted: Callable[[Any], Any]) -> None:
-        self._optional, self._noted = optional, noted
+        self._optional, self._noted, self.has_value = optional, noted, optional.has_value
 
     def get_value(self) -> Any:
         return self._noted(self._optional.get_value())
