@@ -14,6 +14,7 @@ PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").g
 SHORTER = {
     "run": ["--repeats=2", "--warmup=0", "--steps=2"],
     "ab": ["--budget=1", "--warmup=0", "--steps=2"],
+    "explain": ["--budget=40", "--warmup=1", "--steps=8"],
     "tune": ["--budget=20"],
     "health": ["--repeats=1", "--threshold=90"],
 }

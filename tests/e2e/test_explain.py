@@ -1,6 +1,8 @@
 """`explain`, from the command line to its record."""
 
 import json
+import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import trainmark
-from support.commands import FRAMEWORKS, ROOT, cli, is_alive
+from support.commands import FRAMEWORKS, ROOT, cli, is_alive, wait_until
 from support.faults import faulty_python, steps
 
 NUMPY = ["lenet", "--framework=numpy", "--device=cpu", "--batch-size=8", "--steps=8", "--warmup=1"]
@@ -44,6 +46,17 @@ def explain(*arguments):
     return finished.returncode, json.loads(finished.stdout)["results"]
 
 
+def until_the_races(background, *arguments):
+    """Interrupted there, since a small budget might not even hold the breakdown."""
+    command = background("explain", "--json", "--budget=3600", *arguments, as_json=False)
+    races = re.compile(r"^\[1/[2-5]\]", re.MULTILINE)
+    wait_until(lambda: races.search(command.stderr.read_text()) or command.process.poll(), 600)
+    command.process.send_signal(signal.SIGINT)
+    status, (row,) = command.finish()
+    assert (status, row["reason"]) == (130, None)
+    return row
+
+
 def write_script(kind="Dataset", edit=lambda text: text):
     Path("train.py").write_text(edit(SCRIPT.format(kind=kind)))
 
@@ -52,10 +65,10 @@ def advice_of(row):
     return {each["change"].split(" in place of")[0]: each for each in row["advice"]}
 
 
-def test_a_script_is_broken_down_and_what_does_not_fit_is_untried():
+def test_a_script_is_broken_down_and_an_interruption_keeps_that(background):
     write_script()
-    status, (row,) = explain("--budget=25", "--steps=24", "--warmup=1", *TRAIN)
-    assert (status, row["case"]["framework"]) == (0, "torch")
+    row = until_the_races(background, "--steps=24", "--warmup=1", *TRAIN)
+    assert row["case"]["framework"] == "torch"
     assert sum(row["shares"].values()) == pytest.approx(1)
     assert max(row["shares"], key=row["shares"].get) == "input"
     place = [row["lines"][0][name] for name in ("file", "line", "function", "source")]
@@ -108,10 +121,10 @@ def test_a_built_in_model_is_explained_in_every_framework(framework):
 
 
 @pytest.mark.slow
-def test_a_script_too_short_to_be_timed_and_then_profiled_is_started_again():
+def test_a_script_too_short_to_be_timed_and_then_profiled_is_started_again(background):
     write_script(edit=lambda text: text.replace("return 10**6", "return 8 * 60"))
-    status, (row,) = explain("--budget=40", "--steps=40", "--warmup=1", *TRAIN)
-    assert (status, row["lines"][0]["line"]) == (0, 8)
+    row = until_the_races(background, "--steps=40", "--warmup=1", *TRAIN)
+    assert row["lines"][0]["line"] == 8
 
 
 @pytest.mark.slow
@@ -125,11 +138,11 @@ def test_a_scripts_model_is_really_compiled_and_still_counted():
 @pytest.mark.slow
 def test_every_change_is_applied_to_a_script_and_raced():
     write_script()
-    flags = ["--budget=900", "--steps=16", "--warmup=8", "--threshold=30", "--threads=2"]
+    flags = ["--budget=800", "--steps=16", "--warmup=8", "--threshold=30", "--threads=2"]
     status, (row,) = explain(*flags, *TRAIN)
     workers, *others = row["advice"]
     assert (status, workers["verdict"], workers["changes_mathematics"]) == (0, "faster", True)
-    assert [(each["reason"], bool(each["ratio"])) for each in others] == [(None, True)] * 4
+    assert [bool(each["ratio"]) for each in others] == [True] * 4, others
     assert len(trainmark.load()) == 1
 
 
@@ -162,10 +175,9 @@ def test_the_line_that_a_commit_added_accounts_for_the_difference():
 
 
 @pytest.mark.slow
-def test_a_slow_rank_is_named_with_its_own_line():
+def test_a_slow_rank_is_named_with_its_own_line(background):
     launcher = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     script = ["--nproc-per-node=2", ROOT / "benchmarks/plain/planted.py", "rank"]
-    flags = ["--budget=45", "--warmup=4"]
-    status, (row,) = explain(*flags, "--", sys.executable, *launcher, *script)
-    assert (status, row["slow_rank"]["rank"]) == (0, 1)
+    row = until_the_races(background, "--warmup=4", "--", sys.executable, *launcher, *script)
+    assert row["slow_rank"]["rank"] == 1
     assert row["lines"][0]["source"].endswith("# rank")

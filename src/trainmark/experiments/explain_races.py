@@ -139,11 +139,15 @@ class Racing:
             return replace(advice, verdict=raced.outcome, reason=raced.reason, how=how)
         judged = verdict(ratio, self._threshold)
         assert judged in ("faster", "slower", "same", "inconclusive")
+        # Such as a queue that flatters few steps. The machine's noise is no part of the change.
+        caused = set.intersection(*(set(record.warnings) for record in raced.b[: raced.pairs]))
+        caused -= {warning for record in raced.a for warning in record.warnings}
+        reasons = [raced.reason if judged == "inconclusive" else None, *sorted(caused)]
         return replace(
             advice,
             ratio=Ratio(ratio.value, ratio.low, ratio.high),
             verdict=judged,
-            reason=raced.reason if judged == "inconclusive" else None,
+            reason="; ".join(filter(None, reasons)) or None,
             pairs=raced.pairs,
         )
 
