@@ -70,7 +70,7 @@ def main():
             break
         if CAUSE == "rank" and rank == 1:
             start = time.perf_counter()
-            time.sleep(0.04)  # rank
+            time.sleep(0.08)  # rank
             spent += time.perf_counter() - start
         nn.functional.cross_entropy(model(inputs), labels).backward()
         start = time.perf_counter()

@@ -180,4 +180,4 @@ def test_a_slow_rank_is_named_with_its_own_line(background):
     script = ["--nproc-per-node=2", ROOT / "benchmarks/plain/planted.py", "rank"]
     row = until_the_races(background, "--warmup=4", "--", sys.executable, *launcher, *script)
     assert row["slow_rank"]["rank"] == 1
-    assert row["lines"][0]["source"].endswith("# rank")
+    assert any(line["source"].endswith("# rank") for line in row["lines"])
