@@ -22,7 +22,7 @@ CAUSES = {
     "rank": ("a slow rank, of 2 under torchrun", None),
 }
 # Enough for the breakdown. The races that it leaves no time for are not what is measured.
-BUDGET, OWN_STEPS = 30, 100
+BUDGET, OWN_STEPS = 40, 100
 NAMED_FIRST, WITHIN = Target(least=1), Target(least=-10, most=10)
 
 

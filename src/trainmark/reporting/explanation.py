@@ -45,9 +45,9 @@ def _account(name: str, result: Result) -> Account:
     notes = [f"Note: {note.rstrip('.')}." for note in (*found.notes, *result.records[-1].warnings)]
     if difference := found.difference:
         changed = difference.changes
-        notes[:0] = [f"From A to B: {'; '.join(changed)}."] * bool(changed)
+        notes[:0] = [f"What differs: {'; '.join(changed)}."] * bool(changed)
         answer = _difference_answer(difference, found.threshold)
-        return Account(f"{title}, as B", answer, _difference_sections(difference), notes)
+        return Account(f"{name}: from A to B", answer, _difference_sections(difference), notes)
     whose = f" of rank {found.slow_rank.rank}" if found.slow_rank else ""
     operators = [Row((_percent(op.share),), op.name) for op in _largest(found.operators)]
     lines = [Row((_percent(at.share),), place_of(at), at.source) for at in _largest(found.lines)]
