@@ -36,13 +36,13 @@ def rows() -> list[Row]:
 def explain_cause(cause: str) -> list[Figure]:
     launcher = (*TWO_RANKS, "--nproc-per-node=2") if cause == "rank" else ()
     command = [sys.executable, *launcher, str(SCRIPT), cause]
-    own = float(output_of([*command, str(OWN_STEPS)]))
+    own_line, own_phase = map(float, output_of([*command, str(OWN_STEPS)]).split())
     printed = output_of([str(TRAINMARK), "explain", f"--budget={BUDGET}", "--json", "--", *command])
     (row,) = json.loads(printed)["results"]
-    return figures(cause, row, own)
+    return figures(cause, row, own_line, own_phase)
 
 
-def figures(cause: str, row: dict[str, Any], own: float) -> list[Figure]:
+def figures(cause: str, row: dict[str, Any], own_line: float, own_phase: float) -> list[Figure]:
     """The script marks each cause's line with the cause's name."""
     marked = [line for line in row["lines"] if line["source"].endswith(f"# {cause}")]
     line_share = sum(line["share"] for line in marked)
@@ -56,9 +56,9 @@ def figures(cause: str, row: dict[str, Any], own: float) -> list[Figure]:
     is_first = is_first and bool(marked) and marked[0] == row["lines"][0]
     return [
         Figure(f"{what} and the line are named first", "of 1", int(is_first), target=NAMED_FIRST),
-        Figure("the share by the script's own clock", "%", 100 * own),
-        Figure(f"{what}, less that", "points", 100 * (share - own), target=WITHIN),
-        Figure("the line's share, less that", "points", 100 * (line_share - own), target=WITHIN),
+        Figure("the cause's share, by the script's own clock", "%", 100 * own_line),
+        Figure(f"the error in {what}", "points", 100 * (share - own_phase), target=WITHIN),
+        Figure("the error in the line", "points", 100 * (line_share - own_line), target=WITHIN),
     ]
 
 

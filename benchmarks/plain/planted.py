@@ -1,11 +1,13 @@
 """A training script with one planted cause of slowness, which it times by its own clock.
 
-Given a number of steps, it prints that cause's share of their time.
+Given a number of steps, it prints the shares of their time that the cause and its whole phase took.
 """
 
+import contextlib
 import os
 import sys
 import time
+from collections import Counter
 
 import torch
 from torch import distributed, nn
@@ -14,7 +16,14 @@ from torch.utils.data import DataLoader, Dataset
 CAUSE = sys.argv[1]
 STEPS = int(sys.argv[2]) if sys.argv[2:] else None
 WARMUP, BATCH, WIDTH = 20, 16, 256
-spent = 0.0
+spent, phases = 0.0, Counter()
+
+
+@contextlib.contextmanager
+def timed(phase):
+    start = time.perf_counter()
+    yield
+    phases[phase] += time.perf_counter() - start
 
 
 class Samples(Dataset):
@@ -63,23 +72,26 @@ def main():
         offset.grad = torch.ones(10)
     kind = torch.optim.Adam if CAUSE == "update" else torch.optim.SGD
     optimizer = kind(model.parameters(), lr=1e-4, foreach=False)
-    for step, (inputs, labels) in enumerate(DataLoader(Samples(), BATCH)):
+    batches = iter(DataLoader(Samples(), BATCH))
+    for step in range(WARMUP + (STEPS or 10**9)):
         if step == WARMUP:
             began, spent = time.perf_counter(), 0.0
-        if STEPS and step == WARMUP + STEPS:
-            break
+            phases.clear()
+        with timed("getitem"):
+            inputs, labels = next(batches)
         if CAUSE == "rank" and rank == 1:
-            start = time.perf_counter()
-            time.sleep(0.08)  # rank
-            spent += time.perf_counter() - start
-        nn.functional.cross_entropy(model(inputs), labels).backward()
-        start = time.perf_counter()
-        optimizer.step()  # update
-        spent += (time.perf_counter() - start) * (CAUSE == "update")
+            with timed("rank"):
+                time.sleep(0.08)  # rank
+        with timed("forward"):
+            loss = nn.functional.cross_entropy(model(inputs), labels)
+        loss.backward()
+        with timed("update"):
+            optimizer.step()  # update
         # The offsets are outside the graph, and keep the gradient that they were given.
         layers.zero_grad()
     if rank == (CAUSE == "rank"):
-        print(spent / (time.perf_counter() - began))
+        seconds = time.perf_counter() - began
+        print((spent or phases[CAUSE]) / seconds, phases[CAUSE] / seconds)
     if CAUSE == "rank":
         distributed.destroy_process_group()
 
