@@ -75,7 +75,10 @@ def test_every_command_runs(page, background, monkeypatch):
         shorter = SHORTER.get(words[0], [])
         if {"--epochs", "--target-accuracy"} & set(words):
             shorter = ["--repeats=1"]
-        finished = cli(*(word.replace("8765", port) for word in words), *shorter)
+        # All that follows `--` is the user's command.
+        end = words.index("--") if shorter and "--" in words else len(words)
+        words[end:end] = shorter
+        finished = cli(*(word.replace("8765", port) for word in words))
         # So few steps may give any verdict.
         judged = (
             words[0] in ("ab", "compare")
