@@ -364,6 +364,32 @@ def pairs_stacked_by_the_loader():
         update(optimizer, model(rows).sum())
 
 
+@loop(6, 300)
+def pairs_accumulated_and_prefetched():
+    model, optimizer = made()
+    pairs = DataLoader(torch.randn(100, 2, 6), 32, collate_fn=torch.cat)
+    for number, rows in enumerate(row for _ in range(3) for row in read_ahead(pairs)):
+        model(rows).sum().backward()
+        if number % 2:
+            optimizer.step()
+
+
+@loop(12, 300)
+def split_and_prefetched():
+    model, optimizer = made()
+    for x, _ in (batch for _ in range(3) for batch in read_ahead(loader())):
+        for part in x.chunk(4):
+            model(part).sum().backward()
+        optimizer.step()
+
+
+@loop(3, 300)
+def batches_joined():
+    model, optimizer = made()
+    for _ in range(3):
+        update(optimizer, model(torch.cat([x for x, _ in loader()])).sum())
+
+
 @loop(4, 96)
 def items_dropped_by_the_loader():
     model, optimizer = made()

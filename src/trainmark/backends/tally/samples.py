@@ -4,6 +4,7 @@ There are two witnesses. The calls that gradients reached say what was trained o
 model may see one sample twice. The loader says what a sample is, but it may run ahead of the steps.
 """
 
+import itertools
 from collections import deque
 from collections.abc import Sequence
 from fractions import Fraction
@@ -55,10 +56,12 @@ class SampleTally:
         rows = [self._rows(call) or 0 for call in micro]
         pattern = tuple(call.module for call in entries)
         habit = self._habits.get(pattern)
-        if micro and not habit and (self._take_matching(rows) or not fresh):
-            return sum(rows), micro
+        if micro and not habit:
+            is_matched = self._take_matching(rows) or self._take_matching([sum(rows)])
+            if is_matched or not fresh:
+                return sum(rows), micro
         first = self._rows(entries[0]) if entries else None
-        wanted = habit.batches if habit else len(fresh)
+        wanted = habit.batches if habit else self._batches_used(entries, rows, fetches)
         if not 0 < wanted <= len(self._ahead):
             # As when `itertools.cycle` replays the batches.
             if habit and habit.samples and first:
@@ -71,6 +74,21 @@ class SampleTally:
         if samples == sum(rows):
             return samples, micro
         return samples, entries if len(entries) == len(due) and len(set(pattern)) == 1 else []
+
+    def _batches_used(
+        self, entries: Sequence[Call], rows: Sequence[int], fetches: Sequence[Fetch]
+    ) -> int:
+        """As many as were fetched, unless the calls show that the loader is running ahead."""
+        streams = [fetch.stream for fetch in fetches if fetch.batch is not None]
+        passes = {call.backward for call in entries}
+        is_one_model = len({call.module for call in entries}) == 1 and len(passes) == len(entries)
+        if not is_one_model or len(set(streams)) > 1:
+            return len(streams)
+        loaded = list(itertools.accumulate(batch.samples or 0 for batch in self._ahead))
+        # Split, or else joined. Two views of one batch have as many rows as two batches.
+        if sum(rows) in (*loaded[: len(entries)], *loaded[2 * len(entries) :]):
+            return loaded.index(sum(rows)) + 1
+        return min(len(entries), len(self._ahead))
 
     def _micro_batches(self, entries: Sequence[Call]) -> list[Call]:
         """Empty unless one module had each batch once, with a backward pass for each."""
