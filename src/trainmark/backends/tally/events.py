@@ -18,7 +18,7 @@ class Stream:
         self.sizes: deque[int] = deque()
 
     def samples(self, layout: Layout, items: int | None) -> int | None:
-        """`items` went into the batch. Collating may drop some, pack them, or give each two rows."""
+        """`items` were collated, which may drop some, pack them, or give each two rows."""
         count, size = self._counter.count(layout), self._batch_size
         if items:
             return count.samples if not count.doubt and 1 < count.samples < items else items
