@@ -90,6 +90,8 @@ class Stepper:
                 if command.on_first_core:
                     move_to_first_core()
                 return (yield from self._train(command.steps))
+            case protocol.Identify():
+                return protocol.Identity(os.getpid(), ())
             case protocol.EndWarmup():
                 self._startup_bytes = self._counter.peak_gpu_bytes()
                 self._counter.reset_peak_gpu_bytes()

@@ -80,6 +80,12 @@ class CommandRepeat(Repeat):
         self._warm_up()
         session.ask(protocol.EndWarmup(), protocol.Done)
 
+    def suspend(self, suspended: bool) -> None:
+        super().suspend(suspended)
+        if not suspended:
+            # Until each rank answers it may still be frozen, which a sampler would call a stall.
+            self._session.ask(protocol.Identify(()), protocol.Identity)
+
     def conclude(self) -> None:
         self._note(case=self._observed(self.record.windows))
         super().conclude()
