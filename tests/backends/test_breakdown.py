@@ -107,7 +107,7 @@ def test_an_update_by_hand_is_named_in_a_step_function():
     Path("train.py").write_text(SCRIPT)
     (found,) = broken_down(command=[sys.executable, "train.py"], step_function="__main__:step")
     assert named_first(found) == ("update", "update")
-    assert found.lines[0].file == "train.py"
+    assert found.lines[0].file == str(Path("train.py").absolute())
 
 
 def test_a_scripts_evaluation_is_left_out_and_its_trace_is_saved():

@@ -66,7 +66,8 @@ def advice_of(row):
 
 
 def test_a_script_is_broken_down_and_an_interruption_keeps_that(background):
-    write_script()
+    # Its lines are found from the user's folder, wherever the script goes.
+    write_script(edit=lambda text: text.replace(" torch\n", " torch, os; os.chdir('/')\n", 1))
     row = until_the_races(background, "--steps=24", "--warmup=1", *TRAIN)
     assert row["case"]["framework"] == "torch"
     assert sum(row["shares"].values()) == pytest.approx(1)
@@ -78,6 +79,7 @@ def test_a_script_is_broken_down_and_an_interruption_keeps_that(background):
     assert (compiler["ratio"], compiler["verdict"]) == (None, "untried")
     (stored,) = trainmark.load()
     assert stored.explanation.lines[0].line == 8
+    assert stored.records[0].settings["fused_optimizer"] is False
 
 
 @pytest.mark.usefixtures("numpy_backend")

@@ -1,10 +1,11 @@
 """The user's own costliest lines."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from trainmark.attribution.stacks import Frame, Stack, shown_path
+from trainmark.attribution.stacks import Frame, Stack
 from trainmark.backends.breakdown import Phase
 from trainmark.schema.breakdown import Line
 
@@ -62,5 +63,8 @@ def _by_line(weighted: Iterable[tuple[Stack, float]]) -> list[Line]:
             own = next((each for each in named if each.file == frame.file), frame)
             shares[frame.file, frame.line] += share
             functions[frame.file, frame.line] = own.function
-    lines = [Line(shown_path(at[0]), at[1], functions[at], share) for at, share in shares.items()]
+    lines = [
+        Line(os.path.abspath(file), line, functions[file, line], share)  # noqa: PTH100
+        for (file, line), share in shares.items()
+    ]
     return sorted(lines, key=lambda line: -line.share)

@@ -3,7 +3,6 @@
 import dis
 import functools
 import linecache
-import os
 import re
 import sys
 import sysconfig
@@ -74,14 +73,6 @@ class Stacks:
                 bool(code.co_flags & _IS_GENERATOR),
             )
         return self._frames[place]
-
-
-def shown_path(file: str) -> str:
-    path, folder = Path(os.path.normpath(Path(file).absolute())), Path.cwd()
-    for each in (path, path.resolve()):
-        if each.is_relative_to(folder):
-            return str(each.relative_to(folder))
-    return str(path)
 
 
 def _line(code: CodeType, instruction: int) -> int:

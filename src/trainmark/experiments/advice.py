@@ -58,12 +58,13 @@ def hints(record: Record, found: Explanation) -> list[Advice]:
         reason = f"the others wait {found.slow_rank.share:.0%} of the step for it"
         given.append(Advice(change=f"less work on rank {found.slow_rank.rank}", reason=reason))
     is_eager = record.case.compile == "off" and not found.fused
-    if is_eager and shares.update >= _HEAVY and not record.settings.get("fused_optimizer"):
+    how = framework and not record.settings.get("fused_optimizer") and framework.fused_update
+    if is_eager and how and shares.update >= _HEAVY:
         given.append(
             Advice(
                 change="one update for all tensors at once",
                 reason=f"the update is {shares.update:.0%} of the step, and this needs an edit",
-                how=framework.fused_update if framework else None,
+                how=how,
             )
         )
     passes = (shares.forward, shares.backward, shares.update)
@@ -108,7 +109,8 @@ def _threads(planned: Planned, record: Record) -> Candidate | None:
         changed = _with_case(planned, threads=wanted)
         return _of_case(replace(advice, how=f"--threads {wanted}"), changed)
     if not now:
-        return _untried(advice, "its threads cannot be read back")
+        unknown = Advice(change="another number of threads")
+        return _untried(unknown, "the number that it has cannot be read back")
     variables = dict.fromkeys(COMMAND_THREADS, str(wanted))
     changed = replace(planned, case=replace(planned.case, threads=wanted))
 
@@ -140,7 +142,8 @@ def _precision(planned: Planned, record: Record) -> Candidate | None:
 
 
 def _compiler(planned: Planned, record: Record) -> Candidate | None:
-    if record.case.compile == "on":
+    framework = FRAMEWORKS.get(record.case.framework)
+    if record.case.compile == "on" or (framework and framework.always_compiles):
         return None
     advice = Advice(change="the compiler")
 

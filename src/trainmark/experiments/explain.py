@@ -19,7 +19,7 @@ from trainmark.planning.hosts import open_fleet
 from trainmark.planning.plan import plan_notices, plan_suite
 from trainmark.planning.planned import Planned
 from trainmark.planning.suite import Suite
-from trainmark.results.explained_difference import difference_of
+from trainmark.results.explained_difference import difference_of, side_notes
 from trainmark.results.race_notes import code_notes, unit_conflict, work_notes
 from trainmark.results.result import Result, assemble
 from trainmark.results.secrets import without_secrets
@@ -160,20 +160,20 @@ class _Work:
     def contrast(self, a: Look, b: Look, seconds: float, cases: int) -> None:
         assert a.record.explanation and b.record.explanation
         first, second = [a.record], [b.record]
-        notes = [*b.record.explanation.notes, *(f"in A, {each}" for each in a.record.warnings)]
         if conflict := unit_conflict(first, second):
             b.record = replace(b.record, status="failed", reason=conflict, explanation=None)
             return
         # What an interruption would leave.
         lone = estimate_ratio([b.record.windows], [a.record.windows])
-        b.add(difference=difference_of(first, second, lone, 1, self._threshold))
+        notes = (*code_notes(a.record, b.record), *work_notes(first, second))
+        notes += side_notes(a.record, b.record)
+        b.add(difference=difference_of(first, second, lone, 1, self._threshold), notes=notes)
         raced = self._racing.race(a.planned, b.planned, a.seconds + b.seconds, seconds, cases)
         if raced.ratio:
             sides = [*first, *raced.a], [*second, *raced.b]
             b.add(difference=difference_of(*sides, raced.ratio, raced.pairs, self._threshold))
         else:
-            notes.append(f"the ratio is from one process of each side: {raced.reason}")
-        b.add(notes=(*code_notes(a.record, b.record), *work_notes(first, second), *notes))
+            b.add(notes=(f"the ratio is from one process of each side: {raced.reason}", *notes))
 
     def ended(self) -> Explained:
         recorder = Recorder(self._options.results, self._observer)

@@ -4,6 +4,7 @@ import functools
 import linecache
 import time
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from trainmark.measuring.series import Series
 from trainmark.planning.planned import Planned
 from trainmark.planning.suite import Suite
 from trainmark.results.explanation import explanation_of
+from trainmark.schema.breakdown import Breakdown
 from trainmark.schema.explanation import Explanation
 from trainmark.schema.record import Record
 
@@ -51,6 +53,7 @@ def look_at(
     def profile(session: Session, steps: int) -> Explanation:
         observer.on_progress(Progress(case=repeat.record.case, phase="profiling"))
         ranks = break_down(session, max(_FEWEST_PROFILED_STEPS, steps))
+        ranks = [_with_short_paths(each, planned.folder) for each in ranks]
         return explanation_of(ranks, functools.partial(_read_line, planned.folder))
 
     try:
@@ -85,6 +88,18 @@ def too_small(budget: Budget, when: str) -> str:
         f"the --budget of {budget.seconds:g} s is too small for even the breakdown: "
         f"it ran out {when}. Give a larger one"
     )
+
+
+def _with_short_paths(rank: Breakdown, folder: str | None) -> Breakdown:
+    """From the user's working folder, or from its like in a revision's checkout."""
+
+    def short(file: str) -> str:
+        for start, path in product((folder, Path.cwd()), (Path(file), Path(file).resolve())):
+            if start and path.is_relative_to(start):
+                return str(path.relative_to(start))
+        return file
+
+    return replace(rank, lines=tuple(replace(at, file=short(at.file)) for at in rank.lines))
 
 
 def _read_line(folder: str | None, file: str, line: int) -> str:

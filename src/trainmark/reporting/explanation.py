@@ -42,7 +42,9 @@ def _account(name: str, result: Result) -> Account:
         f"{name}: {formatting.number(rate.value)} {rate.unit}, "
         f"{formatting.duration(result.step_seconds)} a step"
     )
-    notes = [f"Note: {note.rstrip('.')}." for note in (*found.notes, *result.records[-1].warnings)]
+    # A difference's notes hold the warnings of both sides.
+    warnings = () if found.difference else result.records[-1].warnings
+    notes = [f"Note: {note.rstrip('.')}." for note in (*found.notes, *warnings)]
     if difference := found.difference:
         changed = difference.changes
         notes[:0] = [f"What differs: {'; '.join(changed)}."] * bool(changed)

@@ -40,6 +40,8 @@ def difference_of(
         costs.sort(key=lambda each: each.b - each.a, reverse=total.b > total.a)
         return tuple(costs)
 
+    # Otherwise each operator would seem to cost nothing on the other side.
+    is_alike = first.operators and second.operators and a[0].case.framework == b[0].case.framework
     return Difference(
         a=a[0].case,
         changes=differences(a[0], b[0]),
@@ -49,8 +51,18 @@ def difference_of(
         per="step" if per_step else "sample",
         total=total,
         phases=ranked(_by_name(asdict(limiting_shares(first)), asdict(limiting_shares(second)))),
-        operators=ranked(_by_name(_operators(first), _operators(second))),
+        operators=ranked(_by_name(_operators(first), _operators(second))) if is_alike else (),
         lines=ranked(matched_lines(first.lines, second.lines)),
+    )
+
+
+def side_notes(a: Record, b: Record) -> tuple[str, ...]:
+    """What holds for one side alone names that side."""
+    assert a.explanation and b.explanation
+    first, second = (*a.explanation.notes, *a.warnings), (*b.explanation.notes, *b.warnings)
+    return (
+        *(each if each in second else f"in A, {each}" for each in first),
+        *(f"in B, {each}" for each in second if each not in first),
     )
 
 

@@ -25,6 +25,7 @@ class Operator:
 class Line:
     """The innermost line of the user's own code, with all the library code that it calls."""
 
+    # Absolute, since a script may change its working folder.
     file: str
     line: int
     function: str

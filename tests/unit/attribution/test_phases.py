@@ -86,8 +86,8 @@ def test_a_wait_for_a_loader_goes_to_the_lines_that_it_runs():
     waiting = waiting_for_input(phases_of(stacks, RULES), {})
     loading = [((own(20, "__getitem__"),), 3.0), ((library("input"),), 1.0)]
     lines = line_shares(stacks, waiting, loading)
-    assert [(each.file, each.line, each.function, round(each.share, 9)) for each in lines] == [
-        ("train.py", 20, "__getitem__", 0.45),
-        ("train.py", 7, "forward", 0.3),
-        ("train.py", 1, "main", 0.25),
+    assert [(each.line, each.function, round(each.share, 9)) for each in lines] == [
+        (20, "__getitem__", 0.45),
+        (7, "forward", 0.3),
+        (1, "main", 0.25),
     ]

@@ -113,6 +113,19 @@ def test_a_hint_follows_from_the_breakdown_and_is_untried(operators, shares, cha
     ]
 
 
+@pytest.mark.parametrize(("framework", "fused"), [("tensorflow", False), ("torch", True)])
+def test_no_update_is_suggested_that_the_framework_lacks_or_the_case_has(framework, fused):
+    found = explanation(breakdown(update=0.6))
+    record = explained(found, settings={"fused_optimizer": fused})
+    assert hints(replace(record, case=replace(record.case, framework=framework)), found) == []
+
+
+def test_a_jax_script_is_not_told_to_compile_nor_of_threads_that_are_unknown():
+    found, _ = offered(COMMAND, {"framework": "jax"})
+    assert "the compiler" not in found
+    assert [name for name in found if "thread" in name] == ["another number of threads"]
+
+
 def test_no_race_starts_that_could_not_finish():
     # The tests of this folder fail if a process is started.
     waiting = [each for each in offered(LENET)[0].values() if each.planned]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from support.explanations import breakdown, explained, explanation
 from support.records import window
-from trainmark.results.explained_difference import difference_of, matched_lines
+from trainmark.results.explained_difference import difference_of, matched_lines, side_notes
 from trainmark.results.statistics import Estimate
 from trainmark.schema.explanation import SourceLine
 
@@ -68,6 +68,22 @@ def test_other_batch_sizes_are_compared_by_the_sample_with_the_saving_first():
     update, forward = found.phases
     assert (update.name, update.a, update.b) == ("update", 0.005, pytest.approx(0.00125))
     assert forward.a == pytest.approx(forward.b)
+
+
+def test_operators_are_compared_only_where_both_sides_list_those_of_one_framework():
+    listed = breakdown(operators=[("aten::mm", 0.5)], forward=1)
+    assert [cost.name for cost in sides(listed, listed, 0.5).operators] == ["aten::mm"]
+    assert sides(breakdown(forward=1), listed, 0.5).operators == ()
+    a = explained(explanation(listed))
+    b = replace(a, case=replace(a.case, framework="jax"))
+    assert difference_of([a], [b], Estimate(0.5, 0.4, 0.6), 4, 0.05).operators == ()
+
+
+def test_a_note_of_one_side_names_that_side():
+    found = explanation(breakdown(forward=1))
+    a = explained(replace(found, notes=("no profiler",)), warnings=("busy",))
+    b = explained(found, warnings=("busy", "stalled"))
+    assert side_notes(a, b) == ("in A, no profiler", "busy", "in B, stalled")
 
 
 def test_lines_are_matched_by_their_text_when_an_edit_has_moved_them():

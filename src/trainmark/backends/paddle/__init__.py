@@ -44,6 +44,7 @@ FRAMEWORK = Framework(
     refusal=_refusal,
     required_variables=_required_variables,
     script_lines=script_lines,
+    fused_update="paddle.optimizer.Adam or Momentum, with use_multi_tensor=True",
     # Otherwise its loader's batches have names in /dev/shm, and outlast a worker that is stopped.
     default_variables={"FLAGS_dataloader_use_file_descriptor": "1"},
     host_variables=lambda: mkl_variables(Path("/proc/cpuinfo").read_text()),

@@ -34,5 +34,5 @@ FRAMEWORK = Framework(
         "bf16": 'with torch.autocast("{device}", torch.bfloat16): output = model(...)',
         "compile": "model = torch.compile(model)",
     },
-    fused_update="a torch.optim optimizer with fused=True or foreach=True",
+    fused_update="a torch.optim optimizer with fused=True",
 )

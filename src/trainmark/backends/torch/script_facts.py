@@ -21,7 +21,7 @@ def describe(
     settings: Mapping[str, Setting],
     prefetched: int,
 ) -> Training:
-    device_ids = gpus_of(optimized)
+    device_ids, optimizers = gpus_of(optimized), list(optimizers)
     versions = {"torch": str(torch.__version__)}
     if device_ids:
         toolkit = {"cuda": torch.version.cuda, "rocm": torch.version.hip}
@@ -49,6 +49,9 @@ def describe(
             "threads": torch.get_num_threads(),
             "compiler": "torch.compile" if compiled_graphs() else "off",
             "optimizer": ", ".join(sorted({type(each).__name__ for each in optimizers})),
+            "fused_optimizer": any(
+                getattr(each, "defaults", {}).get("fused") for each in optimizers
+            ),
             "trainable_parameters": sum(each.numel() for each in optimized if each.requires_grad),
             **settings,
         },
