@@ -1,11 +1,13 @@
 """An unchanged script: trainmark's rate against the script's own clock, and the hooks' cost."""
 
+import contextlib
 import itertools
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -14,11 +16,12 @@ from runner.rows import Form, Row
 from targets import Figure, Target, arithmetic_mean, geometric_mean
 
 import trainmark
+from trainmark.backends.catalog import THREAD_VARIABLES
 from trainmark.schema.record import Window
 
 WITHIN_3_PERCENT, UNDER_1_PERCENT = Target(least=0.97, most=1.03), Target(most=1)
 STEP_SECONDS = 0.01
-EMPTY_WARMUP, EMPTY_STEPS, BLOCK = 200, 3000, 41
+EMPTY_WARMUP, EMPTY_STEPS = 200, 3000
 SCRIPTS = Path(__file__).with_name("scripts")
 OFFLINE = {"HF_HUB_OFFLINE": "1", "NO_GCE_CHECK": "true", "TPU_SKIP_MDS_QUERY": "1"}
 
@@ -38,6 +41,8 @@ class Step(NamedTuple):
 
     seconds: float
     samples: int
+    cpu_seconds: float
+    end: float
 
 
 LIBRARIES = {
@@ -93,16 +98,17 @@ def hooks_cost(script: Script, pairs: int) -> list[Figure]:
     """On a real step, the added time would be lost in the differences between processes."""
     shares = []
     for _ in range(pairs):
-        timed = measured(script, "--empty", warmup=EMPTY_WARMUP, steps=EMPTY_STEPS)
-        hooked = [step for _, steps in timed for step in steps]
-        shares.append(
-            100 * (usual_seconds(hooked) - usual_seconds(unhooked(script))) / STEP_SECONDS
-        )
+        with unhooked_twin(script) as folder:
+            timed = measured(script, "--empty", warmup=EMPTY_WARMUP, steps=EMPTY_STEPS, threads=1)
+            hooked = [step for _, steps in timed for step in steps]
+            plain = [s for s in read_log(folder).values() if hooked[0].end < s.end < hooked[-1].end]
+        with_hooks, without = (statistics.fmean(s.cpu_seconds for s in x) for x in (hooked, plain))
+        shares.append(100 * (with_hooks - without) / STEP_SECONDS)
     return [arithmetic_mean("added time, as a share of 10 ms", "%", shares, UNDER_1_PERCENT)]
 
 
 def measured(
-    script: Script, *flags: str, warmup: int, steps: int
+    script: Script, *flags: str, warmup: int, steps: int, threads: int | None = None
 ) -> list[tuple[Window, list[Step]]]:
     """Each timed window, with the script's own account of its steps."""
     os.environ.update(OFFLINE)
@@ -113,6 +119,7 @@ def measured(
             samples_per_step=script.samples_per_step,
             warmup=warmup,
             steps=steps,
+            threads=threads,
             repeats=1,
             results=Path(folder, "results"),
         )
@@ -129,29 +136,36 @@ def measured(
     for window, (first, last) in zip(record.windows[:-1], itertools.pairwise(edges), strict=False):
         # It is held still in each window's last update, so that step gets the others' mean time.
         if free := [logged[number] for number in range(first + 1, last)]:
-            held = logged[last]._replace(seconds=statistics.fmean(step.seconds for step in free))
+            held = logged[last]._replace(
+                seconds=statistics.fmean(step.seconds for step in free),
+                cpu_seconds=statistics.fmean(step.cpu_seconds for step in free),
+            )
             timed.append((window, [*free, held]))
     return timed
 
 
-def unhooked(script: Script) -> list[Step]:
-    with tempfile.TemporaryDirectory() as folder:
-        command = script.command(folder, "--empty", f"--steps={EMPTY_WARMUP + EMPTY_STEPS}")
-        subprocess.run(command, check=True, capture_output=True)
-        return [step for number, step in read_log(folder).items() if number > EMPTY_WARMUP]
+@contextlib.contextmanager
+def unhooked_twin(script: Script) -> Iterator[str]:
+    """Runs throughout, and gives the folder of its log."""
+    variables = os.environ | OFFLINE | dict.fromkeys(THREAD_VARIABLES, "1")
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        subprocess.Popen(script.command(folder, "--empty"), env=variables, **quiet) as twin,
+    ):
+        try:
+            yield folder
+        finally:
+            twin.kill()
 
 
 def read_log(folder: str) -> dict[int, Step]:
     """By their numbers, from the second step on."""
     (file,) = Path(folder).glob("*.log")
-    pairs = itertools.pairwise(line.split() for line in file.read_text().splitlines())
+    pairs = itertools.pairwise(
+        list(map(float, line.split())) for line in file.read_text().splitlines()
+    )
     return {
-        number: Step(float(end) - float(start), int(samples))
-        for number, ((start, _), (end, samples)) in enumerate(pairs, 2)
+        number: Step(end - start, int(samples), cpu - earlier_cpu, end)
+        for number, ((start, earlier_cpu, _), (end, cpu, samples)) in enumerate(pairs, 2)
     }
-
-
-def usual_seconds(steps: list[Step]) -> float:
-    """Means keep what only some steps pay, and their median drops the machine's hiccups."""
-    blocks = (steps[start : start + BLOCK] for start in range(0, len(steps) - BLOCK, BLOCK))
-    return statistics.median(statistics.fmean(step.seconds for step in each) for each in blocks)

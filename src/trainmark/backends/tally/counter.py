@@ -199,7 +199,7 @@ class EagerCounter(Counter):
         if not (facts := self._known(module)):
             return
         given = {k: v for k, v in (*enumerate(args), *kwargs.items()) if type(v) not in PLAIN}
-        inputs, outputs = list(tensors_in(given)), list(tensors_in(output))
+        inputs, outputs = tensors_in(given), tensors_in(output)
         computed = [each for each in outputs[:_MOST_OUTPUTS] if self.is_computed(each)]
         call = Call(facts.number, start, self.listener.now(), in_training_mode=module.training)
         call.source = self._source(inputs[0] if inputs else None)

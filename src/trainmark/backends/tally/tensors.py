@@ -1,7 +1,8 @@
 """What the tensors that go in and out of a model's call say of its batch."""
 
+import functools
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from trainmark.data.batch_layout import Layout
@@ -11,22 +12,25 @@ PLAIN = frozenset([type(None), bool, int, float, str])
 _MOST_PARTS, _DEEPEST = 8, 3
 
 
-def tensors_in(value: Any, depth: int = 0) -> Iterator[Any]:
+def tensors_in(value: Any, depth: int = 0) -> list[Any]:
     if is_array(value):
-        yield value
-    elif depth < _DEEPEST and type(value) not in PLAIN:
+        return [value]
+    found = []
+    if depth < _DEEPEST and type(value) not in PLAIN:
         for part in itertools.islice(parts_of(value).values(), _MOST_PARTS):
-            yield from tensors_in(part, depth + 1)
+            found += tensors_in(part, depth + 1)
+    return found
 
 
-def _is_integer(tensor: Any) -> bool:
-    return "int" in str(tensor.dtype).lower()
+@functools.cache
+def _is_integer(dtype: object) -> bool:
+    return "int" in str(dtype).lower()
 
 
 def is_unbatched(layout: Layout, first: Any, outputs: Sequence[Any]) -> bool:
     """As for one vector or one image, or where the outputs have another number of rows."""
     shape = next((part.shape for part in layout if part.kind == "array" and part.shape), ())
-    if not (shape and shape[0]) or (len(shape) == 1 and not _is_integer(first)):
+    if not (shape and shape[0]) or (len(shape) == 1 and not _is_integer(first.dtype)):
         return True
     rows = [
         each.shape[0] for each in outputs if not getattr(each, "is_nested", False) and each.shape
@@ -39,14 +43,16 @@ def tokens_of(
     given: Mapping[Any, Any], first: Any, outputs: Sequence[Any], padding: int | None
 ) -> Any:
     """Only where it is plain that the model reads text."""
-    named = given if "input_ids" in given or 0 not in given else parts_of(given[0])
+    if given.get(0) is first and not _is_integer(first.dtype) and "input_ids" not in given:
+        return None
+    named = given if is_array(given.get(0, first)) else parts_of(given[0])
     ids, mask = (
         named.get("input_ids", first),
         given.get("attention_mask", named.get("attention_mask")),
     )
     if not is_array(ids) or getattr(ids, "is_nested", False) or len(ids.shape) != 2:
         return None
-    if not _is_integer(ids):
+    if not _is_integer(ids.dtype):
         return None
     if mask is not None:
         return mask.count_nonzero() if is_array(mask) and mask.shape == ids.shape else None

@@ -148,18 +148,22 @@ def install(listener: Listener) -> None:
     ]
     for name, functions in _INTERLUDES.items():
         listener.when_imported(name, functools.partial(_set_aside, counter, functions))
-    listener.when_imported("torch._dynamo", lambda _: _keep_from_compiler(ours))
+    listener.when_imported("torch._dynamo", functools.partial(_await_compiler, ours))
 
 
 def _watch_modules(counter: TorchCounter) -> list[Any]:
     """On the class: a hook on a model would be copied with it, and saved in its checkpoints."""
     call, train = torch.nn.Module.__call__, torch.nn.Module.train
     is_compiling = torch.compiler.is_compiling
+    is_stock = call is getattr(torch.nn.Module, "_wrapped_call_impl", None)
 
     def _wrapped_call_impl(module: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if counter.inside or is_compiling():
-            return call(module, *args, **kwargs)
-        return counter.call(call, module, args, kwargs)
+        if not (counter.inside or is_compiling()):
+            return counter.call(call, module, args, kwargs)
+        # As `call` would, but without one more frame for every layer.
+        if is_stock and module._compiled_call_impl is None:
+            return module._call_impl(*args, **kwargs)
+        return call(module, *args, **kwargs)
 
     @functools.wraps(train)
     def set_mode(self: Any, mode: bool = True) -> Any:
@@ -252,6 +256,20 @@ def _set_aside(counter: TorchCounter, functions: dict[str, Aside], module: Modul
     for path, kind in functions.items():
         owner, _, name = path.rpartition(".")
         counter.listener.set_aside(counter, getattr(module, owner, module), name, kind)
+
+
+def _await_compiler(functions: Sequence[Any], dynamo: Any) -> None:
+    """Every optimizer imports it, but only a script that uses it should pay for the guards."""
+    optimize = dynamo.optimize
+
+    @functools.wraps(optimize)
+    def first_use(*args: Any, **kwargs: Any) -> Any:
+        if dynamo.optimize is first_use:
+            dynamo.optimize = optimize
+            _keep_from_compiler(functions)
+        return optimize(*args, **kwargs)
+
+    dynamo.optimize = first_use
 
 
 def _keep_from_compiler(functions: Sequence[Any]) -> None:
