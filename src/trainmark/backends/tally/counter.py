@@ -5,6 +5,7 @@ import os
 import threading
 import weakref
 from abc import abstractmethod
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,7 @@ from trainmark.backends.tally.events import Call, Fetch, Mode, Step, Stream
 from trainmark.backends.tally.samples import SampleTally, UncountableError
 from trainmark.backends.tally.tensors import PLAIN, is_unbatched, tensors_in, tokens_of
 from trainmark.data.batch_layout import layout_of
+from trainmark.data.batches import Shape, is_array, shape_of
 
 _MOST_OUTPUTS, _MOST_SOURCES = 8, 8
 # A step with more is taken to make no updates that we can see, and its events are dropped.
@@ -37,6 +39,8 @@ class EagerCounter(Counter):
         self.listener = listener
         # Within a module, a loader or an interlude. Inner calls read this, and do nothing else.
         self.inside = False
+        # A backend may replace it with one that its compiler leaves alone.
+        self.after_call: Callable[..., object] = listener.guarded
         self.optimizers: weakref.WeakSet[Any] = weakref.WeakSet()
         self.trained_modules: weakref.WeakSet[Any] = weakref.WeakSet()
         self._thread = threading.get_ident()
@@ -44,7 +48,9 @@ class EagerCounter(Counter):
         self._facts: weakref.WeakKeyDictionary[Any, ModuleFacts | None] = (
             weakref.WeakKeyDictionary()
         )
-        self._sources: list[tuple[Callable[[], Any], int]] = []
+        self._sources: deque[tuple[Callable[[], Any], int]] = deque(maxlen=_MOST_SOURCES)
+        # Of each module, the last call whose inputs were examined, with their shapes.
+        self._latest: dict[int, tuple[list[Shape] | None, Call]] = {}
         self._numbers = itertools.count(1)
         self._backwards, self._is_in_backward = 0, False
         self._leading: Callable[[], Any] = lambda: None
@@ -95,11 +101,8 @@ class EagerCounter(Counter):
             output = run(module, *args, **kwargs)
         finally:
             self.inside = False
-        self.after_call(module, args, kwargs, output, start)
+        self.after_call(self._note_call, module, args, kwargs, output, start)
         return output
-
-    def after_call(self, *details: Any) -> None:
-        self.listener.guarded(self._note_call, *details)
 
     def fetch(self, run: Any, owner: Any, stream: Stream, brings_batch: bool = True) -> Any:
         """A loader's `__next__`, or else its `__iter__`."""
@@ -144,6 +147,7 @@ class EagerCounter(Counter):
         self._following.clear()
         self._settled_before, self._settled = self._settled, False
         self._steps.append(Step())
+        self._sources.clear()
         self.listener.on_update(self)
 
     def count(self) -> Counted:
@@ -198,18 +202,18 @@ class EagerCounter(Counter):
     ) -> None:
         if not (facts := self._known(module)):
             return
-        given = {k: v for k, v in (*enumerate(args), *kwargs.items()) if type(v) not in PLAIN}
-        inputs, outputs = tensors_in(given), tensors_in(output)
-        computed = [each for each in outputs[:_MOST_OUTPUTS] if self.is_computed(each)]
-        call = Call(facts.number, start, self.listener.now(), in_training_mode=module.training)
-        call.source = self._source(inputs[0] if inputs else None)
+        end = self.listener.now()
+        # This runs in each step, so the commonest call takes the shortest way.
+        is_flat = not kwargs and all(map(is_array, args))
+        given = dict(enumerate(args)) if is_flat else _without_settings(args, kwargs)
+        inputs = args if is_flat else tensors_in(given)
+        outputs = tensors_in(output)
+        source = self._source(inputs[0] if inputs else None)
+        call = Call(facts.number, start, end, source=source, in_training_mode=module.training)
         self._is_in_backward = False
         self._note(call)
-        if not computed:
+        if not (computed := list(filter(self.is_computed, outputs[:_MOST_OUTPUTS]))):
             return
-        self.listener.on_training(start)
-        self.trained_modules.add(module)
-        self.on_graph(computed)
         call.has_graph, call.is_entry = True, not any(map(self.is_computed, inputs))
 
         def reached(*_gradients: Any) -> None:
@@ -219,11 +223,20 @@ class EagerCounter(Counter):
 
         for tensor in computed:
             self.on_gradient(tensor, reached)
+        call.weights_version = 0 if (weight := facts.weight()) is None else self.version(weight)
+        shapes = list(map(shape_of, (*inputs, computed[0]))) if is_flat else None
+        earlier_shapes, earlier = self._latest.get(facts.number, (None, call))
+        if shapes and shapes == earlier_shapes and earlier.is_entry and earlier.tokens is None:
+            call.inputs, call.is_doubtful = earlier.inputs, earlier.is_doubtful
+            return
+        self._latest[facts.number] = shapes, call
+        self.listener.on_training(start)
+        self.trained_modules.add(module)
+        self.on_graph(computed)
         if call.is_entry and inputs:
             call.inputs = layout_of(given)
             call.is_doubtful = facts.time_major or is_unbatched(call.inputs, inputs[0], outputs)
             call.tokens = tokens_of(given, inputs[0], outputs, facts.padding)
-            call.weights_version = 0 if (weight := facts.weight()) is None else self.version(weight)
 
     def _source(self, tensor: Any) -> int:
         for reference, number in self._sources:
@@ -231,9 +244,13 @@ class EagerCounter(Counter):
                 return number
         number = next(self._numbers)
         if tensor is not None:
-            self._sources = [(weakref.ref(tensor), number), *self._sources[:_MOST_SOURCES]]
+            self._sources.append((weakref.ref(tensor), number))
         return number
 
     def _after_fork(self) -> None:
         """The child may be a rank, whose only thread this is."""
         self._thread, self._steps = threading.get_ident(), [Step()]
+
+
+def _without_settings(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[Any, Any]:
+    return {k: v for k, v in (*enumerate(args), *kwargs.items()) if type(v) not in PLAIN}

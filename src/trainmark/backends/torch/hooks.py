@@ -22,6 +22,8 @@ from trainmark.backends.tally.events import Stream
 from trainmark.backends.torch import changes, script_facts
 from trainmark.errors import CaseError
 
+# On a loader's iterator, which is never copied or saved.
+_STREAM = "_trainmark_stream"
 _LIGHTNING: dict[str, dict[str, Aside]] = {
     "loops.evaluation_loop": {"_EvaluationLoop.run": "evaluation"},
     "trainer.trainer": {"Trainer.save_checkpoint": "checkpoint"},
@@ -148,7 +150,7 @@ def install(listener: Listener) -> None:
     ]
     for name, functions in _INTERLUDES.items():
         listener.when_imported(name, functools.partial(_set_aside, counter, functions))
-    listener.when_imported("torch._dynamo", functools.partial(_await_compiler, ours))
+    listener.when_imported("torch._dynamo", functools.partial(_await_compiler, counter, ours))
 
 
 def _watch_modules(counter: TorchCounter) -> list[Any]:
@@ -183,7 +185,6 @@ def _watch_modules(counter: TorchCounter) -> list[Any]:
 def _watch_loaders(counter: TorchCounter) -> list[Any]:
     begin, advance = DataLoader.__iter__, _BaseDataLoaderIter.__next__
     choose, current = _BaseDataLoaderIter._next_index, threading.local()
-    streams: weakref.WeakKeyDictionary[Any, Stream] = weakref.WeakKeyDictionary()
 
     def open_loader(self: Any) -> Any:
         if not counter.inside:
@@ -192,7 +193,8 @@ def _watch_loaders(counter: TorchCounter) -> list[Any]:
             counter.prefetched = max(counter.prefetched, ready)
         stream = Stream(getattr(self.batch_sampler, "batch_size", None))
         iterator = counter.fetch(opening(stream), self, stream, brings_batch=False)
-        streams[iterator] = stream
+        if isinstance(iterator, _BaseDataLoaderIter):
+            setattr(iterator, _STREAM, stream)
         return iterator
 
     def opening(stream: Stream) -> Callable[[Any], Any]:
@@ -209,16 +211,16 @@ def _watch_loaders(counter: TorchCounter) -> list[Any]:
 
     def next_index(self: Any) -> Any:
         index = choose(self)
-        stream = getattr(current, "stream", None) or streams.get(self)
+        stream = vars(current).get("stream") or vars(self).get(_STREAM)
         is_exact = self._auto_collation and self._dataset_kind == _DatasetKind.Map
         if stream and is_exact and getattr(self, "_in_order", True) and isinstance(index, list):
             stream.sizes.append(len(index))
         return index
 
     def next_batch(self: Any) -> Any:
-        if self not in streams:
-            streams[self] = Stream(getattr(self._index_sampler, "batch_size", None))
-        return counter.fetch(advance, self, streams[self])
+        if not (stream := vars(self).get(_STREAM)):
+            stream = vars(self)[_STREAM] = Stream(getattr(self._index_sampler, "batch_size", None))
+        return counter.fetch(advance, self, stream)
 
     DataLoader.__iter__, _BaseDataLoaderIter.__next__ = open_loader, next_batch
     _BaseDataLoaderIter._next_index = next_index
@@ -258,7 +260,7 @@ def _set_aside(counter: TorchCounter, functions: dict[str, Aside], module: Modul
         counter.listener.set_aside(counter, getattr(module, owner, module), name, kind)
 
 
-def _await_compiler(functions: Sequence[Any], dynamo: Any) -> None:
+def _await_compiler(counter: TorchCounter, functions: Sequence[Any], dynamo: Any) -> None:
     """Every optimizer imports it, but only a script that uses it should pay for the guards."""
     optimize = dynamo.optimize
 
@@ -266,16 +268,16 @@ def _await_compiler(functions: Sequence[Any], dynamo: Any) -> None:
     def first_use(*args: Any, **kwargs: Any) -> Any:
         if dynamo.optimize is first_use:
             dynamo.optimize = optimize
-            _keep_from_compiler(functions)
+            _keep_from_compiler(counter, functions)
         return optimize(*args, **kwargs)
 
     dynamo.optimize = first_use
 
 
-def _keep_from_compiler(functions: Sequence[Any]) -> None:
+def _keep_from_compiler(counter: TorchCounter, functions: Sequence[Any]) -> None:
     """After a graph break, it would take up each frame that it meets, and ours with them."""
     frames = sys.modules["torch._dynamo.eval_frame"]
     for function in (*functions, EagerCounter.call, EagerCounter.fetch):
         frames.skip_code(function.__code__)
     for name in ("after_call", "on_mode", "is_recomputing", "before_step", "after_step"):
-        setattr(TorchCounter, name, torch.compiler.disable(getattr(TorchCounter, name)))
+        setattr(counter, name, torch.compiler.disable(getattr(counter, name)))
