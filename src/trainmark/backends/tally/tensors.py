@@ -43,7 +43,7 @@ def tokens_of(
     given: Mapping[Any, Any], first: Any, outputs: Sequence[Any], padding: int | None
 ) -> Any:
     """Only where it is plain that the model reads text."""
-    if given.get(0) is first and not _is_integer(first.dtype) and "input_ids" not in given:
+    if not _is_integer(first.dtype) and given.get(0) is first and "input_ids" not in given:
         return None
     named = given if is_array(given.get(0, first)) else parts_of(given[0])
     ids, mask = (
