@@ -9,7 +9,7 @@ from trainmark.errors import CaseError
 from trainmark.planning.topology import Topology
 from trainmark.results.statistics import total_samples
 from trainmark.schema.case import Case
-from trainmark.schema.record import Memory, Peak, Rank, Record
+from trainmark.schema.record import Memory, Peak, Rank, Record, Window
 from trainmark.schema.traits import strategy_traits
 from trainmark.sensors.cpus import core_list
 from trainmark.worker.protocol import Finished, Trained
@@ -34,12 +34,13 @@ def describe_ranks(case: Case, topology: Topology) -> tuple[Rank, ...]:
     )
 
 
-def with_window(ranks: Sequence[Rank], parts: Sequence[Trained]) -> tuple[Rank, ...]:
+def with_window(ranks: Sequence[Rank], parts: Sequence[Trained], whole: Window) -> tuple[Rank, ...]:
+    """A rank's wait for another's evaluation or checkpoint is not its own time."""
     trainers = [
         replace(
             rank,
             samples=part.window.samples and (rank.samples or 0) + part.window.samples,
-            seconds=(rank.seconds or 0) + part.own_seconds,
+            seconds=(rank.seconds or 0) + min(part.own_seconds, whole.seconds),
         )
         for rank, part in zip(ranks, parts, strict=False)
     ]

@@ -154,7 +154,7 @@ class Repeat:
             window = self._session.train(steps)
         self._note(
             windows=(*self.record.windows, window),
-            ranks=ranks.with_window(self.record.ranks, self._session.parts),
+            ranks=ranks.with_window(self.record.ranks, self._session.parts, window),
         )
         self._sampling.add(self._session.parts)
         self._observer.on_window(self.record, self._session.parts)
