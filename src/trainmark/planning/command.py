@@ -22,7 +22,7 @@ from trainmark.planning.planned import Planned
 from trainmark.planning.topology import RankPlacement, Topology
 from trainmark.schema.case import Assignments, Case
 from trainmark.schema.command import UNOBSERVED, VARIABLE, as_asked, filled, placeholders, unquoted
-from trainmark.schema.command_secrets import masked, masked_case, secrets_in
+from trainmark.schema.command_secrets import masked, masked_case, secret_values, secrets_in
 from trainmark.schema.record import Goal
 from trainmark.schema.redaction import redacted
 
@@ -49,6 +49,8 @@ def plan_command(options: Options, link: Link, goal: Goal | None) -> Iterator[Pl
         words = [filled(word, values) for word in typed]
         hidden = {key: text for key, text in (case.set or {}).items() if text != chosen[key]}
         secrets = secrets_in([*words, *(f"{key}={values[key]}" for key in hidden)])
+        # One may hold another.
+        longest_first = sorted([*secrets, *secret_values(os.environ)], key=len, reverse=True)
         seen[case] += 1
         if seen[case] > 1:
             numbered = {key: f"{text} ({seen[case]})" for key, text in hidden.items()}
@@ -59,7 +61,7 @@ def plan_command(options: Options, link: Link, goal: Goal | None) -> Iterator[Pl
             topology=Topology((RankPlacement(link, LOOPBACK, (0,), None),)),
             recipe=_recipe(name),
             command=_runnable(words, options.revision),
-            secrets=tuple(each for each in secrets if len(each) >= _SHORTEST_BLANKED),
+            secrets=tuple(each for each in longest_first if len(each) >= _SHORTEST_BLANKED),
             notices=tuple(_unfilled(typed, chosen)),
             automatic=("device", "batch_size", *(() if threads else ("threads",))),
             repeats=options.repeats,

@@ -1,8 +1,9 @@
 """Secrets among a command's words, where a value's name may be the word before it."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from trainmark.schema.case import Assignments, Case
 from trainmark.schema.command import filled, unquoted
@@ -23,6 +24,7 @@ _SHELL_WORD = re.compile(r"""(?:"(?:[^"\\]|\\.)*+"|'[^']*+'|\\[^\n]|[^\s;&|()<>\
 _QUOTING = re.compile(r"""\"((?:[^"\\]|\\.)*+)"|'([^']*+)'|\\(.)""", re.DOTALL)
 _PIECE = re.compile(r"""[^\s'",;&:@/?=(){}\[\]]{6,}""")
 _DEEPEST = 8
+_SHORTEST_INHERITED = 8
 # Made up, so that it is hidden wherever any value would be.
 _STAND_IN = "Zq7xk9Lm2Pw8Rt4Vb6Nc"
 
@@ -37,6 +39,16 @@ def secrets_in(words: Sequence[str]) -> tuple[str, ...]:
     masking = _Masking(())
     masking.words(words)
     return tuple(sorted(dict.fromkeys(masking.found), key=len, reverse=True))
+
+
+def secret_values(variables: Mapping[str, str]) -> list[str]:
+    """Of an environment. A path only says where a secret is, and a short value is a setting."""
+    return [
+        value
+        for name, value in variables.items()
+        if is_secret_name(name) or _SURE_NAME.search(name)
+        if len(value) >= _SHORTEST_INHERITED and not Path(value).is_absolute()
+    ]
 
 
 def masked_case(case: Case) -> Case:

@@ -104,8 +104,17 @@ def test_only_the_words_to_run_keep_a_secret():
     found = plan("--set t=first-one,second-one -- API_KEY=third-one env --hf_token {t}")
     assert [each.command[-1] for each in found] == ["first-one", "second-one"]
     assert [each.case.set for each in found] == [{"t": "***"}, {"t": "*** (2)"}]
-    assert set(found[1].secrets) == {"second-one", "third-one"}
+    assert {each for each in found[1].secrets if "-one" in each} == {"second-one", "third-one"}
     assert "-one" not in repr(found)
+
+
+def test_the_secrets_that_it_inherits_are_masked_too(monkeypatch):
+    secret = {"WANDB_API_KEY": "inherited-one", "HF_TOKEN": "inherited-one-too"}
+    plain = {"PWD": "/inherited", "EOS_TOKEN": "inherited-end", "USE_TOKEN": "inherit"}
+    for name, value in (secret | plain).items():
+        monkeypatch.setenv(name, value)
+    (found,) = plan("-- env")
+    assert [each for each in found.secrets if "inherit" in each] == [*secret.values()][::-1]
 
 
 @pytest.mark.parametrize(
