@@ -41,8 +41,8 @@ class Stepper:
         self._startup_bytes: int | None = None
         # Of the steps since warm-up.
         self._uncounted: str | None = None
-        self._steps = self._samples = 0
-        self._seconds = self._seconds_in_doubt = 0.0
+        self._steps = self._samples = self._evaluations = 0
+        self._seconds = self._seconds_in_doubt = self._seconds_evaluating = 0.0
 
     def obey(self) -> Iterator[int]:
         """Yields each time that the script is to make so many steps. It never ends."""
@@ -95,8 +95,8 @@ class Stepper:
             case protocol.EndWarmup():
                 self._startup_bytes = self._counter.peak_gpu_bytes()
                 self._counter.reset_peak_gpu_bytes()
-                self._uncounted, self._steps, self._samples = None, 0, 0
-                self._seconds = self._seconds_in_doubt = 0.0
+                self._uncounted, self._steps, self._samples, self._evaluations = None, 0, 0, 0
+                self._seconds = self._seconds_in_doubt = self._seconds_evaluating = 0.0
                 return protocol.Done()
             case protocol.Explain() | protocol.Profile():
                 return (yield from self._profile(command))
@@ -148,6 +148,8 @@ class Stepper:
         self._compilations = counted.compilations
         self._seconds += seconds
         self._seconds_in_doubt += counted.seconds_in_doubt
+        self._seconds_evaluating += evaluation
+        self._evaluations += min(steps, len(counted.interludes))
         spans = tuple((each.start, each.end) for each in apart)
         return protocol.Trained(window, seconds, elapsed.start, interludes=spans)
 
@@ -189,13 +191,18 @@ class Stepper:
             return (f"--samples-per-step {stated} was used, but {found:.4g} were counted",)
         return ()
 
-    def _evaluation_warnings(self) -> tuple[str, ...]:
-        if self._seconds_in_doubt <= _DOUBTFUL_SHARE * self._seconds:
-            return ()
-        return (
-            f"passes without gradients took {self._seconds_in_doubt / self._seconds:.0%} of the "
-            "time, and count as training. If they are evaluation, call eval() before them",
-        )
+    def _evaluation_warnings(self) -> Iterator[str]:
+        if self._seconds_in_doubt > _DOUBTFUL_SHARE * self._seconds:
+            yield (
+                f"passes without gradients took {self._seconds_in_doubt / self._seconds:.0%} of "
+                "the time, and count as training. If they are evaluation, give them a loader"
+            )
+        is_usual = 2 * self._evaluations > self._steps
+        if is_usual and self._seconds_evaluating > _DOUBTFUL_SHARE * self._seconds:
+            yield (
+                "most steps had passes that were taken for evaluation. If they are rollouts or "
+                f"targets, the rate is {1 + self._seconds_evaluating / self._seconds:.2f}x too high"
+            )
 
     def _send(self, message: Any) -> None:
         self._channel.sendall(wire.to_line(wire.pack(message)))

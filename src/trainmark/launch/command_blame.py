@@ -14,7 +14,7 @@ SEVERAL_JOBS = (
 _SHOWN_LINES, _LONGEST_LINE = 10, 300
 _ASKS_FOR_INPUT = re.compile(
     r"EOFError: EOF when reading a line|bdb\.BdbQuit|\(Pdb\)|/dev/tty|termios\.error"
-    r"|api_key not configured \(no-tty\)"
+    r"|api_key not configured \(no-tty\)|^EOFError$"
 )
 _RANK_TRACEBACK = re.compile(r"\[rank\d+\]: ")
 _LAUNCHER_REPORT = re.compile(r"torch/distributed/elastic/multiprocessing/api\.py")

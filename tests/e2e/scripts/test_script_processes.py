@@ -108,6 +108,7 @@ def test_it_may_replace_pythonpath(command, monkeypatch):
         ("for _ in range(6): step()", "failed", ["after 6 steps", "--warmup 1 --steps 4"]),
         ("print('nothing to do')", "failed", ["never trained", "nothing to do"]),
         ("input('Overwrite? ')", "failed", ["waited for input", "Overwrite?"]),
+        ("import getpass; getpass.getpass()", "failed", ["waited for input"]),
         ("step(); raise MemoryError('no room')", "oom", ["out of memory"]),
         ("print('ready'); time.sleep(600)", "timeout", ["had not trained", "ready"]),
     ],

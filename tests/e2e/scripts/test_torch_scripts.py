@@ -50,6 +50,8 @@ def test_each_rank_is_counted_once_and_none_is_left(command):
     assert (result.reason, result.samples, result.case.devices) == (None, 200, 2)
     assert [rank.samples for rank in result.ranks] == [100, 100]
     assert result.checkpoint_seconds >= 0.6
+    (record,) = result.records
+    assert max(rank.seconds for rank in record.ranks) <= sum(w.seconds for w in record.windows)
     assert not any(map(psutil.pid_exists, map(int, Path("pids").read_text().split())))
 
 
@@ -66,6 +68,31 @@ def test_the_compiler_makes_the_same_graphs_under_the_hooks(part):
     alone, result = subprocess.check_output(command, text=True), two_epochs(*command)
     assert (result.reason, result.samples, result.case.compile) == (None, 200, "on")
     assert alone in Path("trainmark-results", result.records[0].log).read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("aside", "warning"),
+    [
+        ("model.eval(); test(model); model.train()", "If they are rollouts"),
+        ("step % 4 or test(average)", "If they are evaluation"),
+    ],
+)
+def test_passes_that_may_or_may_not_be_evaluation_get_a_warning(aside, warning):
+    Path("train.py").write_text(
+        "import time, torch\n"
+        "model, average = torch.nn.Linear(2, 1), torch.nn.Linear(2, 1).eval()\n"
+        "optimizer = torch.optim.SGD(model.parameters(), 0.01)\n"
+        "def test(module):\n"
+        "    with torch.no_grad(), module.register_forward_hook(lambda *_: time.sleep(0.05)):\n"
+        "        module(torch.randn(1, 2))\n"
+        "for step in range(100):\n"
+        f"    {aside}\n"
+        "    model(torch.randn(4, 2)).sum().backward()\n"
+        "    optimizer.step()\n"
+    )
+    warnings = two_epochs(sys.executable, "train.py").warnings
+    assert [warning in each for each in warnings if "If they are" in each] == [True]
 
 
 @pytest.mark.slow

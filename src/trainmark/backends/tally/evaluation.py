@@ -17,6 +17,8 @@ class EvaluationFinder:
     def __init__(self) -> None:
         self._trained: set[int] = set()
         self._previous = Step()
+        # Those that the step before the latest called, as it would a teacher.
+        self._usual: set[int] = set()
 
     def find(self, step: Step) -> set[Event]:
         self._trained.update(call.module for call in step.calls if call.backward)
@@ -24,12 +26,13 @@ class EvaluationFinder:
             self._previous = step  # What the first step does is taken for the usual.
         found = {*self._of_own_loaders(step), *self._without_loader(step)}
         found.update(self._between_modes(step, found))
-        self._previous = step
+        self._usual, self._previous = {call.module for call in self._previous.calls}, step
         return found
 
     def seconds_in_doubt(self, step: Step, evaluating: Collection[Event]) -> float:
-        """Of the trained model's other passes without gradients: tests, or else rollouts."""
-        idle = (c for c in step.calls if _is_idle(c) and c.module in self._trained)
+        """Of the latest step's other passes without gradients: tests, or else rollouts."""
+        teachers = self._usual - self._trained
+        idle = (c for c in step.calls if _is_idle(c) and c.module not in teachers)
         return sum(call.end - call.start for call in idle if call not in evaluating)
 
     def _of_own_loaders(self, step: Step) -> Iterator[Event]:
