@@ -113,6 +113,20 @@ def test_the_budget_ends_a_step_that_never_does_and_says_so(background):
     assert not any(map(is_alive, started))
 
 
+def test_a_script_that_ends_while_it_is_sampled_keeps_its_own_exit_status():
+    script = """
+import time
+from trainmark.attribution.sampler import Sampler
+class Slow:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.05)
+last = Slow()
+Sampler().__enter__()
+raise SystemExit(7)
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 7
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("framework", FRAMEWORKS)
 def test_a_built_in_model_is_explained_in_every_framework(framework):
@@ -124,9 +138,10 @@ def test_a_built_in_model_is_explained_in_every_framework(framework):
 
 @pytest.mark.slow
 def test_a_script_too_short_to_be_timed_and_then_profiled_is_started_again(background):
-    write_script(edit=lambda text: text.replace("return 10**6", "return 8 * 60"))
-    row = until_the_races(background, "--steps=40", "--warmup=1", *TRAIN)
+    write_script(edit=lambda text: text.replace("return 10**6", "return 8 * 35"))
+    row = until_the_races(background, "--steps=32", "--warmup=1", *TRAIN)
     assert row["lines"][0]["line"] == 8
+    assert "because the command ended too early, after 35 steps" in row["notes"][-1]
 
 
 @pytest.mark.slow

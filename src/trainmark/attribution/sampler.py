@@ -1,5 +1,6 @@
 """Samples one thread's stack by the wall clock, so that sleep and waiting count too."""
 
+import atexit
 import random
 import signal
 import sys
@@ -62,11 +63,16 @@ class Sampler:
         if self.has_signal:
             signal.signal(signal.SIGALRM, self._handler)
             signal.siginterrupt(signal.SIGALRM, False)
+            # Python drops its handlers as it ends, and the next signal would then kill the script.
+            atexit.register(self.__exit__)
             self._arm()
         return self
 
     def __exit__(self, *_details: object) -> None:
+        if self._stopped.is_set():
+            return
         self._stopped.set()
+        atexit.unregister(self.__exit__)
         if self.has_signal:
             signal.setitimer(signal.ITIMER_REAL, 0)
             # Ignoring it first discards one that is on its way, which would end the process.

@@ -25,6 +25,8 @@ from trainmark.schema.record import Record
 # Of the profiled steps, unless that is more than this share of what the budget has left.
 _PROFILED_SECONDS, _SHARE_OF_BUDGET = 4.0, 0.2
 _FEWEST_PROFILED_STEPS = 8
+# A profile makes up to a quarter more steps than it is asked for.
+_SHARE_OF_TIMED_STEPS = 0.75
 
 
 @dataclass
@@ -70,9 +72,14 @@ def look_at(
                 if not (seconds and may_end and failure.status == "failed"):
                     raise
                 # A short script may have had the steps for only one of the two.
+                cause = failure.reason.partition("\n")[0].partition(". ")[0]
+                when = f"in a second start, which was needed because {cause}"
+                timed = sum(each.steps for each in repeat.record.windows)
                 again, log = recorder.new_repeat(series, 0)
                 with again.warmed_up(log, timeout) as session:
-                    found = profile(session, sum(each.steps for each in repeat.record.windows))
+                    found = profile(session, int(_SHARE_OF_TIMED_STEPS * timed))
+                note = f"a second process was profiled, because {cause}"
+                found = replace(found, notes=(*found.notes, note))
     except CaseError as failure:
         found, error = None, failure
     except BudgetSpent:

@@ -86,8 +86,21 @@ def _answer(found: Explanation) -> list[str]:
         caution = " It changes the mathematics." * best.changes_mathematics
         answer.append(f"With {best.change}, it trained {value:.2f}x as fast.{caution}")
     elif any(each.ratio for each in found.advice):
-        answer.append("No change that was tried proved faster.")
+        answer.append(f"No change that was tried proved faster.{_unsettled(found)}")
     return answer
+
+
+def _unsettled(found: Explanation) -> str:
+    """A gain that had too few pairs must not read as none."""
+    ratios = {
+        each.change: each.ratio.value
+        for each in found.advice
+        if each.ratio and each.verdict == "inconclusive" and each.ratio.value > 1 + found.threshold
+    }
+    if not ratios:
+        return ""
+    best = max(ratios, key=ratios.__getitem__)
+    return f" A larger --budget may settle it for {best} ({ratios[best]:.2f}x)."
 
 
 def _shares(found: Explanation) -> Section:

@@ -56,6 +56,15 @@ def test_the_answer_names_the_phase_the_line_and_only_a_gain_that_was_proven():
     ]
 
 
+@pytest.mark.parametrize(
+    ("ratio", "more"), [(2.0, " A larger --budget may settle it for luck (2.00x)."), (0.9, "")]
+)
+def test_a_gain_that_is_unsettled_does_not_read_as_none(ratio, more):
+    advice = (Advice(change="luck", ratio=Ratio(ratio, 0.5, 18.0), verdict="inconclusive"),)
+    account = account_of(replace(explanation(breakdown(input=0.62)), advice=advice))
+    assert account.answer[1] == f"No change that was tried proved faster.{more}"
+
+
 def test_a_slow_rank_comes_first():
     account = account_of(explanation(breakdown(communication=0.7), breakdown(communication=0.1)))
     assert account.answer[0] == "Rank 1 is slow: the others spend 60% of the step waiting for it."
