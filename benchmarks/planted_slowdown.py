@@ -43,7 +43,7 @@ def rows(form: Form) -> list[Row]:
     tries = form.count(SHORT_TRIES, LONG_TRIES)
     return [
         Row(
-            f"revision/{kind}",
+            f"commits/{kind}",
             f"{tries} tries with `examples/train.py`",
             partial(try_ab, kind, tries),
         )

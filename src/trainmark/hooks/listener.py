@@ -29,7 +29,8 @@ class ScriptListener:
         self.code = CodeWatch(_main_file)
         # The first error in trainmark's own hooks.
         self.fault: str | None = None
-        self.began = self.now()
+        # Of the first step.
+        self.began, self.first_seconds = self.now(), 0.0
         self.steps = 0
         self._has_begun = self._is_aside = False
         self._interludes: list[Interlude] = []
@@ -54,6 +55,8 @@ class ScriptListener:
 
     def on_update(self, counter: Counter, steps: int = 1) -> None:
         if self._counter is None:
+            self.guarded(counter.wait)
+            self.first_seconds = self.now() - self.began
             # Only a process that trains pays for this import.
             from trainmark.hooks.stepper import Stepper
 

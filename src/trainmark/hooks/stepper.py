@@ -63,8 +63,7 @@ class Stepper:
 
     def _serve(self) -> Iterator[int]:
         listener, counter = self._listener, self._counter
-        counter.wait()
-        seconds = listener.now() - listener.began
+        seconds = listener.first_seconds
         self._training = training = counter.describe()
         first = self._trained(listener.steps, Elapsed(listener.began, seconds, seconds, 0.0))
         listener.code.look()
