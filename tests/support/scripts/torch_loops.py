@@ -397,6 +397,46 @@ def items_dropped_by_the_loader():
         update(optimizer, model(rows).sum())
 
 
+@loop(12, 300, tokens=2100)
+def time_major_batches_to_plain_layers():
+    model, optimizer = made(nn.Embedding(9, 4))
+    words = DataLoader(torch.randint(9, (100, 7)), 27, collate_fn=nn.utils.rnn.pad_sequence)
+    for x in itertools.chain(words, words, words):
+        update(optimizer, model(x).sum())
+
+
+@loop(12, 300)
+def another_loader_read_through():
+    model, optimizer = made()
+    for _ in range(3):
+        sum(x.sum() for x, _ in loader(batch=20))
+        for x, _ in loader():
+            update(optimizer, model(x).sum() + model(x + 1).sum())
+
+
+@loop(12, 300)
+def evaluation_without_module():
+    weights = torch.zeros(6, requires_grad=True)
+    optimizer = torch.optim.SGD([weights], 0.1)
+    for _ in range(3):
+        for x, _ in loader():
+            update(optimizer, (x @ weights).sum())
+        sum((x @ weights).sum() for x, _ in loader())
+
+
+@loop(6, 300)
+def backward_within_the_model():
+    class Learner(Net):
+        def forward(self, x):
+            super().forward(x).sum().backward()
+
+    model, optimizer = made(Learner())
+    for number, (x, _) in enumerate(epochs()):
+        model(x)
+        if number % 2:
+            optimizer.step()
+
+
 @loop(12, 84)
 def rollouts_are_training():
     model, optimizer = made()

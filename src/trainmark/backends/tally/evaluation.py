@@ -37,7 +37,12 @@ class EvaluationFinder:
 
     def _of_own_loaders(self, step: Step) -> Iterator[Event]:
         earlier = {fetch.stream for fetch in self._previous.fetches}
-        for stream, uses in _uses_of_batches(step).items():
+        by_stream = _uses_of_batches(step)
+        # Something was trained on, even where its backward pass is hidden within the model.
+        is_all_training = len(by_stream) == 1 and not any(call.backward for call in step.calls)
+        if is_all_training and all(call.in_training_mode for call in step.calls):
+            return
+        for stream, uses in by_stream.items():
             # After its last batch, training may go on with one that was fetched before.
             judged = [call for calls in uses[:-1] or uses for call in calls]
             own = [fetch for fetch in step.fetches if fetch.stream is stream]

@@ -21,7 +21,9 @@ class Stream:
         """`items` were collated, which may drop some, pack them, or give each two rows."""
         count, size = self._counter.count(layout), self._batch_size
         if items:
-            return count.samples if not count.doubt and 1 < count.samples < items else items
+            is_time_major = all(items in part.shape[:2] for part in layout)
+            is_fewer = not (count.doubt or is_time_major) and 1 < count.samples < items
+            return count.samples if is_fewer else items
         if size and count.samples > size:
             return size if count.samples % size == 0 else None
         # A doubtful count stands once the same rule has found the loader's own batch size.

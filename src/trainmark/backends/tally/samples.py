@@ -46,6 +46,7 @@ class SampleTally:
     def count(self, calls: Sequence[Call], fetches: Sequence[Fetch]) -> tuple[int, list[Call]]:
         """With the calls that had each batch once, if there are such."""
         entries = [call for call in calls if call.is_entry and call.backward]
+        fetches = _without_whole_passes(fetches, len(entries))
         fresh = [
             _Batch(f.stream.samples(f.batch, f.items), f.batch)
             for f in fetches
@@ -122,13 +123,27 @@ class SampleTally:
         self._latest[pattern] = seen
 
 
+def _without_whole_passes(fetches: Sequence[Fetch], entries: int) -> list[Fetch]:
+    """Over another loader, before the step's own batch: for statistics, or an unseen evaluation."""
+    runs = [list(run) for _, run in itertools.groupby(fetches, lambda fetch: fetch.stream)]
+    last = max((n for n, run in enumerate(runs) if any(f.batch for f in run)), default=0)
+    passes = [
+        run
+        for run in runs[:last]
+        if run[0].batch is None is run[-1].batch and not run[0].in_background
+        if len(run[1:-1]) > entries
+    ]
+    return [fetch for run in runs if run not in passes for fetch in run]
+
+
 def _reconciled(due: Sequence[_Batch], entries: Sequence[Call], rows: int) -> int:
     if any(batch.samples is None for batch in due):
         return rows
     loaded = sum(batch.samples or 0 for batch in due)
     first, given = due[0], entries[0].inputs[0].shape
-    is_transposed = len(given) > 1 and given[1] == first.samples != given[0]
-    if is_transposed and any(part.shape[1:2] == given[:1] for part in first.layout):
+    is_time_major = len(given) > 1 and given[1] == first.samples != given[0]
+    # As the loader gave it, or transposed.
+    if is_time_major and any(given[0] in part.shape[:2] for part in first.layout):
         return loaded
     if rows <= loaded:
         return rows
