@@ -3,6 +3,7 @@
 Each loop's decorator says what it trains on. The clock moves only where a loop moves it.
 """
 
+import contextlib
 import copy
 import itertools
 import json
@@ -435,6 +436,55 @@ def backward_within_the_model():
         model(x)
         if number % 2:
             optimizer.step()
+
+
+@loop(12, 300)
+def step_that_raised():
+    model, optimizer = made()
+    with contextlib.suppress(ZeroDivisionError):
+        optimizer.step(lambda: 1 / 0)
+    train(model, optimizer, epochs())
+
+
+def attacked(batches):
+    model, optimizer = made()
+    for x, _ in batches:
+        (gradient,) = torch.autograd.grad(model(x.requires_grad_()).sum(), x)
+        update(optimizer, model(x.detach() + gradient).sum())
+
+
+@loop(12, 300)
+def attack():
+    attacked(epochs())
+
+
+@loop(5, None)
+def attack_without_loader():
+    attacked([(torch.randn(7, 6), None)] * 5)
+
+
+def masked_by_position(model):
+    model, optimizer = made(model)
+    for _ in range(5):
+        update(optimizer, model(torch.ones(4, 7).long(), torch.ones(4, 7).tril()).sum())
+
+
+@loop(5, 20, tokens=50)
+def attention_mask_by_position():
+    class Reader(nn.Embedding):
+        def forward(self, words, attention_mask):
+            return super().forward(words)
+
+    masked_by_position(nn.DataParallel(Reader(9, 4)))
+
+
+@loop(5, 20)
+def mask_of_unknown_sense():
+    class Reader(nn.Embedding):
+        def forward(self, words, padding_mask):
+            return super().forward(words)
+
+    masked_by_position(Reader(9, 4))
 
 
 @loop(12, 84)

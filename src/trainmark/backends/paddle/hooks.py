@@ -15,6 +15,7 @@ from trainmark.backends.hooks import Listener, Training
 from trainmark.backends.paddle.view import VIEW
 from trainmark.backends.tally.counter import EagerCounter, ModuleFacts
 from trainmark.backends.tally.events import Stream
+from trainmark.backends.tally.tensors import mask_positions
 from trainmark.backends.view import when_defined
 from trainmark.errors import CaseError
 
@@ -40,6 +41,7 @@ class PaddleCounter(EagerCounter):
             weakref.ref(weight),
             time_major=any(vars(layer).get("time_major") is True for layer in layers),
             padding=next(paddings, None),
+            masks=mask_positions(layers),
         )
 
     def is_computed(self, tensor: Any) -> bool:

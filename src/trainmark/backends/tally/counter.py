@@ -7,7 +7,7 @@ import weakref
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from trainmark.backends.hooks import Counted, Counter, Interlude, Listener
@@ -32,6 +32,8 @@ class ModuleFacts:
     time_major: bool = False
     # The token that its embedding takes for padding.
     padding: int | None = None
+    # By position, the names of the parameters that take a mask.
+    masks: dict[int, str] = field(default_factory=dict)
 
 
 class EagerCounter(Counter):
@@ -215,6 +217,7 @@ class EagerCounter(Counter):
         if not (computed := list(filter(self.is_computed, outputs[:_MOST_OUTPUTS]))):
             return
         call.has_graph, call.is_entry = True, not any(map(self.is_computed, inputs))
+        call.is_probe = bool(inputs) and getattr(inputs[0], "requires_grad", False)
 
         def reached(*_gradients: Any) -> None:
             self._backwards += not self._is_in_backward
@@ -236,7 +239,8 @@ class EagerCounter(Counter):
         if call.is_entry and inputs:
             call.inputs = layout_of(given)
             call.is_doubtful = facts.time_major or is_unbatched(call.inputs, inputs[0], outputs)
-            call.tokens = tokens_of(given, inputs[0], outputs, facts.padding)
+            named = {facts.masks.get(key, key): value for key, value in given.items()}
+            call.tokens = tokens_of(named, inputs[0], outputs, facts.padding)
 
     def _source(self, tensor: Any) -> int:
         for reference, number in self._sources:

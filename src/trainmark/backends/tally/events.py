@@ -60,6 +60,8 @@ class Call:
     is_entry: bool = True
     in_training_mode: bool = True
     has_graph: bool = False
+    # Whether the gradient of its input is wanted, as by an attack that then makes the real batch.
+    is_probe: bool = False
     # Whether there is a sign that the first axis of its inputs does not count samples.
     is_doubtful: bool = False
     # A number, perhaps still on the device.

@@ -97,6 +97,8 @@ class SampleTally:
             return []
         if len({call.backward for call in entries}) < len(entries):
             return []
+        if entries[1:] and any(call.is_probe for call in entries):
+            return []
         # An optimizer that tries other weights goes over the same batch again.
         found = [call for call in entries if call.weights_version == entries[0].weights_version]
         sources = {call.source for call in found}

@@ -1,6 +1,7 @@
 """What the tensors that go in and out of a model's call say of its batch."""
 
 import functools
+import inspect
 import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -39,6 +40,14 @@ def is_unbatched(layout: Layout, first: Any, outputs: Sequence[Any]) -> bool:
     return bool(set(rows) - {1}) and all(each % shape[0] for each in rows)
 
 
+def mask_positions(layers: Sequence[Any]) -> dict[int, str]:
+    """The masks among the parameters of the outermost `forward` that is not a mere wrapper's."""
+    forwards = (inspect.getattr_static(type(layer), "forward", None) for layer in layers)
+    functions = (inspect.unwrap(each) for each in forwards if inspect.isfunction(each))
+    named = (inspect.getfullargspec(each).args[1:] for each in functions)
+    return {n: name for n, name in enumerate(next(filter(None, named), ())) if "mask" in name}
+
+
 def tokens_of(
     given: Mapping[Any, Any], first: Any, outputs: Sequence[Any], padding: int | None
 ) -> Any:
@@ -56,6 +65,10 @@ def tokens_of(
         return None
     if mask is not None:
         return mask.count_nonzero() if is_array(mask) and mask.shape == ids.shape else None
+    # Another mask may as well mark the padding as the tokens.
+    others = (each for name, each in (*given.items(), *named.items()) if "mask" in str(name))
+    if any(is_array(each) and each.shape == ids.shape for each in others):
+        return None
     if "input_ids" in named:
         return ids.shape[0] * ids.shape[1]
     by_position = (tuple(ids.shape), (ids.shape[0] * ids.shape[1],))

@@ -4,6 +4,7 @@ import functools
 import io
 import sys
 import threading
+import traceback
 import weakref
 from collections.abc import Callable, Sequence
 from types import ModuleType
@@ -19,6 +20,7 @@ from torch.utils.data.dataloader import DataLoader, _BaseDataLoaderIter, _Datase
 from trainmark.backends.hooks import Aside, Listener, Training
 from trainmark.backends.tally.counter import EagerCounter, ModuleFacts
 from trainmark.backends.tally.events import Stream
+from trainmark.backends.tally.tensors import mask_positions
 from trainmark.backends.torch import changes, script_facts
 from trainmark.errors import CaseError
 
@@ -75,6 +77,7 @@ class TorchCounter(EagerCounter):
             weakref.ref(next((each for each in weights if each.requires_grad), weights[0])),
             time_major=any(vars(layer).get("batch_first") is False for layer in layers),
             padding=next(paddings, None),
+            masks=mask_positions(layers),
         )
 
     def is_computed(self, tensor: Any) -> bool:
@@ -99,6 +102,9 @@ class TorchCounter(EagerCounter):
     def after_step(self, optimizer: Any) -> None:
         """One that calls its base class's step, or wraps another, still makes one update."""
         self._stepping -= 1
+        # A step that raised an error never ended, as when a script tries a batch that is too large.
+        if self._stepping:
+            self._stepping = max(0, _steps_under_way() - 1)
         if not self._stepping:
             self._has_updated = True
             self.on_update(optimizer)
@@ -237,6 +243,12 @@ def _watch_optimizers(counter: TorchCounter) -> list[Any]:
     register_optimizer_step_pre_hook(before)
     register_optimizer_step_post_hook(after)
     return [before, after]
+
+
+def _steps_under_way() -> int:
+    file = torch.optim.Optimizer.profile_hook_step.__code__.co_filename
+    codes = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe()))
+    return sum(code.co_filename == file and "wrapper" in code.co_name for code in codes)
 
 
 def _watch_saving(counter: TorchCounter) -> Any:
