@@ -14,6 +14,7 @@ COUNTS = {
     # Keras goes on accumulating across the end of an epoch.
     "accumulating": single_steps(8 + 8, 4 + 8, 8 + 4),
     "validating_and_saving": TWO_EPOCHS,
+    "labelled_by_a_teacher": TWO_EPOCHS,
     "graphs": single_steps(None),
     "two_models": single_steps(8, 8, None),
 }
@@ -54,6 +55,10 @@ def test_validation_a_checkpoint_and_a_callbacks_prediction_are_set_aside(report
     kinds = ["evaluation", "checkpoint", "evaluation"]
     wanted = [[kind, steps] for steps in (3, 6) for kind in kinds]
     assert report("validating_and_saving")["asides"] == wanted
+
+
+def test_a_prediction_that_makes_the_next_batch_is_training(report):
+    assert report("labelled_by_a_teacher")["asides"] == []
 
 
 def test_samples_that_cannot_be_told_have_a_reason(report):

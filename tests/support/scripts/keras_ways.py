@@ -78,6 +78,12 @@ def validating_and_saving():
     fit(model(), validation_data=(X[:7], Y[:7]), callbacks=callbacks)
 
 
+def labelled_by_a_teacher():
+    teacher = model()
+    batches = ((x, teacher.predict(x, verbose=0)) for x, _ in BATCHES * 5)
+    fit(model(), batches, steps_per_epoch=3)
+
+
 def own_train_step():
     class Untracked(keras.Sequential):
         def train_step(self, *arguments):

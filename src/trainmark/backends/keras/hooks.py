@@ -5,7 +5,9 @@ batch, or else be run in another thread, and it would never see a batch's size.
 """
 
 import functools
+import inspect
 import math
+import traceback
 import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -61,7 +63,7 @@ class KerasCounter(Counter):
         self._optimizer: Any = None
         self._logs: Any = None
         self._doubt: str | None = None
-        self._compilations = self._fits = 0
+        self._compilations = 0
         self._prefetched = 0
         self._plain_apply = keras.optimizers.Optimizer.apply
 
@@ -143,11 +145,7 @@ class KerasCounter(Counter):
         def fitting(*arguments: Any, **keywords: Any) -> Any:
             data = arguments[1] if arguments[1:] else keywords.get("x")
             self._prefetched = self._listener.guarded(_queue_length, data) or 0
-            self._fits += 1
-            try:
-                return fit(*arguments, **keywords)
-            finally:
-                self._fits -= 1
+            return fit(*arguments, **keywords)
 
         keras.Model.make_train_function, keras.Model.fit = make_train_function, fitting
 
@@ -200,12 +198,13 @@ class KerasCounter(Counter):
         keras.optimizers.Optimizer.apply = applying
 
     def _watch_predictions(self) -> None:
-        """From a callback they are evaluation. In a loop they may be making a GAN's next batch."""
-        plain = keras.Model.predict
+        """From a callback they are evaluation. Elsewhere they may be making the next batch."""
+        plain, calls_back = keras.Model.predict, inspect.getfile(keras.callbacks.CallbackList)
 
         @functools.wraps(plain)
         def predict(*arguments: Any, **keywords: Any) -> Any:
-            if not self._fits:
+            frames = traceback.walk_stack(inspect.currentframe())
+            if all(frame.f_code.co_filename != calls_back for frame, _ in frames):
                 return plain(*arguments, **keywords)
             with self._listener.aside(self, "evaluation"):
                 return plain(*arguments, **keywords)
