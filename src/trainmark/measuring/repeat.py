@@ -180,7 +180,10 @@ class Repeat:
         self._note(code=finished[0].code, batch_shapes=finished[0].batch_shapes)
         self._warn(*ranks.code_warnings(finished))
         self._take_session_warnings()
-        self._warn(*finished[0].warnings, *quality_warnings(self.record))
+        # The ranks of a command may each do something else.
+        speakers = finished if self._case.command else finished[:1]
+        self._warn(*dict.fromkeys(warning for each in speakers for warning in each.warnings))
+        self._warn(*quality_warnings(self.record))
         if self._peaks is not None and self.record.windows[0].flops:
             key = (self._planned.launch_key, self._planned.python, self._case.precision)
             peak = self._peaks.get(key) or self._measure_peak()
