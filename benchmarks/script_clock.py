@@ -21,7 +21,7 @@ from trainmark.schema.record import Window
 
 WITHIN_3_PERCENT, UNDER_1_PERCENT = Target(least=0.97, most=1.03), Target(most=1)
 STEP_SECONDS = 0.01
-EMPTY_WARMUP, EMPTY_STEPS = 200, 3000
+EMPTY_WARMUP = 200
 SCRIPTS = Path(__file__).with_name("scripts")
 OFFLINE = {"HF_HUB_OFFLINE": "1", "NO_GCE_CHECK": "true", "TPU_SKIP_MDS_QUERY": "1"}
 
@@ -31,6 +31,8 @@ class Script(NamedTuple):
     flags: tuple[str, ...] = ()
     step_function: str | None = None
     samples_per_step: int | None = None
+    # Enough near-empty steps to fill several windows, since the last window is left out.
+    empty_steps: int = 3000
 
     def command(self, folder: str, *flags: str) -> list[str]:
         return [sys.executable, str(SCRIPTS / self.file), folder, *self.flags, *flags]
@@ -53,7 +55,9 @@ LIBRARIES = {
     "accelerate": Script("with_accelerate.py"),
     "keras": Script("with_keras.py"),
     "paddle": Script("with_paddle.py"),
-    "jax": Script("with_jax.py", step_function="train_step", samples_per_step=32),
+    "jax": Script(
+        "with_jax.py", step_function="train_step", samples_per_step=32, empty_steps=30_000
+    ),
 }
 
 
@@ -99,7 +103,9 @@ def hooks_cost(script: Script, pairs: int) -> list[Figure]:
     shares = []
     for _ in range(pairs):
         with unhooked_twin(script) as folder:
-            timed = measured(script, "--empty", warmup=EMPTY_WARMUP, steps=EMPTY_STEPS, threads=1)
+            timed = measured(
+                script, "--empty", warmup=EMPTY_WARMUP, steps=script.empty_steps, threads=1
+            )
             hooked = [step for _, steps in timed for step in steps]
             plain = [s for s in read_log(folder).values() if hooked[0].end < s.end < hooked[-1].end]
         with_hooks, without = (statistics.fmean(s.cpu_seconds for s in x) for x in (hooked, plain))
