@@ -17,6 +17,7 @@ TWO_RANKS = ("-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.
 # For each: its description, and the phase that it belongs to.
 CAUSES = {
     "getitem": ("a slow `__getitem__`", "input"),
+    "short": ("plain Python in `__getitem__`, in a step of a few ms", "input"),
     "forward": ("a Python loop in `forward`", "forward"),
     "update": ("an update of 600 tensors, one at a time", "update"),
     "rank": ("a slow rank, of 2 under torchrun", None),

@@ -39,6 +39,11 @@ class Samples(Dataset):
             start = time.perf_counter()
             time.sleep(0.001)  # getitem
             spent += time.perf_counter() - start
+        if CAUSE == "short":
+            start, total = time.perf_counter(), 0
+            for number in range(500):
+                total += pow(number, 65_537, 1_000_003)  # short
+            spent += time.perf_counter() - start
         return self.inputs[index % 1024], index % 10
 
 
@@ -77,7 +82,7 @@ def main():
         if step == WARMUP:
             began, spent = time.perf_counter(), 0.0
             phases.clear()
-        with timed("getitem"):
+        with timed("short" if CAUSE == "short" else "getitem"):
             inputs, labels = next(batches)
         if CAUSE == "rank" and rank == 1:
             with timed("rank"):

@@ -80,7 +80,8 @@ def passes(framework: str, steps: int) -> Generator[int, Stretch, Breakdown]:
         mark = time.perf_counter()
         # Ranks take different times to start their profilers.
         yield 1
-        with Sampler(profiler.uncompiled) as beside_trace:
+        # These samples are laid over the operators, so their edges must be fine beside a step.
+        with Sampler(profiler.uncompiled, interval=plain.step_seconds / 50) as beside_trace:
             traced = yield min(2 * eighth, _MOST_TRACED_STEPS)
 
     samples = sampled.trimmed(sampler.samples())

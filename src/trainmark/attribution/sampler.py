@@ -14,8 +14,10 @@ from typing import Any
 
 from trainmark.attribution.stacks import Caught, Stack, Stacks
 
-_INTERVAL = 0.002
+_INTERVAL, _LEAST_INTERVAL = 0.002, 0.0002
 _WATCH_INTERVAL = 0.007
+# Time for the handler to return, or the next signal would sample the handler itself.
+_LEAST_DELAY = 0.00005
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,32 @@ class Sample:
     start: float
     end: float
     stack: Stack
+
+
+class Ticks:
+    """One random moment in each interval of the clock. The stack then stands for that interval.
+
+    The moments must not depend on the program. A timer set from the last sample starts when a long
+    call of C code ends, and so gives that call the time of the short lines before it as well.
+    """
+
+    def __init__(self, start: float, interval: float) -> None:
+        # Not the module's generator, which is the script's.
+        self._random = random.Random(0)
+        self._start, self._interval = start, interval
+        self._enter(0)
+
+    def pass_to(self, now: float) -> float:
+        """Takes every tick that has come, and returns the end of the last one's interval."""
+        if (current := int((now - self._start) / self._interval)) > self._number:
+            self._enter(current)
+        if self.due <= now:
+            self._enter(self._number + 1)
+        return self._start + self._number * self._interval
+
+    def _enter(self, number: int) -> None:
+        self._number = number
+        self.due = self._start + (number + self._random.random()) * self._interval
 
 
 class Sampler:
@@ -39,15 +67,15 @@ class Sampler:
         self,
         uncompiled: Callable[[Callable[..., Any]], Callable[..., Any]] = lambda function: function,
         look: Callable[[FrameType], None] = lambda frame: None,
+        interval: float = _INTERVAL,
     ) -> None:
         """`look` is shown the thread's innermost frame now and then."""
         self._handler, self._look = uncompiled(self._on_signal), look
+        self._interval = min(max(interval, _LEAST_INTERVAL), _INTERVAL)
         self._stacks, self._thread = Stacks(), threading.get_ident()
         self._taken: list[tuple[float, Caught]] = []
         self._beside: Counter[Caught] = Counter()
         self._overdue: tuple[float, Caught] = (0.0, ())
-        # Not the module's generator, which is the script's.
-        self._random = random.Random(0)
         self._stopped = threading.Event()
         self._watcher = threading.Thread(target=self._watch, daemon=True)
         self.has_signal = (
@@ -60,6 +88,7 @@ class Sampler:
         self._due = float("inf")
         self._watcher.start()
         self._started = time.perf_counter()
+        self._ticks = Ticks(self._started, self._interval)
         if self.has_signal:
             signal.signal(signal.SIGALRM, self._handler)
             signal.siginterrupt(signal.SIGALRM, False)
@@ -91,17 +120,15 @@ class Sampler:
         return [(self._stacks.read(caught), times) for caught, times in self._beside.items()]
 
     def _arm(self) -> None:
-        # Uneven, so that it cannot keep time with the steps.
-        delay = _INTERVAL * (0.5 + self._random.random())
-        self._due = time.perf_counter() + delay
-        signal.setitimer(signal.ITIMER_REAL, delay)
+        self._due = self._ticks.due
+        signal.setitimer(signal.ITIMER_REAL, max(self._due - time.perf_counter(), _LEAST_DELAY))
 
     def _on_signal(self, _number: int, frame: FrameType | None) -> None:
         if self._stopped.is_set():
             return
         (due, seen), self._due, was_due = self._overdue, float("inf"), self._due
         caught = seen if due == was_due else self._stacks.catch(frame)
-        self._taken.append((time.perf_counter(), caught))
+        self._taken.append((self._ticks.pass_to(time.perf_counter()), caught))
         self._arm()
 
     def _watch(self) -> None:

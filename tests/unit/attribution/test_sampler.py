@@ -1,13 +1,15 @@
+import itertools
 import json
 import random
 import signal
 import sys
 import time
+from collections import Counter
 
 import pytest
 
 from trainmark.attribution.lines import own_frame
-from trainmark.attribution.sampler import Sampler
+from trainmark.attribution.sampler import Sampler, Ticks
 from trainmark.attribution.stacks import Stacks
 
 
@@ -39,6 +41,25 @@ def test_sleep_is_sampled_and_the_scripts_state_is_left_alone(alarm, handler):
     assert ("nap_until_sampled", "time.sleep(0.01)") in places
     assert signal.getsignal(signal.SIGALRM) == handler
     assert (signal.getitimer(signal.ITIMER_REAL), random.getstate()) == ((0, 0), state)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_short_lines_keep_their_share_beside_a_call_that_delays_the_signal(seed):
+    draw = random.Random(seed)
+    # The first case's step is exactly two intervals long.
+    python, call = (0.002, 0.002) if seed == 0 else (draw.uniform(2e-4, 5e-3) for _ in range(2))
+    ticks, taken = Ticks(100.0, 0.002), [(100.0, "")]
+    while ticks.due < 120:
+        steps, into = divmod(ticks.due - 100, python + call)
+        place = "python" if into < python else "call"
+        handled = ticks.due if place == "python" else 100 + (steps + 1) * (python + call)
+        taken.append((ticks.pass_to(handled), place))
+        assert ticks.due > handled
+    seconds = Counter()
+    for (start, _), (end, place) in itertools.pairwise(taken):
+        seconds[place] += end - start
+    assert seconds.total() == pytest.approx(20, abs=0.01)
+    assert seconds["python"] / 20 == pytest.approx(python / (python + call), abs=0.02)
 
 
 def test_a_line_is_the_innermost_of_the_users_own():
