@@ -1,7 +1,9 @@
 """Every command in the manual runs, shortened, unless a comment says what it needs."""
 
+import os
 import re
 import shlex
+import sys
 from pathlib import Path
 
 import pytest
@@ -67,6 +69,7 @@ def test_the_example_suite_plans():
 )
 def test_every_command_runs(page, background, monkeypatch):
     monkeypatch.setenv("TRAINMARK_SERVER_TOKEN", "secret")
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     port = str(free_port())
     for words in (words for words, needs in commands(page) if not needs):
         if words[0] == "serve":

@@ -42,6 +42,8 @@ class SampleTally:
         self._counter = SampleCounter()
         self._latest: dict[tuple[int, ...], _Habit] = {}
         self._habits: dict[tuple[int, ...], _Habit] = {}
+        # Of each module, how many rows it last took for one sample.
+        self._views: dict[int, int] = {}
 
     def count(self, calls: Sequence[Call], fetches: Sequence[Fetch]) -> tuple[int, list[Call]]:
         """With the calls that had each batch once, if there are such."""
@@ -57,7 +59,13 @@ class SampleTally:
         rows = [self._rows(call) or 0 for call in micro]
         pattern = tuple(call.module for call in entries)
         habit = self._habits.get(pattern)
+        views = self._views.get(pattern[0], 1) if micro else 1
         if micro and not habit:
+            # An epoch's last step may be shorter, and its batches were fetched ahead.
+            is_unusual = not fresh or pattern not in self._latest
+            is_multiple = views > 1 and not any(n % views for n in rows)
+            if is_unusual and is_multiple and self._take_matching([n // views for n in rows]):
+                return sum(rows) // views, micro
             is_matched = self._take_matching(rows) or self._take_matching([sum(rows)])
             if is_matched or not fresh:
                 return sum(rows), micro
@@ -69,9 +77,14 @@ class SampleTally:
                 return round(habit.samples * first), []
             raise UncountableError(_without_loader(entries))
         due = [self._ahead.popleft() for _ in range(wanted)]
-        samples = _reconciled(due, entries, sum(rows)) if micro else _of_loader(due, entries)
+        if micro:
+            samples = _reconciled(due, entries, sum(rows), views)
+            self._views[pattern[0]] = 1 if sum(rows) % samples else sum(rows) // samples
+        else:
+            samples = _of_loader(due, entries)
         if entries and (not micro or samples < sum(rows)):
-            self._learn(pattern, _Habit(len(fresh), Fraction(samples, first) if first else None))
+            batches = min(len(fresh), len(due))
+            self._learn(pattern, _Habit(batches, Fraction(samples, first) if first else None))
         if samples == sum(rows):
             return samples, micro
         return samples, entries if len(entries) == len(due) and len(set(pattern)) == 1 else []
@@ -87,7 +100,9 @@ class SampleTally:
             return len(streams)
         loaded = list(itertools.accumulate(batch.samples or 0 for batch in self._ahead))
         # Split, or else joined. Two views of one batch have as many rows as two batches.
-        if sum(rows) in (*loaded[: len(entries)], *loaded[2 * len(entries) :]):
+        is_as_loaded = self._ahead and _is_passed_on(self._ahead[0], entries[:1])
+        regrouped = (*loaded[: len(entries)], *loaded[2 * len(entries) :])
+        if sum(rows) in regrouped and not is_as_loaded:
             return loaded.index(sum(rows)) + 1
         return min(len(entries), len(self._ahead))
 
@@ -138,7 +153,7 @@ def _without_whole_passes(fetches: Sequence[Fetch], entries: int) -> list[Fetch]
     return [fetch for run in runs if run not in passes for fetch in run]
 
 
-def _reconciled(due: Sequence[_Batch], entries: Sequence[Call], rows: int) -> int:
+def _reconciled(due: Sequence[_Batch], entries: Sequence[Call], rows: int, views: int) -> int:
     if any(batch.samples is None for batch in due):
         return rows
     loaded = sum(batch.samples or 0 for batch in due)
@@ -150,7 +165,7 @@ def _reconciled(due: Sequence[_Batch], entries: Sequence[Call], rows: int) -> in
     if rows <= loaded:
         return rows
     # Several views of each sample, or several passes over it. A lone item may itself be a batch.
-    if rows % loaded == 0 and (loaded > len(due) or given[0] == 1):
+    if rows % loaded == 0 and (loaded > len(due) or given[0] in (1, views)):
         return loaded
     raise UncountableError(f"its loader gave {loaded} samples, and its model took {rows} rows")
 
@@ -169,14 +184,14 @@ def _of_loader(due: Sequence[_Batch], entries: Sequence[Call]) -> int:
         for size in sizes
     )
     # A collated batch may be packed into one row, or into one large graph.
-    is_passed_on = any(
-        [part.shape for part in call.inputs[:1]] == [part.shape]
-        for call in entries
-        for part in due[0].layout
-    )
-    if not (is_related or is_passed_on):
+    if not (is_related or _is_passed_on(due[0], entries)):
         raise UncountableError("its model's inputs do not match its loader's batches")
     return sum(sizes)
+
+
+def _is_passed_on(batch: _Batch, entries: Sequence[Call]) -> bool:
+    shapes = [part.shape for part in batch.layout]
+    return any(call.inputs[0].shape in shapes for call in entries if call.inputs)
 
 
 def _divides(a: int, b: int) -> bool:
