@@ -3,16 +3,17 @@
 from typing import Any
 
 from trainmark.cli.output import write_text
-from trainmark.cli.stored import read_results
+from trainmark.cli.stored import warn
 from trainmark.cli.verdicts import exit_status, print_verdicts_json
 from trainmark.errors import InputError
 from trainmark.options.commands import CompareOptions
 from trainmark.reporting.comparisons import comparisons_as_markdown, print_comparisons
 from trainmark.reporting.console import stdout_console
-from trainmark.results.compare import compare, last_runs
+from trainmark.results.compare import compare
 from trainmark.results.plain import plain
 from trainmark.results.result import Result
 from trainmark.results.score import compare_scores, latest_scoring
+from trainmark.results.selection import Selection, select
 from trainmark.results.store import Store
 
 
@@ -32,6 +33,7 @@ def main(own: CompareOptions, given: dict[str, Any]) -> int:
 
 
 def _side(store: Store, label: str | None, runs: int) -> list[Result]:
-    if not (results := [each for each in read_results(store, label) if not each.explanation]):
+    selection = Selection(label=label, last=runs, with_explained=False)
+    if not (results := select(store, selection, warn)):
         raise InputError(f"{store.folder} has no results{f' labelled {label!r}' * bool(label)}.")
-    return last_runs(results, runs)
+    return results

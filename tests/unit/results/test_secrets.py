@@ -9,10 +9,10 @@ import pytest
 import trainmark
 from support.records import CASE, HOST, record, store_case
 from support.released import invoke, printed_json
-from trainmark.cli.stored import read_results
 from trainmark.results.differences import differences
 from trainmark.results.health import find_baseline
 from trainmark.results.secrets import documents_without_secrets, stored_case, stored_cases
+from trainmark.results.selection import Selection, select
 from trainmark.results.store import Store, parse_record
 from trainmark.worker.failures import as_failure
 
@@ -56,7 +56,7 @@ def test_an_old_record_compares_with_a_new_one_of_the_same_case():
 
 def test_an_old_baseline_holds_under_a_new_token():
     store_case("old", [100], case=with_token("s3cret"))
-    baseline = find_baseline(read_results(Store("old")), replace(CASE, **with_token("rotated")))
+    baseline = find_baseline(select(Store("old"), Selection(), print), replace(CASE, **with_token("rotated")))
     assert baseline.alone == pytest.approx(100)
 
 
