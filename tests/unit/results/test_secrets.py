@@ -56,7 +56,9 @@ def test_an_old_record_compares_with_a_new_one_of_the_same_case():
 
 def test_an_old_baseline_holds_under_a_new_token():
     store_case("old", [100], case=with_token("s3cret"))
-    baseline = find_baseline(select(Store("old"), Selection(), print), replace(CASE, **with_token("rotated")))
+    baseline = find_baseline(
+        select(Store("old"), Selection(), print), replace(CASE, **with_token("rotated"))
+    )
     assert baseline.alone == pytest.approx(100)
 
 
