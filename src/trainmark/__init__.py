@@ -8,7 +8,7 @@ from trainmark.errors import InputError
 from trainmark.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from trainmark.api import Result, Results, Score, Verification, load, run, verify
+    from trainmark.api.run import Result, Results, Score, Verification, load, run, verify
 
 __all__ = [
     "InputError",
@@ -25,7 +25,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     if name in __all__:
-        return getattr(import_module("trainmark.api"), name)
+        return getattr(import_module("trainmark.api.run"), name)
     raise AttributeError(f"module 'trainmark' has no attribute {name!r}")
 
 

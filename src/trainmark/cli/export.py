@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from trainmark.api.stored import nothing_chosen, results_folder
 from trainmark.cli.output import json_text, tell, write_text
-from trainmark.cli.stored import chosen_results, nothing_chosen, results_folder
+from trainmark.cli.stored import chosen_results
 from trainmark.errors import InputError
 from trainmark.options.commands import (
     ExportOptions,

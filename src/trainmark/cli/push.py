@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
+from trainmark.api.stored import results_folder
 from trainmark.cli.exit_status import FAILED
 from trainmark.cli.output import print_json, tell
-from trainmark.cli.stored import results_folder
 from trainmark.errors import InputError
 from trainmark.options.commands import PushOptions
 from trainmark.results.push import PushError, push_documents

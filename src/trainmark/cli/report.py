@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from trainmark.api.stored import nothing_chosen, results_folder
 from trainmark.cli.output import tell, write_text
-from trainmark.cli.stored import chosen_results, nothing_chosen, results_folder
+from trainmark.cli.stored import chosen_results
 from trainmark.errors import InputError
 from trainmark.options.commands import ReportOptions
 from trainmark.reporting.html.page import report_page

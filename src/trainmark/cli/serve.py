@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from trainmark.api.stored import results_folder
 from trainmark.cli.output import tell
-from trainmark.cli.stored import results_folder
 from trainmark.options.commands import ServeOptions
 from trainmark.results.store import Store
 from trainmark.server.listening import listen

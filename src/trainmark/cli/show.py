@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from trainmark.api.stored import nothing_chosen, results_folder
 from trainmark.cli.output import print_json, tell
-from trainmark.cli.stored import chosen_results, nothing_chosen, results_folder
+from trainmark.cli.stored import chosen_results
 from trainmark.options.commands import ShowOptions
 from trainmark.reporting.console import stdout_console
 from trainmark.reporting.health import print_verdicts

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 import trainmark
 from support.datasets import write_idx
 from support.in_process import cli, cli_json
-from trainmark import api
 from trainmark.cli import app
 from trainmark.options.declarations import OPTIONS, Options
 from trainmark.options.parsing import parse_options
@@ -26,8 +25,8 @@ def test_every_front_end_offers_every_option():
         {flag.name for flag in commands[name].params} - {"json"} for name in ("run", "verify")
     )
     assert run_flags == OPTIONS.keys()
-    assert inspect.signature(api.run).parameters.keys() == OPTIONS.keys()
-    assert inspect.signature(api.verify).parameters.keys() == verify_flags
+    assert inspect.signature(trainmark.run).parameters.keys() == OPTIONS.keys()
+    assert inspect.signature(trainmark.verify).parameters.keys() == verify_flags
 
 
 def test_lists_sweep_as_their_product_and_jax_runs_once():
