@@ -1,9 +1,11 @@
 """What counts as the same case, for each purpose. Two are the same where their keys are equal."""
 
+import functools
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from trainmark.results.machine import hardware_of, hosts_of
 from trainmark.schema.batching import Batching
 from trainmark.schema.case import Case
 from trainmark.schema.command import as_asked
@@ -17,7 +19,37 @@ PHASE_SETTING = "health_phase"
 
 
 def host_of(result: "Result") -> str:
-    return result.environment.host if result.environment else ""
+    """Rank 0's, or "" if nothing says."""
+    if result.environment:
+        return result.environment.host
+    return next((host for record in result.records[::-1] for host in hosts_of(record)), "")
+
+
+@dataclass(frozen=True)
+class SameCase:
+    """One case from run to run, however long it was timed. Every history and "latest" uses it."""
+
+    case: Case
+    # Of `health`, which stores a case once for each phase of its check.
+    phase: str | None = None
+    # As given to `--revision`: that code is not the working tree's.
+    revision: str | None = None
+
+
+def same_case(record: Record) -> SameCase:
+    phase = record.settings.get(PHASE_SETTING)
+    case = _however_long(lasting_case(record))
+    return SameCase(case, str(phase) if phase else None, record.flags.get("revision"))
+
+
+@functools.lru_cache(4096)
+def _however_long(case: Case) -> Case:
+    return replace(case, steps=None, warmup=None)
+
+
+def portable_case(case: Case) -> Case:
+    """One case on any machine: without what each machine has of its own."""
+    return replace(_however_long(case), device="cpu", device_ids=None, threads=0)
 
 
 def series_key(record: Record) -> Hashable:
@@ -74,11 +106,7 @@ def lasting_case(record: Record) -> Case:
 
 def hardware_key(record: Record) -> object:
     """Machines whose rates `compare` may hold to each other."""
-    on_gpu = record.case.stated()["device"] != "cpu"
-    hosts = filter(None, (record.environment, *record.other_environments))
-    return record.case.device, [
-        (host.cpu, host.cpus, sorted(set(host.gpus)) if on_gpu else None) for host in hosts
-    ]
+    return record.case.device, hardware_of(record)
 
 
 def history_keys(results: Sequence["Result"]) -> list[Hashable]:

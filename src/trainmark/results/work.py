@@ -11,7 +11,7 @@ from trainmark.schema.record import BatchShapes, Code, Record, Workload
 
 DATA_CHANGED = "the data changed"
 _MOST_NAMED = 5
-_OBSERVED_SETUP = ("framework", "device", "precision", "compile", "threads")
+OBSERVED_SETUP = ("framework", "device", "precision", "compile", "threads")
 # Of the samples in an average step, where batches differ in size.
 _BATCH_NOISE = 0.15
 
@@ -34,13 +34,26 @@ def work_changes(a: Record, b: Record) -> list[str]:
     return changes
 
 
+def work_facts(record: Record) -> dict[str, str]:
+    """What `work_changes` looks at, as far as one record knows it."""
+    # A command's batch may vary by itself.
+    facts = _sizes(record) | ({"batch size": None} if record.case.command else {})
+    facts["data's fingerprint"] = record.data_fingerprint
+    facts["number of arrays in a batch"] = len(record.batch_shapes or ()) or None
+    for array, shape in enumerate(record.batch_shapes or (), 1):
+        facts[f"number of axes of the batch's array {array}"] = len(shape)
+        for axis, length in enumerate(shape):
+            facts[f"length of axis {axis} of the batch's array {array}"] = length
+    return {name: _written(value) for name, value in facts.items() if value is not None}
+
+
 def setup_changes(a: Record, b: Record) -> list[str]:
     """Of one command, whose words do not fix how it trains, nor with which libraries."""
 
     def setup(record: Record) -> dict[str, object]:
         stated = record.case.stated()
         versions = record.environment.versions if record.environment else {}
-        return {name: stated[name] for name in _OBSERVED_SETUP} | versions
+        return {name: stated[name] for name in OBSERVED_SETUP} | versions
 
     after = setup(b)
     return [

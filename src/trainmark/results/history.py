@@ -1,0 +1,160 @@
+"""Each case's results on one machine over time, and what counts as the latest on each host."""
+
+import bisect
+import functools
+import math
+import operator
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from trainmark.results.identity import SameCase
+from trainmark.results.machine import Machine
+from trainmark.results.summary import CODE, COMMIT, Facts, Summary
+
+# Hosts that measure a case within this of each other do so as one fleet.
+_ROUND_GAP_SECONDS = 30 * 60
+
+Hosts = tuple[str, ...]
+_by_time = operator.attrgetter("time")
+
+
+@dataclass(eq=False)
+class History:
+    """The same case, doing the same work, on equal hardware."""
+
+    case: SameCase
+    # None where no record says.
+    machine: Machine | None
+    # Oldest first, with those that have no number.
+    results: list[Summary] = field(default_factory=list)
+    work: dict[str, str] = field(default_factory=dict)
+    # Its machine has since measured other work under this case's name.
+    is_superseded: bool = False
+
+    @functools.cached_property
+    def measured(self) -> list[Summary]:
+        return [each for each in self.results if each.rate]
+
+    @functools.cached_property
+    def latest(self) -> dict[Hosts, Summary]:
+        """Each host's last result that has a number. No later failure hides it."""
+        return {each.hosts: each for each in self.measured}
+
+    @functools.cached_property
+    def round_of(self) -> dict[Summary, Summary]:
+        """For each result with a number, the one that stands for its round."""
+        rounds: list[tuple[list[Summary], dict[Hosts, Summary]]] = []
+        last = None
+        for each in self.measured:
+            if not (last and _is_same_round(last, each, rounds[-1][1])):
+                rounds.append(([], {}))
+            members, by_host = rounds[-1]
+            members.append(each)
+            by_host[each.hosts] = last = each
+        found: dict[Summary, Summary] = {}
+        for members, by_host in rounds:
+            found.update(dict.fromkeys(members, median_of(list(by_host.values()))))
+        return found
+
+    @functools.cached_property
+    def rounds(self) -> list[Summary]:
+        """One result for each time that it was measured. A fleet counts once, by its median."""
+        return list(dict.fromkeys(self.round_of.values()))
+
+
+def median_of(results: Sequence[Summary]) -> Summary:
+    """The faster of two, so that one slow host is never taken for the fleet."""
+    return results[0] if len(results) == 1 else sorted(results, key=log_rate)[len(results) // 2]
+
+
+def log_rate(result: Summary) -> float:
+    assert result.rate
+    return math.log(result.rate)
+
+
+def usual_error(results: Iterable[Summary]) -> float:
+    return statistics.median(each.error for each in results)
+
+
+def histories(summaries: Iterable[Summary]) -> list[History]:
+    """In the order of their first results."""
+    in_time = sorted(summaries, key=_by_time)
+    by_case: dict[SameCase, list[Summary]] = defaultdict(list)
+    for each in in_time:
+        by_case[each.case].append(each)
+    machines = _Machines(in_time)
+    found = [line for results in by_case.values() for line in _of_one_case(results, machines)]
+    return sorted(found, key=lambda line: line.results[0].time)
+
+
+class _Machines:
+    """Where a result ran that ended before a worker could describe its host."""
+
+    def __init__(self, in_time: Sequence[Summary]) -> None:
+        self._in_time = in_time
+
+    @functools.cached_property
+    def _known(self) -> dict[object, list[Summary]]:
+        known: dict[object, list[Summary]] = defaultdict(list)
+        for each in self._in_time:
+            if each.machine:
+                for place in (each.hosts, each.run_id):
+                    known[place, each.case.case.device].append(each)
+        return known
+
+    def of(self, result: Summary) -> Machine | None:
+        """That of its host at the time, or else the one on which the rest of its run was."""
+        known = self._known.get((result.hosts or result.run_id, result.case.case.device), [])
+        if not known or not (result.hosts or len({each.machine for each in known}) == 1):
+            return None
+        return known[max(0, bisect.bisect(known, result.time, key=_by_time) - 1)].machine
+
+
+def _of_one_case(results: list[Summary], machines: _Machines) -> list[History]:
+    # The one repeat of `explain` stands only for a case that has no other on its machine.
+    plain = {each.machine for each in results if not each.is_explained}
+    alone = {each.machine: each for each in results if each.machine not in plain}
+    results = [r for r in results if not r.is_explained or alone.get(r.machine) is r]
+    only = {each.machine for each in results if each.machine}
+    lines: dict[Machine | None, list[History]] = defaultdict(list)
+    current: dict[tuple[Machine | None, Hosts], History] = {}
+    for each in results:
+        machine = each.machine or machines.of(each)
+        if not (machine or each.rate) and len(only) == 1:
+            (machine,) = only
+        alike = lines[machine]
+        line = None if each.rate else current.get((machine, each.hosts))
+        line = line or next((h for h in reversed(alike) if _agrees(h.work, each.work)), None)
+        if not line:
+            alike.append(line := History(each.case, machine))
+        line.results.append(each)
+        line.work.update(each.work)
+        if each.rate:
+            current[machine, each.hosts] = line
+    for alike in lines.values():
+        ends = {line: line.measured[-1].time for line in alike if line.measured}
+        for line, end in ends.items():
+            # A host may differ from the rest of its fleet, in its copy of the data for one.
+            is_of_fleet = max(ends.values()) - end < _ROUND_GAP_SECONDS and line in current.values()
+            line.is_superseded = not is_of_fleet
+    return [line for alike in lines.values() for line in alike]
+
+
+def _agrees(known: dict[str, str], work: Facts) -> bool:
+    """What either did not record counts as equal."""
+    return all(known.get(name, value) == value for name, value in work)
+
+
+def _is_same_round(last: Summary, new: Summary, members: dict[Hosts, Summary]) -> bool:
+    if new.time - last.time > _ROUND_GAP_SECONDS:
+        return False
+    if new.hosts in members:
+        # The sides of an `ab`, or a case that was resumed after an edit: the later stands.
+        return members[new.hosts].run_id == new.run_id
+    return _code(last) == _code(new)
+
+
+def _code(result: Summary) -> list[str]:
+    return [value for name, value in result.facts if name in (COMMIT, CODE)]
