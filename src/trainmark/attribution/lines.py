@@ -64,7 +64,12 @@ def _by_line(weighted: Iterable[tuple[Stack, float]]) -> list[Line]:
             shares[frame.file, frame.line] += share
             functions[frame.file, frame.line] = own.function
     lines = [
-        Line(os.path.abspath(file), line, functions[file, line], share)  # noqa: PTH100
+        Line(_absolute(file), line, functions[file, line], share)
         for (file, line), share in shares.items()
     ]
     return sorted(lines, key=lambda line: -line.share)
+
+
+def _absolute(file: str) -> str:
+    """A notebook's cell, such as `<Cell In[3]>`, is in no folder."""
+    return file if file.startswith("<") else os.path.abspath(file)  # noqa: PTH100

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import CodeType, FrameType
 
+from trainmark.models.sending.names import is_sent_code
+
 _TRAINMARK = Path(__file__).resolve().parents[1]
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib")).resolve()
 # Their compilers write modules outside their own folders.
@@ -83,6 +85,8 @@ def _line(code: CodeType, instruction: int) -> int:
 
 @functools.cache
 def _is_own(file: str, module: str) -> bool:
+    if is_sent_code(file):
+        return True
     path = Path(file).resolve()
     if module.startswith(_FRAMEWORKS) or path.is_relative_to(_TRAINMARK) or not path.is_file():
         return False

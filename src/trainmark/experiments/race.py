@@ -66,7 +66,7 @@ def plan_races(a: Suite, b: Suite, observer: Observer) -> list[Comparison]:
 def plan_pairs(
     a: Suite, b: Suite, observer: Observer, stack: contextlib.ExitStack
 ) -> list[tuple[Planned, ...]]:
-    plans, notices = [], []
+    plans, notices, b = [], [], b.named_apart_from(a)
     for suite in (a, b):
         plan = plan_suite(suite, stack.enter_context(open_fleet(suite.options, None)), stack)
         observer.on_plan(plan)

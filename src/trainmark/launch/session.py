@@ -13,6 +13,7 @@ from trainmark.errors import CaseError
 from trainmark.launch.group import WorkerGroup, WorkerSpec
 from trainmark.launch.links import Link, LocalLink
 from trainmark.launch.messages import Program
+from trainmark.models.sending.parcel import Parcel
 from trainmark.schema import wire
 from trainmark.schema.record import Environment, Window
 from trainmark.worker import protocol
@@ -59,6 +60,8 @@ class Session:
 
     def ask_each(self, commands: Sequence[protocol.Command], kind: type[R]) -> list[R]:
         """One command for each of the first ranks."""
+        if commands and isinstance(parcel := getattr(commands[0], "source", None), Parcel):
+            self._deliver(parcel, len(commands))
         return self._exchange(commands, kind, SETUP_PATIENCE, self.on_tick)
 
     def ask_ahead(self, commands: Sequence[protocol.Command]) -> None:
@@ -95,6 +98,13 @@ class Session:
     def suspend(self, suspended: bool) -> None:
         self.group.suspend(suspended)
         self._begins_turn = not suspended and len(self.group) == 1
+
+    def _deliver(self, parcel: Parcel, ranks: int) -> None:
+        """In pieces and to a file, so that it adds nothing to a worker's peak memory."""
+        for chunk, is_last in parcel.chunks():
+            orders = [protocol.Receive(parcel, chunk, is_last)] * ranks
+            if all(reply.is_whole for reply in self.ask_each(orders, protocol.Received)):
+                return
 
     def _exchange(
         self,

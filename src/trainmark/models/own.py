@@ -19,6 +19,8 @@ from trainmark.models.layers import Layer, Shape
 from trainmark.models.model import Recipe
 from trainmark.models.optimizers import OPTIMIZERS
 from trainmark.models.own_arguments import typed_arguments
+from trainmark.models.sending import loading
+from trainmark.models.sending.names import is_sent
 from trainmark.models.shapes import ShapeError, output_shape
 from trainmark.schema.case import Assignments, Task
 
@@ -98,16 +100,13 @@ def located(name: str, source: str | None, scratch: Callable[[], Path]) -> str:
 class OwnFunction:
     def __init__(self, name: str, given: Assignments | None = None) -> None:
         self.name = name
-        location, _, function = name.rpartition(":")
-        module = _imported[location] = _import(location)
-        if not callable(getattr(module, function, None)):
-            defined = [key for key, value in vars(module).items() if inspect.isfunction(value)]
-            if not defined:
-                raise InputError(f"{location} defines no function.")
-            raise unknown_name(f"function in {location}:", function, defined)
-        found = getattr(module, function)
-        self._function = functools.partial(found, **typed_arguments(name, found, given or {}))
-        self.file = Path(module.__file__ or location)
+        found, content = _sent_function(name) if is_sent(name) else _named_function(name)
+        # An edited file is different work.
+        self._version = zlib.crc32(content)
+        arguments = typed_arguments(name, found, given or {})
+        self._function = functools.partial(found, **arguments)
+        # What a caller has bound with `partial` is a default, which an option may replace.
+        self._fixed = arguments if is_sent(name) else self._function.keywords
         self.parameters = inspect.signature(self._function).parameters
 
     def default(self, parameter: str) -> Any:
@@ -118,7 +117,7 @@ class OwnFunction:
         arguments = {k: v for k, v in offered.items() if k in self.parameters and v is not None}
         if self.default("rank") and "ranks" not in self.parameters:
             arguments.pop("rank", None)  # It is a matrix's, as in LoRA.
-        arguments |= self._function.keywords
+        arguments |= self._fixed
         try:
             inspect.signature(self._function).bind(**arguments)
         except TypeError as error:
@@ -151,8 +150,7 @@ class OwnFunction:
             lr=lr or OPTIMIZERS[optimizer].lr,
             cpu_batch_size=batch_size,
             gpu_batch_size=batch_size,
-            # An edited file is different work.
-            version=zlib.crc32(self.file.read_bytes()),
+            version=self._version,
         )
 
     def _read_tree(self, tree: Layer, shape: Shape) -> tuple[Task, int, int | None]:
@@ -207,6 +205,24 @@ class OwnFunction:
 def module_of(name: str) -> ModuleType | None:
     """None until the model has been imported."""
     return _imported.get(name.rpartition(":")[0])
+
+
+def _named_function(name: str) -> tuple[Callable[..., Any], bytes]:
+    """With the content of its file."""
+    location, _, function = name.rpartition(":")
+    module = _imported[location] = _import(location)
+    if not callable(getattr(module, function, None)):
+        defined = [key for key, value in vars(module).items() if inspect.isfunction(value)]
+        if not defined:
+            raise InputError(f"{location} defines no function.")
+        raise unknown_name(f"function in {location}:", function, defined)
+    file = Path(module.__file__ or location)
+    # One in an archive has no file.
+    return getattr(module, function), file.read_bytes() if file.is_file() else b""
+
+
+def _sent_function(name: str) -> tuple[Callable[..., Any], bytes]:
+    return loading.load(name), loading.header_of(name).fingerprint.encode()
 
 
 def _is_file(location: str) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from trainmark.errors import InputError
+from trainmark.models.sending.parcel import SentFunction
 from trainmark.options.values import absolute_path, choice, count, list_items, some_text
 
 if TYPE_CHECKING:
@@ -19,8 +20,16 @@ LAST_PORT = 65_535
 def model(flag: str, value: Any) -> str:
     from trainmark.models.catalog import MODELS
     from trainmark.models.own import is_own
+    from trainmark.models.sending.names import is_sent
 
     name = str(value).strip()
+    if is_sent(name):
+        if isinstance(value, SentFunction):
+            return value
+        raise InputError(
+            f"{name} was a function in a Python session, so its name cannot run it. "
+            "Give trainmark.run the function itself, or put it in a file: FILE.py:FUNCTION."
+        )
     if is_own(name):
         return name
     if name.endswith(".py"):

@@ -6,6 +6,7 @@ from typing import Any
 from trainmark.errors import InputError, unknown_name
 from trainmark.options.declarations import OPTIONS, Options
 from trainmark.options.for_commands import check_subject
+from trainmark.options.functions.given import with_functions_captured
 from trainmark.schema.case import SYNTHETIC
 from trainmark.schema.traits import precision_traits
 
@@ -22,6 +23,7 @@ def parse_values(given: Mapping[str, Any]) -> dict[str, Any]:
     for name in given:
         if name not in OPTIONS:
             raise unknown_name("option", name, OPTIONS)
+    given = {**given, "models": with_functions_captured(given.get("models"))}
     return {name: OPTIONS[name].parse(value) for name, value in given.items() if value is not None}
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 from trainmark.errors import InputError, unknown_name
+from trainmark.models.sending.parcel import SentFunction
 
 T = TypeVar("T")
 # From the option's flag, for messages, and the value given.
@@ -62,6 +63,8 @@ def positive(flag: str, value: Any) -> float:
 def list_items(value: Any) -> list[Any]:
     if isinstance(value, Iterable) and not isinstance(value, str):
         return [item for part in value for item in list_items(part)]
+    if isinstance(value, SentFunction):
+        return [value]
     return [item.strip() for item in str(value).split(",") if item.strip()]
 
 

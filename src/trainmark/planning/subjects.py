@@ -17,6 +17,7 @@ from trainmark.models.hf.names import may_be_hf
 from trainmark.models.model import Recipe
 from trainmark.models.obstacles import has_tree_options, obstacle
 from trainmark.models.own import read_source
+from trainmark.models.sending.parcel import SentFunction
 from trainmark.models.transformer import block_paths
 from trainmark.options.declarations import OPTIONS, Options
 from trainmark.planning.datasets import fit_dataset
@@ -46,7 +47,7 @@ class Subject(ABC):
 
     def __init__(self, recipe: Recipe, source: str | None = None) -> None:
         self.recipe = recipe
-        # An own model's file, for hosts that lack it.
+        # An own model's file, for hosts that lack it, or the parcel of a function.
         self.source = source
 
     @abstractmethod
@@ -107,7 +108,7 @@ class BuiltInModel(_LayerTree):
 
 class OwnLayers(_LayerTree):
     def __init__(self, info: ModelInfo, options: Options) -> None:
-        super().__init__(info.recipe, read_source(info.recipe.name))
+        super().__init__(info.recipe)
         size = "image_size" if self.takes("image_size") else "seq_len"
         if "input_shape" not in info.takes:
             _check_reach(info, {size: getattr(options, size)}, "input_shape")
@@ -118,7 +119,8 @@ class NativeModel(Subject):
     takes_dataset = False
 
     def __init__(self, info: ModelInfo, options: Options) -> None:
-        super().__init__(info.recipe, read_source(name := info.recipe.name))
+        super().__init__(info.recipe)
+        name = info.recipe.name
         self.framework, self._parameters = info.framework, info.takes
         self.has_optimizer, self.has_loader = info.has_optimizer, info.has_loader
         self._has_step = info.has_step
@@ -233,6 +235,7 @@ def find_subject(
         return HfModel(info, options)
     subject: Subject = {"layers": OwnLayers, "native": NativeModel}[info.recipe.kind](info, options)
     subject.assignments, subject.code, subject.checkout = assignments, info.code, checkout
+    subject.source = _source(name)
     return subject
 
 
@@ -253,6 +256,10 @@ def check_sizes_apply(subjects: Sequence[Subject], options: Options) -> None:
         )
 
 
+def _source(name: str) -> str | None:
+    return name.parcel if isinstance(name, SentFunction) else read_source(name)
+
+
 def _describe(
     name: str,
     options: Options,
@@ -262,13 +269,13 @@ def _describe(
 ) -> ModelInfo:
     """Its framework is not known yet, so each interpreter that might have it is tried."""
     order = Describe(
-        model=name,
+        model=str(name),
         batch_size=min(options.batch_size, default=None),
         classes=options.classes,
         image_size=options.image_size,
         seq_len=options.seq_len,
         data=None if options.data == SYNTHETIC else options.data,
-        source=local_config(name) if may_be_hf(name) else None if checkout else read_source(name),
+        source=local_config(name) if may_be_hf(name) else None if checkout else _source(name),
         set=assignments,
         layers=options.layers,
     )

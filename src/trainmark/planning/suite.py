@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable, Container, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from trainmark.launch.launchers import Launch, find_launch
 from trainmark.models.model import Recipe
 from trainmark.options.declarations import OPTIONS, Options
+from trainmark.options.functions.given import named_apart
 from trainmark.schema.case import Case
 from trainmark.schema.record import Record
 
@@ -51,6 +52,17 @@ class Suite:
             all(OPTIONS[name].value_in(case) in values for name, values in exclusion.items())
             for exclusion in self.exclusions
         )
+
+    def named_apart_from(self, other: "Suite") -> "Suite":
+        """For a race between two different functions of one name."""
+
+        def renamed(entry: Entry) -> Entry:
+            if not isinstance(entry.sweep, Options):
+                return entry
+            models = tuple(named_apart(entry.sweep.models, other.options.models))
+            return replace(entry, sweep=replace(entry.sweep, models=models))
+
+        return replace(self, entries=tuple(map(renamed, self.entries)))
 
 
 def single_sweep(options: Options) -> Suite:

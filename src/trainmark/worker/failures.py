@@ -10,6 +10,7 @@ from trainmark.backends.base import Runtime
 from trainmark.backends.catalog import FRAMEWORKS
 from trainmark.backends.out_of_memory import says_out_of_memory
 from trainmark.errors import CaseError, InputError
+from trainmark.models.sending.names import is_sent_code
 from trainmark.schema.redaction import redact
 from trainmark.worker.protocol import Failure
 
@@ -99,7 +100,7 @@ def _frames(error: BaseException) -> list[tuple[Path, int | None]]:
     frames = [(each.filename, each.lineno) for each in traceback.extract_tb(error.__traceback__)]
     if traced := getattr(error, "ag_error_metadata", None):
         frames = [(each.filename, each.lineno) for each in reversed(traced.translated_stack)]
-    return [(Path(file), line) for file, line in frames if Path(file).is_absolute()]
+    return [(Path(f), line) for f, line in frames if Path(f).is_absolute() or is_sent_code(f)]
 
 
 def _library(file: Path) -> str | None:

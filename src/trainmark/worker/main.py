@@ -10,6 +10,7 @@ import sys
 import traceback
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import TypeVar
 
 from trainmark.backends.base import Runtime
@@ -18,6 +19,9 @@ from trainmark.errors import unhandled
 from trainmark.footprint.estimate import estimate
 from trainmark.models.hf.names import is_hf, may_be_hf
 from trainmark.models.own import is_file_model, located, module_of
+from trainmark.models.sending import loading
+from trainmark.models.sending.names import is_sent
+from trainmark.models.sending.parcel import receive
 from trainmark.revision_imports import in_revision
 from trainmark.schema import wire
 from trainmark.schema.rank_context import RankContext
@@ -41,7 +45,7 @@ from trainmark.worker.network import (
     reserve_port,
     scratch_folder,
 )
-from trainmark.worker.own_code import CodeWatch, file_of
+from trainmark.worker.own_code import CodeWatch, SentCodeWatch, file_of
 from trainmark.worker.peak import measure_peak
 from trainmark.worker.profiling import explain, sending_trace
 from trainmark.worker.protocol import Command, Reply
@@ -88,6 +92,9 @@ class Worker:
                 return protocol.Resident(high_water_mark())
             case protocol.Reserve():
                 return self._reserve(command)
+            case protocol.Receive():
+                file = scratch_folder() / command.parcel
+                return protocol.Received(receive(file, command.chunk, command.is_last))
             case protocol.Describe():
                 self._runs_own_code = True
                 if is_hf(command.model):
@@ -194,6 +201,10 @@ class Worker:
 def _located(model: str, source: str | None) -> str:
     if may_be_hf(model):
         return model
+    if is_sent(model):
+        assert source
+        loading.expect(model, scratch_folder() / source)
+        return model
     file, _, function = model.rpartition(":")
     if is_file_model(model):
         model = f"{in_revision(file)}:{function}"
@@ -201,6 +212,9 @@ def _located(model: str, source: str | None) -> str:
 
 
 def _watch(model: str) -> CodeWatch:
+    if is_sent(model):
+        header = loading.header_of(model)
+        return SentCodeWatch(Path(header.folder, model), header.fingerprint, header.script)
     return CodeWatch(lambda: file_of(module_of(model)))
 
 

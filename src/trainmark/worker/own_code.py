@@ -54,7 +54,7 @@ class CodeWatch:
         folder, digests = own.parent, sorted(self._digests.items())
         # Without the folders, so that a copy elsewhere matches.
         contents = sorted((file.name, digest) for file, digest in digests)
-        commit, dirty = _git_state(own, list(self._digests)) if with_commit else (None, None)
+        commit, dirty = self._commit(own) if with_commit else (None, None)
         return Code(
             commit=commit,
             dirty=dirty,
@@ -62,6 +62,22 @@ class CodeWatch:
             folder=str(folder),
             files={os.path.relpath(file, folder): digest for file, digest in digests},
         )
+
+    def _commit(self, own: Path) -> tuple[str | None, bool | None]:
+        return _git_state(own, list(self._digests))
+
+
+class SentCodeWatch(CodeWatch):
+    """For a function from the caller's memory, which counts as a file at `place`."""
+
+    def __init__(self, place: Path, digest: str, script: str | None) -> None:
+        super().__init__(lambda: place)
+        self._digests[place], self._script = digest, script
+
+    def _commit(self, own: Path) -> tuple[str | None, bool | None]:
+        commit, dirty = _git_state(own, [*self._digests, Path(self._script or own)])
+        # No commit holds what was typed into a session.
+        return commit, dirty if self._script or not commit else True
 
 
 class _LoadedSources:

@@ -89,6 +89,20 @@ class Serve:
 
 
 @dataclass(frozen=True)
+class Receive:
+    """A piece of the parcel that the next command names as its `source`. Needs no `Load`."""
+
+    parcel: str
+    chunk: str
+    is_last: bool
+
+
+@dataclass(frozen=True)
+class Received:
+    is_whole: bool
+
+
+@dataclass(frozen=True)
 class Describe:
     """Call a user's function with these arguments. Answered by a `ModelInfo`; needs no `Load`."""
 
@@ -342,6 +356,7 @@ Command = (
     | Leave
     | Identify
     | Serve
+    | Receive
     | Describe
     | Estimate
     | Build
@@ -375,6 +390,7 @@ Reply = (
     | TraceChunk
     | Breakdown
     | Evaluation
+    | Received
     | ModelInfo
     | Footprint
     | Verified

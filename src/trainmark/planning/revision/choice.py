@@ -8,6 +8,7 @@ from trainmark.errors import InputError
 from trainmark.launch.fleet import Fleet
 from trainmark.launch.links import LocalLink
 from trainmark.models.own import is_file_model, is_own
+from trainmark.models.sending.names import is_sent
 from trainmark.options.declarations import Options
 from trainmark.planning.revision.checkout import Checkout, open_checkout
 from trainmark.planning.revision.overlay import SCRIPT_SUFFIXES
@@ -26,6 +27,11 @@ class Checkouts:
     def for_model(self, name: str, options: Options) -> Checkout | None:
         if not options.revision:
             return None
+        if is_sent(name):
+            raise InputError(
+                f"--revision runs your own code at another commit, and {name} is in memory. "
+                "Name it by its file: FILE.py:FUNCTION."
+            )
         if not is_own(name):
             raise InputError(
                 f"--revision runs your own code at another commit, and {name} is built in. "

@@ -12,6 +12,7 @@ from trainmark.models.catalog import MODELS
 from trainmark.models.own import is_own
 from trainmark.options.declarations import Options
 from trainmark.options.for_commands import check_subject
+from trainmark.options.functions.given import with_functions_captured
 from trainmark.options.overriding import overridden
 from trainmark.options.parsing import checked_options, parse_values
 from trainmark.options.values import list_items
@@ -35,7 +36,8 @@ def built_in_suites() -> dict[str, str]:
 def find_suite(given: Mapping[str, Any], stronger: Mapping[str, Any] | None = None) -> Suite:
     """The options that are given replace those of a suite, and the stronger ones replace both."""
     stronger = stronger or {}
-    subject = stronger.get("models") or given.get("models")
+    stated = (with_functions_captured(each.get("models")) for each in (stronger, given))
+    subject = next(stated) or next(stated)
     is_command = any(each.get("command") is not None for each in (given, stronger))
     path, notices = None if is_command else suite_path(subject), list[str]()
     if is_command and subject is not None:

@@ -1,0 +1,1 @@
+"""A function from the caller's memory, on its way to the workers."""

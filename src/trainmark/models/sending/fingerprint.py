@@ -1,0 +1,280 @@
+"""A walk over all that a value refers to, which gives a digest of it or says what cannot be sent.
+
+A pickle's own bytes would not do. They hold file names, line numbers, addresses and random ids,
+and they follow the order of sets.
+"""
+
+import contextlib
+import ctypes
+import enum
+import functools
+import hashlib
+import io
+import pickle
+import re
+import sys
+import types
+import typing
+from collections import ChainMap
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from trainmark.models.sending.references import (
+    attributes,
+    globals_of,
+    imports_of,
+    is_found_by_name,
+)
+
+CACHED_FUNCTION = type(functools.cache(len))
+_ATOMS = frozenset({type(None), bool, int, float, complex, str, type(...)})
+_OF_CODE = (
+    *("co_name", "co_argcount", "co_posonlyargcount", "co_kwonlyargcount", "co_code"),
+    *("co_exceptiontable", "co_consts", "co_names", "co_varnames", "co_freevars", "co_cellvars"),
+)
+# A class's place in its file, and what Python adds to it as it is used.
+_INCIDENTAL = frozenset(
+    {"__dict__", "__weakref__", "__doc__", "__firstlineno__", "__slotnames__", "_abc_impl"}
+    | {"__annotations__", "__annotate_func__", "__annotations_cache__", "__module__"}
+)
+_BUILT_IN_TYPES = frozenset(each for each in vars(types).values() if isinstance(each, type))
+_ACCELERATOR = re.compile(r"cuda|gpu|rocm|mps|xpu|tpu", re.IGNORECASE)
+_INSIDE = "Make it inside the function, so that each worker has its own"
+
+
+class UnsendableError(Exception):
+    def __init__(self, why: str, way_out: str = _INSIDE) -> None:
+        self.why, self.way_out = why, way_out
+        # From the function to the culprit: names of variables, attributes and items.
+        self.trail: list[str] = []
+
+
+class TooLargeError(UnsendableError):
+    pass
+
+
+class Fingerprint:
+    """`is_imported` says whether a worker gets a module by importing it."""
+
+    def __init__(
+        self,
+        reducers: Mapping[type, Callable[[Any], Any]],
+        is_imported: Callable[[str], bool],
+        most_bytes: int,
+    ) -> None:
+        self._reducers, self._is_imported, self._most_bytes = reducers, is_imported, most_bytes
+        self._hash, self.size = hashlib.sha256(), 0
+        # Each keeps its object alive, so that no other takes its id.
+        self._seen: ChainMap[int, tuple[int, object]] = ChainMap()
+        self._count = 0
+        # Those that it names, which a worker must import.
+        self.modules: set[str] = set()
+
+    def of(self, value: object) -> str:
+        self._add(value)
+        return self._hash.hexdigest()[:16]
+
+    def _write(self, content: Any) -> None:
+        content = content.encode(errors="replace") if isinstance(content, str) else content
+        size = memoryview(content).nbytes
+        self._reserve(size)
+        self._hash.update(b"%d:" % size)
+        self._hash.update(content)
+
+    def _reserve(self, size: int, keep: bool = True) -> None:
+        if self.size + size > self._most_bytes:
+            raise TooLargeError(
+                f"takes it over the limit of {self._most_bytes >> 20} MiB",
+                "Save it to a file, and load that inside the function",
+            )
+        self.size += size * keep
+
+    def _add(self, value: Any, step: str = "") -> None:
+        try:
+            self._add_value(value)
+        except UnsendableError as error:
+            error.trail[:0] = [step] if step else []
+            raise
+
+    def _add_value(self, value: Any) -> None:
+        kind = type(value)
+        if kind in _ATOMS:
+            self._write(hex(value) if kind is int else ascii(value))
+        elif kind in (bytes, bytearray, pickle.PickleBuffer):
+            self._write(pickle.PickleBuffer(value).raw())
+        elif kind is tuple:
+            self._add_items(value)
+        elif kind is frozenset:
+            self._add_unordered(value)
+        elif kind is types.CodeType:
+            self._add(tuple(getattr(value, name, None) for name in _OF_CODE))
+        elif name := self._imported_name(value):
+            self._write(name)
+        elif id(value) in self._seen:
+            self._write(f"again {self._seen[id(value)][0]}")
+        else:
+            self._count += 1
+            self._seen[id(value)] = self._count, value
+            self._add_object(value)
+
+    def _imported_name(self, value: Any) -> str | None:
+        if issubclass(type(value), types.ModuleType):
+            module = name = attributes(value).get("__name__", "")
+        elif issubclass(type(value), type) and value in _BUILT_IN_TYPES:
+            return str(value)
+        elif issubclass(type(value), type | types.FunctionType) and is_found_by_name(value):
+            module, name = value.__module__, f"{value.__module__}.{value.__qualname__}"
+        else:
+            return None
+        if not self._is_imported(module):
+            return None
+        self.modules.add(module)
+        return str(name)
+
+    def _add_object(self, value: Any) -> None:
+        kind = type(value)
+        self._write(kind.__name__)
+        if kind is list:
+            self._add_items(value)
+        elif kind is dict:
+            self._add_pairs(value.items())
+        elif kind is set:
+            self._add_unordered(value)
+        elif kind is types.FunctionType:
+            self._add_function(value)
+        elif kind is CACHED_FUNCTION:
+            self._add((value.__wrapped__, value.cache_parameters()))
+        elif issubclass(kind, type):
+            self._add_class(value)
+        elif issubclass(kind, types.ModuleType):
+            self._add_named(public_attributes(attributes(value)), ".")
+        elif kind is typing.TypeVar or value is sys.stdout or value is sys.stderr:
+            pass
+        elif kind.__name__ in ("TypedStorage", "UntypedStorage"):
+            # PyTorch's own pickle of a tensor's memory holds its address.
+            memory = getattr(value, "_untyped_storage", value)
+            self._write(str(getattr(value, "dtype", "")))
+            if memory.data_ptr():
+                self._write((ctypes.c_char * memory.nbytes()).from_address(memory.data_ptr()))
+        else:
+            self._check(value)
+            self._add_reduced(value)
+
+    def _add_items(self, items: Collection[Any]) -> None:
+        self._write(f"{len(items)} items")
+        if _ATOMS.issuperset(map(type, items)):
+            self._write(ascii(items))
+            return
+        for position, item in enumerate(items):
+            self._add(item, f"[{position}]" if isinstance(items, list) else "")
+
+    def _add_pairs(self, pairs: Iterable[tuple[Any, Any]]) -> None:
+        for key, item in pairs:
+            self._add(key)
+            self._add(item, f"[{key!r:.40}]" if type(key) in _ATOMS else "[...]")
+        self._write("end")
+
+    def _add_named(self, values: Mapping[str, Any], mark: str) -> None:
+        for name, value in values.items():
+            self._add(name)
+            self._add(value, f"{mark}{name}")
+        self._write("end")
+
+    def _add_unordered(self, items: Iterable[Any]) -> None:
+        outer, seen, count, digests = self._hash, self._seen, self._count, []
+        for item in items:
+            self._hash, self._seen, self._count = hashlib.sha256(), seen.new_child(), count
+            digests.append(self.of(item))
+        self._hash, self._seen, self._count = outer, seen, count
+        self._write(f"set of {sorted(digests)}")
+
+    def _add_function(self, function: types.FunctionType) -> None:
+        code, defaults = function.__code__, function.__defaults__ or ()
+        self._add(code)
+        self.modules |= imports_of(function)
+        positional = reversed(code.co_varnames[: code.co_argcount])
+        variables = dict(zip(positional, reversed(defaults), strict=False))
+        variables |= function.__kwdefaults__ or {}
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            with contextlib.suppress(ValueError):  # It has no value yet.
+                variables[name] = cell.cell_contents
+        self._add_named(variables, " ")
+        used = globals_of(function)
+        self._add_named({k: v for k, v in used.items() if k not in ("__file__", "__name__")}, " ")
+        self._add_named(vars(function), ".")
+        # They decide how `--set` is read.
+        self._add(
+            tuple(getattr(each, "__name__", "") for each in function.__annotations__.values())
+        )
+
+    def _add_class(self, kind: type) -> None:
+        self._add((kind.__name__, type(kind), kind.__bases__))
+        members = {k: v for k, v in sorted(vars(kind).items()) if k not in _INCIDENTAL}
+        if issubclass(kind, enum.Enum):
+            members = {k: v for k, v in members.items() if not k.startswith("_")}
+        self._add_named(members, ".")
+
+    def _check(self, value: Any) -> None:
+        """Refuses what pickle would quietly turn into something else."""
+        kind = type(value)
+        if issubclass(kind, io.IOBase) and kind not in (io.BytesIO, io.StringIO):
+            raise UnsendableError("is an open file", "Open it inside the function")
+        if issubclass(kind, np.memmap) and value.filename:
+            raise UnsendableError(
+                "is mapped from a file, and a copy in memory would be faster to read",
+                "Open it inside the function",
+            )
+        if issubclass(kind, np.ndarray):
+            self._reserve(value.nbytes, keep=False)
+        elif hasattr(kind, "shape") and _ACCELERATOR.search(place := _place_of(value)):
+            raise UnsendableError(
+                f"is a tensor on {place}, which belongs to this process",
+                "Keep it on the CPU, or make it inside the function. trainmark moves it",
+            )
+
+    def _add_reduced(self, value: Any) -> None:
+        kind = type(value)
+        try:
+            reducer = self._reducers.get(kind)
+            reduced = reducer(value) if reducer else value.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+        except Exception as error:
+            raise UnsendableError(_why_not(kind, error)) from None
+        if isinstance(reduced, str):
+            module = pickle.whichmodule(value, reduced)  # type: ignore[attr-defined]
+            if not self._is_imported(module):
+                raise UnsendableError(f"is a {kind.__name__}, which can only be imported")
+            self.modules.add(module)
+            self._write(f"{module}.{reduced}")
+            return
+        make, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
+        if issubclass(kind, set | frozenset):
+            arguments = (frozenset(value),)
+        self._add((make, arguments))
+        if type(state) is dict and all(type(key) is str for key in state):
+            self._add_named(state, ".")
+        else:
+            self._add(state)
+        self._add_items(list(items or ()))
+        self._add_pairs(pairs or ())
+
+
+def public_attributes(namespace: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in sorted(namespace.items()) if not name.startswith("__")}
+
+
+def _place_of(tensor: Any) -> str:
+    for name in ("place", "device"):
+        with contextlib.suppress(Exception):
+            return str(getattr(tensor, name))
+    return ""
+
+
+def _why_not(kind: type, error: Exception) -> str:
+    name = kind.__name__
+    if str(error).startswith("cannot pickle"):
+        return (
+            f"is {'an' if name[0] in 'aeiouAEIOU' else 'a'} {name}, which cannot leave its process"
+        )
+    return f"cannot be pickled ({name}: {' '.join(str(error).split()):.200})"
