@@ -1,6 +1,7 @@
 """The command that measures a stored case again."""
 
 from trainmark.backends.catalog import FRAMEWORKS
+from trainmark.models.sending.names import is_sent
 from trainmark.options.declarations import OPTIONS
 from trainmark.options.printing import command_for
 from trainmark.results.result import Result
@@ -8,9 +9,9 @@ from trainmark.schema.record import Record
 
 
 def reproducing_command(result: Result) -> str | None:
-    """None for what another tool measured."""
+    """None for what another tool measured, and for a function that was only in memory."""
     case, is_bare = result.case, result.status == "ok" and not result.workload
-    if not case.command and (case.framework not in FRAMEWORKS or is_bare):
+    if not case.command and (case.framework not in FRAMEWORKS or is_bare or is_sent(case.model)):
         return None
     record = result.records[-1]
     return command_for(case, _evident_flags(record) | record.flags)
