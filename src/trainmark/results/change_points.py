@@ -22,6 +22,7 @@ _FALSE_ALARMS = 0.002
 USUAL_NOISE, _USUAL_WEIGHT = 0.025, 6
 # In standard deviations.
 _STRAY, _WORTH_A_TEST = 4.0, 3.5
+_RECENT = 5
 # Places whose fit is within this of the best are as good, at about 95%. It is twice a logarithm
 # of likelihoods, as is the most that a hint may add.
 _AS_GOOD, _STRONGEST_HINT = 6.0, 8.0
@@ -61,6 +62,17 @@ def find_steps(
     while (moved := series.pruned(series.placed(cuts, bonus))) != cuts and len(moved) < len(cuts):
         cuts = moved
     return series.steps(moved, bonus, kept.tolist(), float(every[0]))
+
+
+def last_drop(values: Sequence[float], own_error: float = 0.0) -> float | None:
+    """The fraction by which the last value lies below the few before it, if it is a stray."""
+    if len(values) < 2:
+        return None
+    usual, earlier = max(USUAL_NOISE, own_error), np.asarray(values[:-1], dtype=np.float64)
+    noise, recent = _noise(earlier, usual) if values[2:] else usual, earlier[-_RECENT:]
+    gap = float(np.median(recent)) - values[-1]
+    is_stray = min(gap, earlier[-1] - values[-1]) > _STRAY * noise * math.sqrt(1 + 1 / len(recent))
+    return -math.expm1(-gap) if is_stray else None
 
 
 def _noise(values: Values, usual: float) -> float:

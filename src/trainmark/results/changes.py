@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from trainmark.results.change_points import Step, find_steps
+from trainmark.results.change_points import Step, find_steps, last_drop
 from trainmark.results.history import History, histories, log_rate, usual_error
 from trainmark.results.plain import plain
 from trainmark.results.statistics import Estimate
@@ -77,6 +77,11 @@ def changes_of(history: History) -> list[Change]:
     return [_change(history, step, facts, end) for step, end in zip(steps, ends, strict=True)]
 
 
+def latest_drop(history: History) -> float | None:
+    """The fraction by which its last round alone fell, if that is more than noise."""
+    return last_drop(list(map(log_rate, history.rounds)), usual_error(history.rounds))
+
+
 def _change(
     history: History, step: Step, facts: Sequence[dict[str, str]], until: str | None
 ) -> Change:
@@ -85,7 +90,7 @@ def _change(
         case=history.case.case,
         phase=history.case.phase,
         revision=history.case.revision,
-        machine=history.machine and history.machine.name,
+        machine=history.machine.name if history.machine else None,
         verdict="slower" if step.ratio.value < 1 else "faster",
         ratio=step.ratio,
         before=step.before,

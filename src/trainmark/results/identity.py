@@ -1,7 +1,7 @@
 """What counts as the same case, for each purpose. Two are the same where their keys are equal."""
 
 import functools
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -107,17 +107,6 @@ def lasting_case(record: Record) -> Case:
 def hardware_key(record: Record) -> object:
     """Machines whose rates `compare` may hold to each other."""
     return record.case.device, hardware_of(record)
-
-
-def history_keys(results: Sequence["Result"]) -> list[Hashable]:
-    """For each result: one case on one host, from run to run."""
-    # A case that failed at start-up never learnt its host.
-    cases = [(lasting_case(result.records[-1]), result) for result in results]
-    known = {case: host_of(result) for case, result in cases if result.environment}
-    return [
-        (case, host_of(r) or known.get(case, ""), r.settings.get(PHASE_SETTING))
-        for case, r in cases
-    ]
 
 
 def workload_key(result: "Result") -> Hashable:

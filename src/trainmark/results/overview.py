@@ -41,6 +41,7 @@ class Overview:
         # Oldest first, for each history.
         self.changes_in = {line: changes_of(line) for line in self.histories}
         self.changes = by_importance(c for each in self.changes_in.values() for c in each)
+        self._histories_of = {id(c): line for line, each in self.changes_in.items() for c in each}
         # Those that are charted and ranked.
         self.current = [each for each in self.histories if each.measured and not each.is_superseded]
         slow = (each for line in self.current for each in _slow_hosts(line, self.changes_in[line]))
@@ -51,6 +52,19 @@ class Overview:
             key=lambda each: (each.result.status == "unsupported", -each.result.time),
         )
 
+    def history_of(self, change: Change) -> History:
+        return self._histories_of[id(change)]
+
+    def changes_of_work(self) -> Iterator[tuple[History, History]]:
+        """Each current history whose case did other work before, after the last such."""
+        ended = (each for each in self.histories if each.is_superseded)
+        in_time = sorted(ended, key=lambda each: each.measured[-1].time)
+        last = {(each.case, each.machine): each for each in in_time}
+        for line in self.current:
+            old = last.get((line.case, line.machine))
+            if old and old.measured[-1].time <= line.measured[-1].time:
+                yield old, line
+
     def typical(self, history: History) -> Summary:
         """What stands for a case on a machine: its latest result, or a fleet's median."""
         return history.rounds[-1]
@@ -58,7 +72,7 @@ class Overview:
     def shown(self, history: History) -> list[Summary]:
         """Each host's latest. Of many hosts, the typical one and the slowest that stand out."""
         if len(history.latest) <= _MOST_HOSTS:
-            return list(history.latest.values())
+            return list(dict.fromkeys([self.typical(history), *history.latest.values()]))
         slow = [each.result for each in self.slow_hosts if each.history is history]
         return list(dict.fromkeys([self.typical(history), *slow[:_MOST_HOSTS]]))
 

@@ -91,7 +91,7 @@ def summarise(result: Result) -> Summary:
         high=found.high if found else None,
         unit=found.unit if found else None,
         error=math.sqrt(spread),
-        work=(("unit", found.unit), *work_facts(told).items()) if found else (),
+        work=(("the unit", found.unit), *work_facts(told).items()) if found else (),
         facts=tuple(_facts(told).items()),
         is_explained=result.explanation is not None,
         is_scored=last.suite is not None,

@@ -7,7 +7,7 @@ from dataclasses import replace
 from trainmark.models.own import is_own
 from trainmark.results.statistics import rate_unit, total_samples
 from trainmark.schema.case import SYNTHETIC
-from trainmark.schema.record import BatchShapes, Code, Record, Workload
+from trainmark.schema.record import BatchShapes, Code, Record, Window, Workload
 
 DATA_CHANGED = "the data changed"
 _MOST_NAMED = 5
@@ -36,15 +36,16 @@ def work_changes(a: Record, b: Record) -> list[str]:
 
 def work_facts(record: Record) -> dict[str, str]:
     """What `work_changes` looks at, as far as one record knows it."""
-    # A command's batch may vary by itself.
-    facts = _sizes(record) | ({"batch size": None} if record.case.command else {})
+    facts = _sizes(record)
+    if record.case.command and _is_uneven(record.windows):
+        facts["batch size"] = None
     facts["data's fingerprint"] = record.data_fingerprint
     facts["number of arrays in a batch"] = len(record.batch_shapes or ()) or None
     for array, shape in enumerate(record.batch_shapes or (), 1):
         facts[f"number of axes of the batch's array {array}"] = len(shape)
         for axis, length in enumerate(shape):
             facts[f"length of axis {axis} of the batch's array {array}"] = length
-    return {name: _written(value) for name, value in facts.items() if value is not None}
+    return {f"the {name}": _written(value) for name, value in facts.items() if value is not None}
 
 
 def setup_changes(a: Record, b: Record) -> list[str]:
@@ -139,11 +140,15 @@ def _batches_only_vary(a: Record, b: Record) -> bool:
     totals = list(map(total_samples, sides))
     if not all(totals):
         return False
-    is_uneven = any(len({(w.samples or 0) / w.steps for w in side}) > 1 for side in sides)
+    is_uneven = any(map(_is_uneven, sides))
     first, second = (
         (total or 0) / sum(w.steps for w in side) for total, side in zip(totals, sides, strict=True)
     )
     return math.isclose(first, second, rel_tol=_BATCH_NOISE if is_uneven else 0)
+
+
+def _is_uneven(windows: Sequence[Window]) -> bool:
+    return len({(each.samples or 0) / each.steps for each in windows}) > 1
 
 
 def _alike(a: BatchShapes, b: BatchShapes) -> bool:

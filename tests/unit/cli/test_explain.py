@@ -10,11 +10,12 @@ from support.in_process import cli, cli_json
 from support.records import store_case
 from support.stores import saved
 from trainmark.reporting.explanation import accounts_of
-from trainmark.results import findings
 from trainmark.results.explained_difference import difference_of
+from trainmark.results.history import histories
 from trainmark.results.result import assemble
 from trainmark.results.statistics import Estimate
 from trainmark.results.store import Store
+from trainmark.results.summary import summarise
 from trainmark.schema.explanation import Advice, Ratio
 
 
@@ -104,8 +105,8 @@ def test_its_record_is_shown_and_reported_but_joins_no_history():
     status, (compared,) = cli_json("compare", "base", "new")
     assert (status, compared["verdict"]) == (0, "same")
     assert "explained" not in cli("export", "new", "--last=1").stdout
-    (history,) = findings.histories(assemble(Store("new").read(pytest.fail)))
-    assert [result.run_id for result in history] == ["new"]
+    (history,) = histories(map(summarise, assemble(Store("new").read(pytest.fail))))
+    assert [result.run_id for result in history.results] == ["new"]
     assert cli("report", "new", "--output=page.html").returncode == 0
     page = Path("page.html").read_text()
     assert "The largest part of the step is the forward pass: 100%." in page

@@ -24,9 +24,10 @@ from trainmark.reporting.command import reproducing_command
 from trainmark.reporting.exports import logs, trackers
 from trainmark.reporting.html.page import report_page
 from trainmark.reporting.results import print_results
-from trainmark.results.findings import histories
+from trainmark.results.history import histories
 from trainmark.results.power import power
 from trainmark.results.result import assemble
+from trainmark.results.summary import summarise
 from trainmark.schema.command import as_asked
 from trainmark.schema.readings import HostReading
 
@@ -137,7 +138,9 @@ def test_a_history_follows_the_request_and_charts_only_the_same_work():
     for run, samples in enumerate([10, None, 20, 10]):
         store("r", command_case(samples), f"run-{run}")
     results = trainmark.load("r")
-    assert list(map(len, histories(results))) == [4]
+    lines = histories(map(summarise, results))
+    assert [len(each.results) for each in lines] == [2, 1, 1]
+    assert len({each.case for each in lines}) == 1
     assert list(json.loads(trackers.as_bencher(results))) == ["train.py command python train.py"]
     (line,) = html_chart(results, "History")["traces"]
     assert len(line["y"]) == 2

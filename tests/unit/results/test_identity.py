@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from support.outputs import result
-from support.records import CASE, HOST, WORK, record
+from support.records import CASE, WORK, record
 from trainmark.results import identity
 from trainmark.results.result import assemble
 
@@ -52,12 +52,6 @@ def test_frameworks_share_a_peak_and_precisions_do_not():
         for case in ({}, {"framework": "jax"}, {"precision": "bf16"})
     )
     assert plain == jax != bf16
-
-
-def test_a_history_is_of_one_host_and_holds_a_failure_that_never_learnt_its_host():
-    elsewhere = result(environment=replace(HOST, host="node-b"))
-    other, here, lost = identity.history_keys([elsewhere, result(), result(environment=None)])
-    assert other != here == lost
 
 
 def test_the_report_ranks_only_equal_work():

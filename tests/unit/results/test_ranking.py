@@ -75,7 +75,7 @@ def test_the_report_allows_for_luck_as_the_table_does():
     store({"torch": [1000, 1000], "tensorflow": [905, 896], "jax": [500, 502]})
     assert "torch cannot be told apart from tensorflow" in last_lines()[0]
     cli("report", "r", "--output=page.html")
-    assert "The lead is within noise" in Path("page.html").read_text()
+    assert "too noisy to tell" in Path("page.html").read_text()
 
 
 def test_one_repeat_gives_a_ratio_but_no_rank():

@@ -10,7 +10,6 @@ from trainmark.backends.catalog import FRAMEWORKS
 from trainmark.reporting import labels
 from trainmark.results import metrics, ranking
 from trainmark.results.figure import Bars, Metric, as_estimate
-from trainmark.results.findings import speed
 from trainmark.results.identity import (
     PHASE_SETTING,
     batch_curve_key,
@@ -43,6 +42,10 @@ class Chart:
     rows: int = 0
     x_values: Sequence[int] = ()
     left_out: int = 0
+
+
+def speed(result: Result) -> float:
+    return result.throughput.value if result.throughput else 0
 
 
 def colour(result: Result) -> str:

@@ -2,21 +2,24 @@
 
 import functools
 from collections.abc import Sequence
+from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
 import jinja2
 
 from trainmark.reporting import formatting, labels
-from trainmark.reporting.columns import written
 from trainmark.reporting.explanation import accounts_of
-from trainmark.reporting.html.charts import COLOURS, Charts, colour, names_of
+from trainmark.reporting.findings import findings
+from trainmark.reporting.html.charts import COLOURS, Charts, colour
 from trainmark.reporting.html.health import health_section
 from trainmark.reporting.html.scores import score_tables
 from trainmark.reporting.html.table import results_table
-from trainmark.results import findings
-from trainmark.results.metrics import THROUGHPUT, rate_metric
+from trainmark.reporting.names import workload_titles
+from trainmark.results.overview import Overview
 from trainmark.results.result import Result
+from trainmark.results.standings import latest_explained, standings
+from trainmark.results.summary import summarise, summary_id
 from trainmark.version import VERSION
 
 _FOLDER = Path(__file__).parent
@@ -38,18 +41,39 @@ _SECTIONS = {
 _MOST_WORKLOADS, _MOST_FAILURES, _MOST_MACHINES = 30, 200, 200
 
 
-def report_page(results: Sequence[Result], with_library: bool = True) -> str:
-    past = findings.histories(results)
-    latest = [line[-1] for line in past]
-    workloads = findings.by_workload(latest)
-    titles = _titles(workloads)
+@dataclass(frozen=True)
+class Paging:
+    """Where the table holds only some of the results."""
+
+    # The results in the table, by their `summary_id`, and how many newer ones are not.
+    ids: frozenset[str]
+    skipped: int
+    total: int
+    # Addresses of the neighbouring pages.
+    newer: str | None
+    older: str | None
+
+
+def report_page(
+    results: Sequence[Result],
+    with_library: bool = True,
+    *,
+    overview: Overview | None = None,
+    paging: Paging | None = None,
+) -> str:
+    """With an `overview` of more, `results` need only be its `needed_runs` and the table's."""
+    overview = overview or Overview(list(map(summarise, results)))
+    whole = {summary_id(each): each for each in results}
+    past = [[whole[s.id] for s in h.measured if s.id in whole] for h in overview.current]
+    entries = standings(overview, whole)
+    workloads = [[each.result for each in ranked] for ranked in entries]
+    titles = workload_titles(entries)
     charts = [
         chart
         for title, ranked in list(zip(titles, workloads, strict=True))[-_MOST_WORKLOADS:]
         for chart in Charts(title, ranked, past).all()
     ]
-    failed = [result for result in latest if not result.throughput]
-    failed.sort(key=lambda result: result.status == "unsupported")
+    failed = [whole[each.result.id] for each in overview.failures if each.result.id in whole]
     names = labels.full_names([result.case for result in failed])
     section_names = dict.fromkeys([*_SECTIONS, *(chart.section for chart in charts)])
     sections = {name: [c for c in charts if c.section == name] for name in section_names}
@@ -62,7 +86,7 @@ def report_page(results: Sequence[Result], with_library: bool = True) -> str:
         f"{formatting.plural(len({result.run_id for result in results}), 'run')}",
         dates=" to ".join(dict.fromkeys(dates[:1] + dates[-1:])),
         frameworks=dict(sorted(present.items(), key=lambda item: item[0] not in COLOURS)),
-        findings=list(zip(titles, map(_finding, workloads), strict=True)),
+        findings=[(each.subject, each.text) for each in findings(overview, whole)],
         uncharted=len(workloads[:-_MOST_WORKLOADS]),
         broken=sum(result.status != "unsupported" for result in failed),
         sections={name: each for name, each in sections.items() if each},
@@ -70,43 +94,11 @@ def report_page(results: Sequence[Result], with_library: bool = True) -> str:
         scores=scores,
         health=health_section(results),
         unscored=unscored,
-        explanations=accounts_of(findings.latest_explained(results)[:_MOST_WORKLOADS]),
+        explanations=accounts_of(latest_explained(results)[:_MOST_WORKLOADS]),
         machines=_machines(results)[-_MOST_MACHINES:],
         failures=list(zip(names, failed, strict=True))[:_MOST_FAILURES],
-        table=results_table(results),
+        table=results_table([r for r in results if not paging or summary_id(r) in paging.ids]),
         library=_library() if with_library and charts else "",
-    )
-
-
-def _titles(workloads: list[list[Result]]) -> list[str]:
-    models = [labels.subject(ranked[0].case) for ranked in workloads]
-    titles = []
-    for model, (first, *_) in zip(models, workloads, strict=True):
-        work, details = first.workload, ["input only"] * first.case.input_only
-        details.append(labels.facets(first.case)["set"])
-        if first.case.command and models.count(model) > 1:
-            details += [labels.facets(first.case)[name] for name in ("step_function", "batch_size")]
-            details += [f"{first.parameters:,} parameters" if first.parameters else ""]
-        elif work and models.count(model) > 1:
-            shape, words = "x".join(map(str, work.input_shape or ())), labels.facets(first.case)
-            details += [shape] if shape else [words["image_size"], words["seq_len"]]
-            details += [f"{work.data_format} data", f"{work.parameters:,} parameters"]
-        titles.append(", ".join(filter(None, [model, *details])))
-    return titles
-
-
-def _finding(ranked: list[Result]) -> str:
-    found, names = findings.lead(ranked), names_of(ranked)
-    rate = f"{written(THROUGHPUT, found.best.throughput)} {rate_metric(found.best).unit}"
-    if not found.ratio:
-        return f"{names[0]} trains {rate}, and is the only case."
-    noise = {
-        True: "The lead is beyond noise.",
-        False: "The lead is within noise, so count them as level.",
-        None: "One repeat cannot tell that from noise.",
-    }[found.is_beyond_noise]
-    return (
-        f"{names[0]} is fastest at {rate}, {found.ratio.value - 1:.0%} ahead of {names[1]}. {noise}"
     )
 
 

@@ -1,0 +1,78 @@
+"""A history's change points in words."""
+
+from collections.abc import Sequence
+
+from rich.console import Console
+
+from trainmark.reporting import formatting
+from trainmark.reporting.console import print_lines, styled
+from trainmark.reporting.names import full_names
+from trainmark.reporting.text import printable
+from trainmark.results.changes import Change, Difference
+from trainmark.results.history import History
+from trainmark.results.overview import Overview
+
+_MOST_DIFFERENCES, _LONGEST_VALUE, _MOST_PRINTED = 8, 80, 30
+
+
+def history_names(overview: Overview) -> dict[History, str]:
+    places = [(line.case, line.machine) for line in overview.histories]
+    return dict(zip(overview.histories, full_names(places), strict=True))
+
+
+def change_text(change: Change) -> str:
+    value, low, high = change.ratio.value, change.ratio.low or 1, change.ratio.high or 1
+    sign = 1 if value > 1 else -1
+    ends = " to ".join(f"{end:.0%}" for end in sorted(sign * (each - 1) for each in (low, high)))
+    start, earliest, latest = (
+        each[:10] for each in (change.created, change.earliest, change.latest)
+    )
+    span = f"from {start} until {change.until:.10}" if change.until else f"since {start}"
+    cause = differences_text(change.differences)
+    rates = " to ".join(map(formatting.number, (change.before, change.after)))
+    sentences = [
+        f"{abs(value - 1):.0%} {change.verdict} {span}" + f", when {cause}" * bool(cause),
+        f"The rate went from {rates} {change.unit} (95% interval {ends} {change.verdict})",
+        f"It began between {earliest} and {latest}" * (earliest != latest),
+        "Nothing that is recorded differed at that point" * (not cause),
+    ]
+    return ". ".join(filter(None, sentences)) + "."
+
+
+def differences_text(differences: Sequence[Difference]) -> str:
+    words = list(map(_difference_text, differences[:_MOST_DIFFERENCES]))
+    if more := len(differences[_MOST_DIFFERENCES:]):
+        words.append(f"{more} more changed")
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def print_changes(console: Console, overview: Overview) -> None:
+    """After an empty line, if there are any."""
+    if not (changes := overview.changes):
+        return
+    names = history_names(overview)
+    print_lines(console, ["", styled(console, "What changed", "bold")])
+    for change in changes[:_MOST_PRINTED]:
+        name = printable(f"{names[overview.history_of(change)]}: ")
+        style = "red" if change.verdict == "slower" and not change.until else "bold"
+        print_lines(console, [styled(console, name, style) + printable(change_text(change))])
+    if more := len(changes[_MOST_PRINTED:]):
+        print_lines(console, [f"{formatting.plural(more, 'more change')}: --json has them all."])
+
+
+def _difference_text(each: Difference) -> str:
+    before, after = (_short(value) for value in (each.before, each.after))
+    if each.before is None:
+        return f"{each.name} became {after}"
+    if each.after is None:
+        return f"{each.name} was no longer {before}"
+    return f"{each.name} went from {before} to {after}"
+
+
+def _short(value: str | None) -> str:
+    text = value or '""'
+    return (
+        text
+        if len(text) <= 2 * _LONGEST_VALUE
+        else f"{text[:_LONGEST_VALUE]}...{text[-_LONGEST_VALUE:]}"
+    )
