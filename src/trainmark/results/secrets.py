@@ -72,20 +72,24 @@ def all_without_secrets(records: Sequence[Record]) -> list[Record]:
 
 def documents_without_secrets(stored: Sequence[tuple[Record, Any]]) -> list[Any]:
     """Given each record with its JSON, whose fields of a later trainmark are kept."""
-    documents = []
-    for (old, document), new in zip(
-        stored, all_without_secrets([r for r, _ in stored]), strict=True
-    ):
-        found = dict(redacted(document))
-        if new.case != old.case:
-            found["case"] = _updated(found["case"], old.case, new.case)
-        if new.environment != old.environment:
-            found["environment"] = _updated(found["environment"], old.environment, new.environment)
-        if new.other_environments != old.other_environments:
-            hosts = found["other_environments"], old.other_environments, new.other_environments
-            found["other_environments"] = list(map(_updated, *hosts))
-        documents.append(found)
-    return documents
+    clean = all_without_secrets([record for record, _ in stored])
+    return [
+        document_without_secrets(document, old, new)
+        for (old, document), new in zip(stored, clean, strict=True)
+    ]
+
+
+def document_without_secrets(document: Any, old: Record, new: Record) -> Any:
+    """`old` is its record, and `new` that record once filtered."""
+    found = dict(redacted(document))
+    if new.case != old.case:
+        found["case"] = _updated(found["case"], old.case, new.case)
+    if new.environment != old.environment:
+        found["environment"] = _updated(found["environment"], old.environment, new.environment)
+    if new.other_environments != old.other_environments:
+        hosts = found["other_environments"], old.other_environments, new.other_environments
+        found["other_environments"] = list(map(_updated, *hosts))
+    return found
 
 
 def _updated(document: dict[str, Any], old: Any, new: Any) -> dict[str, Any]:

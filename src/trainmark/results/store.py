@@ -6,6 +6,7 @@ import json
 import math
 import os
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -17,13 +18,22 @@ from trainmark.errors import InputError
 from trainmark.schema.command import with_stand_ins
 from trainmark.schema.record import FORMATS, Record
 
+INDEX_FOLDER = ".trainmark-index"
+# A file's path within the store, spelt so that places sort in the order of reading: a folder's
+# own files, and then its subfolders.
+Place = bytes
+# In place of the stamp of a file that has to be read to be known. No hash is -1.
+UNSETTLED = -1
+
 _RECORD = pydantic.TypeAdapter(Record)
+_NOT_OF_RECORDS = {b"logs", b"profiles", b"packed", INDEX_FOLDER.encode()}
+_FINE_TICK_NS, _COARSE_TICK_NS = 30 * 10**6, 3 * 10**9
 
 
 class Store:
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder).expanduser()
-        # The files and folders that reading has skipped.
+        # The files and folders that the last reading skipped.
         self.unreadable: list[Path] = []
 
     def prepare(self) -> None:
@@ -65,30 +75,75 @@ class Store:
 
     def documents(self, on_damage: Callable[[str], None]) -> Iterator[tuple[Record, bytes]]:
         """Every record here and in subfolders, once each however often it was copied."""
+        seen: set[str] = set()
+        self.unreadable = []
+        for _, start, names in self._walk(lambda *failure: self.skip(*failure, on_damage)):
+            for name in names:
+                try:
+                    record, content = self.open(start + name)
+                except (OSError, ValueError) as error:
+                    self.skip(start + name, error, on_damage)
+                    continue
+                if record.id not in seen:
+                    seen.add(record.id)
+                    yield record, content
+
+    def open(self, place: Place) -> tuple[Record, bytes]:
+        """Raises `OSError` or `ValueError`."""
+        with open(self._path_at(place), "rb", buffering=0) as file:  # noqa: PTH123
+            return parse_record(content := file.read()), content
+
+    def skip(self, place: Place, error: Exception, on_damage: Callable[[str], None]) -> None:
+        self.unreadable.append(Path(path := self._path_at(place)))
+        on_damage(f"skipped {path}: {error}")
+
+    def stamps(self, on_error: Callable[[Place, Exception], None]) -> dict[Place, int]:
+        """For each file that may hold a record, a number that changes whenever the file does."""
+        found, user, now = {}, os.geteuid(), time.time_ns()
+        for folder, start, names in self._walk(on_error):
+            for name in names:
+                try:
+                    state = os.stat(path := folder + name)  # noqa: PTH116
+                except OSError:
+                    found[start + name] = UNSETTLED
+                    continue
+                # Another user's index may describe what this one has no right to read.
+                may_read = state.st_uid == user or state.st_mode & 4 or os.access(path, os.R_OK)
+                # A second edit within one tick of the file system's clock would leave no trace.
+                changed = state.st_ctime_ns
+                tick = _FINE_TICK_NS if changed % 10**9 else _COARSE_TICK_NS
+                is_settled = may_read and not -tick < now - changed < tick
+                found[start + name] = stamp_of(state) if is_settled else UNSETTLED
+        return found
+
+    def _walk(
+        self, on_error: Callable[[Place, Exception], None]
+    ) -> Iterator[tuple[bytes, Place, list[bytes]]]:
+        """Each folder's path, the start of the places in it, and its files in order."""
         if not self.folder.is_dir():
             raise InputError(f"no results folder at {self.folder}. `trainmark run` makes one.")
-        seen: set[str] = set()
+        top = os.fsencode(self.folder)
 
-        def skip(path: str, error: Exception) -> None:
-            self.unreadable.append(Path(path))
-            on_damage(f"skipped {path}: {error}")
+        def start_of(folder: bytes) -> Place:
+            return folder[len(top) :].lstrip(b"/").replace(b"/", b"\0/") + b"\0\0"
 
-        for path in self._files(lambda error: skip(error.filename, error)):
-            try:
-                with open(path, "rb", buffering=0) as file:  # noqa: PTH123
-                    record = parse_record(content := file.read())
-            except (OSError, ValueError) as error:
-                skip(path, error)
-                continue
-            if record.id not in seen:
-                seen.add(record.id)
-                yield record, content
+        def fail(error: OSError) -> None:
+            named = OSError(error.errno, error.strerror, os.fsdecode(error.filename))
+            on_error(start_of(error.filename), named)
 
-    def _files(self, on_error: Callable[[OSError], None]) -> Iterator[str]:
-        for folder, subfolders, names in os.walk(self.folder, onerror=on_error):
-            subfolders[:] = sorted(set(subfolders) - {"logs", "profiles", "packed"})
-            records = (name for name in names if name.endswith(".json") and name[0] != ".")
-            yield from (f"{folder}/{name}" for name in sorted(records))
+        for folder, subfolders, names in os.walk(top, onerror=fail):
+            subfolders[:] = sorted(set(subfolders) - _NOT_OF_RECORDS)
+            records = [name for name in names if name.endswith(b".json") and name[:1] != b"."]
+            yield folder + b"/", start_of(folder), sorted(records)
+
+    def _path_at(self, place: Place) -> str:
+        parts = os.fsdecode(place).replace("\0/", "\0").split("\0")
+        return "/".join([str(self.folder), *filter(None, parts)])
+
+
+def stamp_of(state: os.stat_result) -> int:
+    """A copy can keep a file's size and its time of modification, but not the other two."""
+    return hash((state.st_size, state.st_mtime_ns, state.st_ctime_ns, state.st_ino))
 
 
 def as_document(record: Record) -> dict[str, Any]:
