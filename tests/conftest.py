@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 from hypothesis import settings
@@ -87,3 +88,9 @@ def four_nodes(tmp_path_factory):
     require("tc")
     nodes = ["node1", "node2", "node3", "node4"]
     yield from _running(Cluster(tmp_path_factory.mktemp("cluster"), nodes))
+
+
+def pytest_sessionfinish():
+    """Reading a folder of fixtures leaves its index there."""
+    for folder in list((commands.ROOT / "tests/fixtures").rglob(".trainmark-index")):
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,6 +1,5 @@
 """`trainmark push`."""
 
-import json
 from typing import Any
 
 from trainmark.api.stored import results_folder
@@ -8,16 +7,17 @@ from trainmark.cli.exit_status import FAILED
 from trainmark.cli.output import print_json, tell
 from trainmark.errors import InputError
 from trainmark.options.commands import PushOptions
+from trainmark.results.index.snapshot import Index
 from trainmark.results.push import PushError, push_documents
+from trainmark.results.selection import Chosen, Selection
 from trainmark.results.store import Store
 
 
 def main(own: PushOptions, given: dict[str, Any]) -> int:
     folder = results_folder(own, given)
-    documents = Store(folder).documents(lambda message: tell(f"warning: {message}"))
-    stored = [(record, json.loads(content)) for record, content in documents]
+    snapshot = Index(Store(folder), lambda message: tell(f"warning: {message}")).current()
     try:
-        counts = push_documents(own.url, stored, own.token)
+        counts = push_documents(own.url, Chosen(snapshot, Selection()).documents(), own.token)
     except PushError as error:
         tell(f"trainmark: {error}. Nothing is lost: push again.")
         return FAILED

@@ -5,7 +5,7 @@ import os
 import time
 import urllib.parse
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -31,17 +31,16 @@ def token_file() -> Path:
 
 
 def push_records(url: str, records: Iterable[Record]) -> Counter[str]:
-    return push_documents(url, [(record, as_document(record)) for record in records])
+    stored = [(record, as_document(record)) for record in records]
+    return push_documents(url, documents_without_secrets(stored))
 
 
-def push_documents(
-    url: str, stored: Sequence[tuple[Record, Any]], token: str | None = None
-) -> Counter[str]:
-    """Each record comes with its JSON, and is sent without its secrets.
+def push_documents(url: str, filtered: Iterable[Any], token: str | None = None) -> Counter[str]:
+    """Sends the JSON of records, whose secrets are already out.
 
     Gives how many were `stored`, and how many the server had already as `duplicates`.
     """
-    documents = (json.dumps(each).encode() for each in documents_without_secrets(stored))
+    documents = (json.dumps(each).encode() for each in filtered)
     parts = urllib.parse.urlsplit(url)
     path = parts.path.rstrip("/").removesuffix(RECORDS_ROUTE) + RECORDS_ROUTE
     counts: Counter[str] = Counter(stored=0, duplicates=0)

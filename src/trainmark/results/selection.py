@@ -56,7 +56,8 @@ def label_advice(store: Store, label: str | None) -> str:
     """To follow a message that nothing was found. Empty unless no result has that label."""
     if label is None:
         return ""
-    advice = Chosen(Index(store, lambda _: None).current(), Selection(label=label)).why_none()
+    snapshot = Index(store, lambda _: None).current()
+    advice = Chosen(snapshot, Selection(label=label)).why_none()
     return f" {advice}" if advice else ""
 
 
@@ -107,6 +108,9 @@ class Chosen:
     def why_none(self) -> str | None:
         """Why nothing is chosen, with the names that there are. None if the store is empty."""
         asked, every = self._selection, Chosen(self._snapshot, Selection())
+        if not every.count() and (skipped := self._snapshot.skipped):
+            more = f", and {len(skipped) - 1:,} more" * bool(skipped[1:])
+            return redact(f"No record can be read: {skipped[0]}{more}.")
         if not every.count() or self.count():
             return None
         for kind, column, names in (

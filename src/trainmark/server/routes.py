@@ -2,33 +2,29 @@
 
 import base64
 import contextlib
-import dataclasses
 import hmac
 import json
+import os
 import urllib.parse
-from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 from fastapi import Depends, FastAPI, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.middleware.gzip import GZipMiddleware
-from fastapi.responses import HTMLResponse, Response
+from fastapi.responses import Response
 
-from trainmark.reporting.html.page import report_page
-from trainmark.results.document import results_document
+from trainmark.errors import InputError
+from trainmark.results.index.snapshot import Index
 from trainmark.results.push import LOOPBACK_NAMES, RECORDS_ROUTE
-from trainmark.results.result import Result, assemble
-from trainmark.results.secrets import (
-    all_without_secrets,
-    documents_without_secrets,
-    without_secrets,
-)
-from trainmark.results.store import Store, parse_record
-from trainmark.schema.record import Record
-from trainmark.server.dlbench_form import record_of_form
+from trainmark.results.selection import Chosen
+from trainmark.results.store import Store
+from trainmark.schema.redaction import redact
+from trainmark.server import adding, answers
+from trainmark.server.query import Query, parse_query
 
 LARGEST_REQUEST = 16 * 2**20
+_LONGEST_CAUSE = 500
 
 
 def make_app(store: Store, token: str, is_private: bool, warn: Callable[[str], None]) -> FastAPI:
@@ -44,36 +40,66 @@ def make_app(store: Store, token: str, is_private: bool, warn: Callable[[str], N
         if not (is_private and request.url.hostname in LOOPBACK_NAMES):
             may_write(request)
 
-    def results(label: str | None = None) -> list[Result]:
-        found = assemble(all_without_secrets(store.read(warn)))
-        return [each for each in found if label in (None, each.label)]
+    def asked(request: Request) -> tuple[Chosen, Query]:
+        query = parse_query(request.query_params.multi_items())
+        # It would read as an empty one, or as the client's mistake.
+        os.scandir(store.folder).close()
+        return Chosen(index.current(), query.selection), query
 
-    reading, writing = [Depends(may_read)], [Depends(may_write)]
+    async def add(request: Request, read: Callable[[bytes], list[Any]]) -> Response:
+        return _json(await run_in_threadpool(adding.add, store, read, await _body(request)))
+
+    index, reading, writing = Index(store, warn), [Depends(may_read)], [Depends(may_write)]
 
     @app.get("/", dependencies=reading)
-    def report(label: str | None = None) -> HTMLResponse:
-        return HTMLResponse(report_page(results(label)).encode(errors="replace"))
+    def report(request: Request) -> Response:
+        return answers.report(*asked(request))
 
     @app.get("/api/results", dependencies=reading)
-    def list_results(label: str | None = None) -> Response:
-        return _json(format=1, **results_document(results(label)))
+    def list_results(request: Request) -> Response:
+        return answers.results(*asked(request), request.url.path)
 
     @app.get(RECORDS_ROUTE, dependencies=reading)
-    def list_records(label: str | None = None) -> Response:
-        stored = [(record, json.loads(text)) for record, text in store.documents(warn)]
-        found = documents_without_secrets(stored)
-        return _json(format=1, records=[each for each in found if label in (None, each["label"])])
+    def list_records(request: Request) -> Response:
+        return answers.records(*asked(request), request.url.path)
 
     @app.post(RECORDS_ROUTE, dependencies=writing)
     async def add_records(request: Request) -> Response:
-        return await run_in_threadpool(_add, store, _pushed, await _body(request))
+        return await add(request, adding.pushed)
 
     @app.post("/", dependencies=writing)
     @app.post("/api/dlbench", dependencies=writing)
     async def add_old_form(request: Request) -> Response:
-        return await run_in_threadpool(_add, store, _posted, await _body(request))
+        return await add(request, adding.posted)
+
+    @app.exception_handler(InputError)
+    def refuse(request: Request, error: InputError) -> Response:
+        return _failure(request, 422, "This address cannot be answered", str(error))
+
+    @app.exception_handler(OSError)
+    def lack_the_store(request: Request, error: OSError) -> Response:
+        cause = f"cannot read {error.filename or store.folder}: {error.strerror}"
+        cause = cause if os.path.lexists(store.folder) else f"the folder {store.folder} is gone"
+        warn(cause := f"{cause}. The server answers again once that is set right.")
+        return _failure(request, 503, "The results cannot be read", cause)
+
+    @app.exception_handler(Exception)
+    def fail(request: Request, error: Exception) -> Response:
+        cause = f"{type(error).__name__}: {error}. The server's output has the traceback."
+        return _failure(request, 500, "trainmark failed", cause)
 
     return app
+
+
+def _failure(request: Request, status: int, title: str, cause: str) -> Response:
+    cause = redact(cause)[:_LONGEST_CAUSE]
+    if (request.method, request.scope["path"]) == ("GET", "/"):
+        return answers.notice(status, title, cause)
+    return _json({"detail": cause}, status)
+
+
+def _json(content: dict[str, Any], status: int = 200) -> Response:
+    return Response(json.dumps(content), status, media_type="application/json")
 
 
 def _offered_token(request: Request) -> bytes:
@@ -94,68 +120,3 @@ async def _body(request: Request) -> bytes:
         if len(body) > LARGEST_REQUEST:
             raise HTTPException(413, f"a request may have {LARGEST_REQUEST:,} bytes at most")
     return bytes(body)
-
-
-def _pushed(body: bytes) -> list[Any]:
-    content = json.loads(body)
-    if isinstance(content, dict):
-        content = content.get("records", [content])
-    if not isinstance(content, list):
-        raise ValueError("send a record, or a list of them")
-    return content
-
-
-def _posted(body: bytes) -> list[Any]:
-    return [dataclasses.asdict(record_of_form(body))]
-
-
-def _add(store: Store, read: Callable[[bytes], list[Any]], body: bytes) -> Response:
-    """All are checked before any is stored. Fields that a later trainmark adds are kept."""
-    try:
-        sent = [(parse_record(_text(each).encode()), each) for each in read(body)]
-        # An older client sends its secrets along.
-        texts = list(map(_text, documents_without_secrets(sent)))
-        records = [_checked(parse_record(text.encode())) for text in texts]
-    except (ValueError, RecursionError, ArithmeticError) as error:
-        raise HTTPException(422, ascii(str(error))[1:300]) from None
-    counts: Counter[str] = Counter(stored=0, duplicates=0)
-    conflicts = []
-    try:
-        for record, text in zip(records, texts, strict=True):
-            if store.add(record.id, text):
-                counts["stored"] += 1
-            elif _holds(store, record):
-                counts["duplicates"] += 1
-            else:
-                conflicts.append(record.id)
-    except OSError as error:
-        raise HTTPException(507, f"cannot store it: {error.strerror}") from None
-    return _json(**counts, conflicts=conflicts)
-
-
-def _text(document: Any) -> str:
-    return json.dumps(document, indent=1, allow_nan=False)
-
-
-def _checked(record: Record) -> Record:
-    """One that could not be shown would take the whole report down with it."""
-    (result,) = assemble([record])
-    json.dumps(result.to_dict(), allow_nan=False)
-    report_page([result], with_library=False)
-    return record
-
-
-def _holds(store: Store, record: Record) -> bool:
-    try:
-        held = parse_record(store.path_of(record.id).read_bytes())
-    except ValueError:
-        return False
-    found = without_secrets(held)
-    # The number that tells it from a case with another secret cannot be known from one record.
-    return (
-        found if found.case == held.case else dataclasses.replace(found, case=record.case)
-    ) == record
-
-
-def _json(**content: Any) -> Response:
-    return Response(json.dumps(content), media_type="application/json")

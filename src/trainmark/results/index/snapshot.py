@@ -20,11 +20,13 @@ _DEFINITIONS = "SELECT sql FROM sqlite_master"
 
 
 class Snapshot:
-    """It never changes, so a slow reader holds nobody up."""
+    """Its tables never change, so a slow reader holds nobody up."""
 
     def __init__(self, store: Store, database: sqlite3.Connection, warn: Warn) -> None:
         self.store, self._database, self._warn = store, database, warn
         self._lock = threading.Lock()
+        # The warnings about what the latest reading skipped.
+        self.skipped: list[str] = []
         weakref.finalize(self, database.close)
 
     def rows(self, query: str, *values: object) -> list[Any]:
@@ -76,8 +78,11 @@ class Index:
                 last, damaged = self._updated(last, stamps, digest)
             skipped |= damaged
             self._last, self._store.unreadable = last, []
+            messages: list[str] = []
             for place in sorted(skipped):
-                self._store.skip(place, skipped[place], self._warn)
+                self._store.skip(place, skipped[place], messages.append)
+                self._warn(messages[-1])
+            last.skipped = messages
             return last
 
     def _stored(self) -> Snapshot:
