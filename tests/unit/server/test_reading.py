@@ -6,6 +6,7 @@ import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from fastapi.testclient import TestClient
@@ -13,6 +14,7 @@ from fastapi.testclient import TestClient
 from support.commands import ROOT
 from support.nights import date_of, failed_start, night
 from support.records import CASE, record
+from trainmark.reporting.html.page import Paging
 from trainmark.results.document import results_document
 from trainmark.results.result import assemble
 from trainmark.results.secrets import all_without_secrets, documents_without_secrets
@@ -97,12 +99,15 @@ def test_pages_add_up_to_the_whole_and_their_links_keep_filter_and_token(team, n
     assert team.get(f"/api/{name}?offset=99").json()[name] == []
 
 
-def test_the_report_tells_of_all_nights_and_pages_its_table_from_the_newest(client):
-    write(*(night(n, 1000 if n < 10 else 700, label=f"build-{n:02}.") for n in range(20)))
-    page = client.get("/?limit=4&token=secret").text
-    assert "30% slower" in page
-    older = html.unescape(re.search(r'href="(\?[^"]*offset=4)"', page)[1])
-    assert older == "?limit=4&token=secret&offset=4"
+def test_the_report_tells_of_all_nights_and_pages_its_table_from_the_newest(client, monkeypatch):
+    monkeypatch.setattr(answers, "report_page", spy := Mock(wraps=answers.report_page))
+    write(*(nights := [night(n, 1000 if n < 10 else 700) for n in range(20)]))
+    assert "30% slower" in client.get("/?limit=4&offset=2&token=secret").text
+    ids = frozenset(records[0].id for records in nights[14:18])
+    link = "?limit=4&token=secret&offset="
+    assert spy.call_args.kwargs["paging"] == Paging(ids, 2, 20, f"{link}0", f"{link}6")
+    # The latest is read too, for the findings.
+    assert len(spy.call_args.args[0]) == 5
     (change,) = client.get("/api/results?limit=1").json()["changes"]
     assert (change["created"][:10], round(change["ratio"]["value"], 2)) == (date_of(10), 0.7)
 
