@@ -8,7 +8,8 @@ from trainmark.errors import InputError
 from trainmark.options.commands import Choosing, InFolder
 from trainmark.options.declarations import DEFAULT_FOLDER
 from trainmark.options.values import list_items
-from trainmark.results.selection import Selection
+from trainmark.results.selection import Selection, label_advice
+from trainmark.results.store import Store
 
 
 def results_folder(own: InFolder, given: Mapping[str, Any]) -> str:
@@ -30,4 +31,4 @@ def selection_of(own: Choosing, with_explained: bool = True) -> Selection:
 
 def nothing_chosen(own: Choosing, folder: str) -> str:
     matching = "matching " if own.label is not None or own.framework else ""
-    return f"No {matching}results in {folder}."
+    return f"No {matching}results in {folder}.{label_advice(Store(folder), own.label)}"
