@@ -18,6 +18,7 @@ import input_pipelines
 import large_store
 import llama
 import memory_estimate
+import nightly_changes
 import planted_causes
 import planted_slowdown
 import ranking
@@ -46,6 +47,7 @@ def declared_rows(form: Form, timm_env: Path, revision: str | None) -> list[Row 
         *ab_verdicts.rows(form),
         *ranking.rows(form),
         *ranking_coverage.rows(form),
+        *nightly_changes.rows(form),
         *standard_score.rows(form),
         *planted_causes.rows(),
         *planted_slowdown.rows(form),

@@ -44,6 +44,10 @@ def test_a_slowed_replica_is_named_and_none_when_none_was():
     )
     assert [each.message for each in stored.unjudged] == [e["message"] for e in sound["unjudged"]]
     assert "the floor does not apply to a CPU" in stored.unjudged[0].message
+    shown = cli("show", "sound").stdout
+    assert "GPU" not in shown and "Unjudged: the floor does not apply to a CPU" in shown
+    rows = re.findall(r"^numpy .*(replica \d \w+) on \S+  ", shown, re.MULTILINE)
+    assert sorted(rows) == [f"replica {n} {how}" for n in (0, 1) for how in ("alone", "together")]
 
     status, sick = health([0.2, 0.3], "--baseline=sound")
     found = [

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from trainmark.backends.catalog import spends_memory_on_speed
+from trainmark.measuring.ranks import describe_ranks
 from trainmark.options.declarations import MOST_REPEATS
 from trainmark.options.for_commands import in_a_commands_words
 from trainmark.planning.planned import Planned
@@ -153,6 +154,8 @@ class Series:
             working_folder=str(Path.cwd()) if case.command else None,
             status="interrupted",
             reason="interrupted before a repeat finished",
+            # So that a failure at start-up is charged to the right host.
+            ranks=describe_ranks(case, self.planned.topology),
             warnings=self.planned.warnings,
             suite=self.suite,
             price=self.planned.price,

@@ -1,4 +1,4 @@
-"""A history's change points in words."""
+"""Change points and slow hosts in words."""
 
 from collections.abc import Sequence
 
@@ -6,11 +6,11 @@ from rich.console import Console
 
 from trainmark.reporting import formatting
 from trainmark.reporting.console import print_lines, styled
-from trainmark.reporting.names import full_names
+from trainmark.reporting.names import full_names, hosts_name
 from trainmark.reporting.text import printable
 from trainmark.results.changes import Change, Difference
 from trainmark.results.history import History
-from trainmark.results.overview import Overview
+from trainmark.results.overview import Overview, SlowHost
 
 _MOST_DIFFERENCES, _LONGEST_VALUE, _MOST_PRINTED = 8, 80, 30
 
@@ -23,7 +23,7 @@ def history_names(overview: Overview) -> dict[History, str]:
 def change_text(change: Change) -> str:
     value, low, high = change.ratio.value, change.ratio.low or 1, change.ratio.high or 1
     sign = 1 if value > 1 else -1
-    ends = " to ".join(f"{end:.0%}" for end in sorted(sign * (each - 1) for each in (low, high)))
+    ends = " to ".join(f"{end:.1%}" for end in sorted(sign * (each - 1) for each in (low, high)))
     start, earliest, latest = (
         each[:10] for each in (change.created, change.earliest, change.latest)
     )
@@ -46,18 +46,31 @@ def differences_text(differences: Sequence[Difference]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
+def slow_host_text(slow: SlowHost) -> str:
+    found, rate = slow.result, slow.result.rate or 0
+    peers = "the other host" if slow.peers == 1 else f"the median of {slow.peers + 1:,} hosts"
+    return (
+        f"{hosts_name(found.hosts)} is {1 - rate / slow.usual_rate:.0%} slower than {peers} of "
+        f"equal hardware: {formatting.number(rate)} against {formatting.number(slow.usual_rate)} "
+        f"{found.unit}, on {found.date}."
+    )
+
+
 def print_changes(console: Console, overview: Overview) -> None:
-    """After an empty line, if there are any."""
-    if not (changes := overview.changes):
+    """With the slow hosts. Each list comes after an empty line, if there is any."""
+    if not (overview.changes or overview.slow_hosts):
         return
     names = history_names(overview)
-    print_lines(console, ["", styled(console, "What changed", "bold")])
-    for change in changes[:_MOST_PRINTED]:
-        name = printable(f"{names[overview.history_of(change)]}: ")
-        style = "red" if change.verdict == "slower" and not change.until else "bold"
-        print_lines(console, [styled(console, name, style) + printable(change_text(change))])
-    if more := len(changes[_MOST_PRINTED:]):
-        print_lines(console, [f"{formatting.plural(more, 'more change')}: --json has them all."])
+    lists = {
+        "What changed": [(overview.history_of(c), change_text(c)) for c in overview.changes],
+        "Slow hosts": [(each.history, slow_host_text(each)) for each in overview.slow_hosts],
+    }
+    for title, found in lists.items():
+        lines = [printable(f"{names[line]}: {text}") for line, text in found[:_MOST_PRINTED]]
+        if more := len(found[_MOST_PRINTED:]):
+            lines.append(f"`trainmark report` has {more:,} more.")
+        if lines:
+            print_lines(console, ["", styled(console, title, "bold"), *lines])
 
 
 def _difference_text(each: Difference) -> str:

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from trainmark.reporting import formatting
-from trainmark.reporting.changes import change_text, differences_text, history_names
+from trainmark.reporting.changes import change_text, differences_text, history_names, slow_host_text
 from trainmark.reporting.leads import (
     THRESHOLD,
     by_machine,
+    dates_text,
     machines_text,
     noise_text,
     ranking_text,
@@ -17,7 +18,7 @@ from trainmark.reporting.leads import (
 from trainmark.reporting.names import hosts_name, machine_names, workload_titles
 from trainmark.results.changes import differences_of, latest_drop
 from trainmark.results.history import History
-from trainmark.results.overview import Overview, SlowHost
+from trainmark.results.overview import Overview
 from trainmark.results.ranking import ratio
 from trainmark.results.result import Result, measured_records
 from trainmark.results.standings import Entry, standings
@@ -53,28 +54,17 @@ def findings(overview: Overview, whole: Mapping[str, Result]) -> list[Finding]:
     for line in overview.current:
         if pair := overview.variants(line):
             found.append(Finding("variants", names[line], *_variants(*pair, whole), line))
-        elif drop := latest_drop(line):
+        if (drop := latest_drop(line)) and pair != tuple(line.rounds[-2:]):
             found.append(Finding("low result", names[line], _low_result(line, drop), history=line))
     for old, new in overview.changes_of_work():
         found.append(Finding("work", names[new], _other_work(old, new), history=new))
     return [*found, *_standings(standings(overview, whole))]
 
 
-def slow_host_text(slow: SlowHost) -> str:
-    found, rate = slow.result, slow.result.rate or 0
-    peers = "the other host" if slow.peers == 1 else f"the median of {slow.peers + 1:,} hosts"
-    return (
-        f"{hosts_name(found.hosts)} is {1 - rate / slow.usual_rate:.0%} slower than {peers} of "
-        f"equal hardware: {formatting.number(rate)} against {formatting.number(slow.usual_rate)} "
-        f"{found.unit}, on {found.date}."
-    )
-
-
 def _variants(first: Summary, second: Summary, whole: Mapping[str, Result]) -> tuple[str, Tone]:
     a, b = whole[first.id], whole[second.id]
     found = ratio(measured_records(b), measured_records(a))
     names = [f'"{each.label}"' for each in (first, second)]
-    names = ["side A", "side B"] if first.label == second.label else names
     facts = [dict(each.facts) | {"the host": hosts_name(each.hosts)} for each in (first, second)]
     cause = differences_text(differences_of(*facts))
     rates = " against ".join(formatting.number(each.rate or 0) for each in (second, first))
@@ -83,6 +73,7 @@ def _variants(first: Summary, second: Summary, whole: Mapping[str, Result]) -> t
         f"{names[1]} is {abs(found.value - 1):.0%} {way} than {names[0]}: {rates} {second.unit}.",
         noise_text(found, a, b, noun="difference"),
         f"Between them, {cause}." * bool(cause),
+        *dates_text(second, first),
         *map(warnings_text, names, (a, b)),
     ]
     return " ".join(filter(None, sentences)), _TONES.get(verdict(found, THRESHOLD), "plain")

@@ -9,6 +9,7 @@ from trainmark.results.machine import Machine
 from trainmark.results.result import Result
 from trainmark.results.standings import Entry, lead
 from trainmark.results.statistics import Estimate
+from trainmark.results.summary import Summary
 from trainmark.results.verdicts import observations_needed, verdict
 
 # The least difference that matters, as in `ab` and `compare` by default.
@@ -39,7 +40,7 @@ def ranking_text(ranked: Sequence[Entry]) -> str:
     sentences = [
         f"{names[0]} is fastest at {rate}, {_margin(found, names[1])}.",
         noise_text(found, best.result, ranked[1].result),
-        *_dates(best, ranked[1]),
+        *dates_text(best.summary, ranked[1].summary),
         *_warnings(names[0], best.result),
         *_warnings(names[1], ranked[1].result),
     ]
@@ -72,9 +73,9 @@ def machines_text(machines: dict[Machine | None, list[Entry]]) -> str:
         ),
         *[f"{len(rivals) - _MOST_MACHINES} more are slower still."]
         * (len(rivals) > _MOST_MACHINES),
-        *["They have no case in common, so each one's fastest is set against the others'."]
+        *["No case has run on all of them, so each one's fastest stands for it."]
         * (not is_one_case),
-        *_dates(best, second),
+        *dates_text(best.summary, second.summary),
         *_warnings(names[0], best.result),
         *_warnings(names[1], second.result),
     ]
@@ -100,8 +101,8 @@ def _margin(found: Estimate, name: str) -> str:
     return f"{found.value - 1:.{1 if abs(found.value - 1) < 0.0095 else 0}%} ahead of {name}"
 
 
-def _dates(*entries: Entry) -> list[str]:
-    first, second = (each.summary.date for each in entries)
+def dates_text(*results: Summary) -> list[str]:
+    first, second = (each.date for each in results)
     return [f"They were measured on {first} and {second}."] * (first != second)
 
 

@@ -51,6 +51,7 @@ def case_names(
                     labels.case_name(same.case, varying - set(ignoring)),
                     same.phase and f"health, {same.phase}",
                     same.revision and f"revision {same.revision}",
+                    same.track,
                 ],
             )
         )
@@ -92,9 +93,9 @@ def entry_names(entries: Sequence[Entry], ignoring: Collection[str] = ()) -> lis
 def observed_places(entries: Sequence[Entry]) -> list[tuple[SameCase, Machine | None]]:
     """A command is named by what it was seen to do."""
     return [
-        (replace(each.summary.case, case=each.result.case), each.machine)
+        (replace(each.history.case, case=each.result.case), each.machine)
         if each.result.case.command
-        else (each.summary.case, each.machine)
+        else (each.history.case, each.machine)
         for each in entries
     ]
 

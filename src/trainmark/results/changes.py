@@ -30,6 +30,7 @@ class Change:
     case: Case
     phase: str | None
     revision: str | None
+    track: str | None
     machine: str | None
     verdict: Literal["slower", "faster"]
     # The rate from then on, over the rate before.
@@ -90,6 +91,7 @@ def _change(
         case=history.case.case,
         phase=history.case.phase,
         revision=history.case.revision,
+        track=history.case.track,
         machine=history.machine.name if history.machine else None,
         verdict="slower" if step.ratio.value < 1 else "faster",
         ratio=step.ratio,

@@ -2,12 +2,13 @@
 
 import bisect
 import functools
+import itertools
 import math
 import operator
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from trainmark.results.identity import SameCase
 from trainmark.results.machine import Machine
@@ -15,6 +16,7 @@ from trainmark.results.summary import CODE, COMMIT, Facts, Summary
 
 # Hosts that measure a case within this of each other do so as one fleet.
 _ROUND_GAP_SECONDS = 30 * 60
+_SPELLS_OF_A_JOB = 3
 
 Hosts = tuple[str, ...]
 _by_time = operator.attrgetter("time")
@@ -94,22 +96,31 @@ class _Machines:
 
     def __init__(self, in_time: Sequence[Summary]) -> None:
         self._in_time = in_time
+        self._single: dict[object, Machine | None] = {}
 
     @functools.cached_property
     def _known(self) -> dict[object, list[Summary]]:
         known: dict[object, list[Summary]] = defaultdict(list)
         for each in self._in_time:
             if each.machine:
-                for place in (each.hosts, each.run_id):
+                for place in (each.hosts, each.run_id, None):
                     known[place, each.case.case.device].append(each)
         return known
 
     def of(self, result: Summary) -> Machine | None:
-        """That of its host at the time, or else the one on which the rest of its run was."""
-        known = self._known.get((result.hosts or result.run_id, result.case.case.device), [])
-        if not known or not (result.hosts or len({each.machine for each in known}) == 1):
+        """That of its host at the time. Else, for a failure, the only one of its run or store."""
+        device = result.case.case.device
+        if known := self._known.get((result.hosts, device)):
+            return known[max(0, bisect.bisect(known, result.time, key=_by_time) - 1)].machine
+        if result.rate:
             return None
-        return known[max(0, bisect.bisect(known, result.time, key=_by_time) - 1)].machine
+        return (not result.hosts and self._only(result.run_id, device)) or self._only(None, device)
+
+    def _only(self, run_id: str | None, device: str) -> Machine | None:
+        if (run_id, device) not in self._single:
+            found = {each.machine for each in self._known.get((run_id, device), ())}
+            self._single[run_id, device] = found.pop() if len(found) == 1 else None
+        return self._single[run_id, device]
 
 
 def _of_one_case(results: list[Summary], machines: _Machines) -> list[History]:
@@ -117,29 +128,53 @@ def _of_one_case(results: list[Summary], machines: _Machines) -> list[History]:
     plain = {each.machine for each in results if not each.is_explained}
     alone = {each.machine: each for each in results if each.machine not in plain}
     results = [r for r in results if not r.is_explained or alone.get(r.machine) is r]
-    only = {each.machine for each in results if each.machine}
-    lines: dict[Machine | None, list[History]] = defaultdict(list)
-    current: dict[tuple[Machine | None, Hosts], History] = {}
+    by_machine: dict[Machine | None, list[Summary]] = defaultdict(list)
     for each in results:
-        machine = each.machine or machines.of(each)
-        if not (machine or each.rate) and len(only) == 1:
-            (machine,) = only
-        alike = lines[machine]
-        line = None if each.rate else current.get((machine, each.hosts))
-        line = line or next((h for h in reversed(alike) if _agrees(h.work, each.work)), None)
+        by_machine[each.machine or machines.of(each)].append(each)
+    return [
+        line
+        for machine, of_machine in by_machine.items()
+        for track, of_track in _tracks(of_machine).items()
+        for line in _by_work(replace(results[0].case, track=track), machine, of_track)
+    ]
+
+
+def _tracks(results: list[Summary]) -> dict[str | None, list[Summary]]:
+    """A label that keeps coming back between others is a job of its own, such as "stable"."""
+    spells = Counter(label for label, _ in itertools.groupby(each.label for each in results))
+    jobs = {label for label, count in spells.items() if count >= _SPELLS_OF_A_JOB}
+    if not jobs or _labels_name_hosts(results):
+        return {None: results}
+    tracks: dict[str | None, list[Summary]] = defaultdict(list)
+    for each in results:
+        name = "no label" if each.label is None else f'"{each.label}"'
+        tracks[name if each.label in jobs else "other labels"].append(each)
+    return tracks
+
+
+def _labels_name_hosts(results: Sequence[Summary]) -> bool:
+    hosts = {each.hosts for each in results}
+    return len(results) / 2 >= len(hosts) == len({(each.hosts, each.label) for each in results})
+
+
+def _by_work(case: SameCase, machine: Machine | None, results: list[Summary]) -> list[History]:
+    lines: list[History] = []
+    current: dict[Hosts, History] = {}
+    for each in results:
+        line = None if each.rate else current.get(each.hosts)
+        line = line or next((h for h in reversed(lines) if _agrees(h.work, each.work)), None)
         if not line:
-            alike.append(line := History(each.case, machine))
+            lines.append(line := History(case, machine))
         line.results.append(each)
         line.work.update(each.work)
         if each.rate:
-            current[machine, each.hosts] = line
-    for alike in lines.values():
-        ends = {line: line.measured[-1].time for line in alike if line.measured}
-        for line, end in ends.items():
-            # A host may differ from the rest of its fleet, in its copy of the data for one.
-            is_of_fleet = max(ends.values()) - end < _ROUND_GAP_SECONDS and line in current.values()
-            line.is_superseded = not is_of_fleet
-    return [line for alike in lines.values() for line in alike]
+            current[each.hosts] = line
+    ends = {line: line.measured[-1].time for line in lines if line.measured}
+    newest, standing = max(ends.values(), default=0), set(current.values())
+    for line, end in ends.items():
+        # A host may differ from the rest of its fleet, in its copy of the data for one.
+        line.is_superseded = newest - end > _ROUND_GAP_SECONDS or line not in standing
+    return lines
 
 
 def _agrees(known: dict[str, str], work: Facts) -> bool:
@@ -151,7 +186,7 @@ def _is_same_round(last: Summary, new: Summary, members: dict[Hosts, Summary]) -
     if new.time - last.time > _ROUND_GAP_SECONDS:
         return False
     if new.hosts in members:
-        # The sides of an `ab`, or a case that was resumed after an edit: the later stands.
+        # A run that was resumed after an edit holds a case twice, and the later stands.
         return members[new.hosts].run_id == new.run_id
     return _code(last) == _code(new)
 

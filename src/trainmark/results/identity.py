@@ -34,6 +34,8 @@ class SameCase:
     phase: str | None = None
     # As given to `--revision`: that code is not the working tree's.
     revision: str | None = None
+    # Words for its label, in a history whose labels take turns. One result alone has none.
+    track: str | None = None
 
 
 def same_case(record: Record) -> SameCase:

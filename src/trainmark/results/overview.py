@@ -77,16 +77,14 @@ class Overview:
         return list(dict.fromkeys([self.typical(history), *slow[:_MOST_HOSTS]]))
 
     def variants(self, history: History) -> tuple[Summary, Summary] | None:
-        """Its latest two labels, or the two sides of its latest `ab`. The earlier comes first."""
-        last, earlier = history.measured[-1], history.measured[-2::-1]
-        if earlier and (earlier[0].run_id, earlier[0].hosts) == (last.run_id, last.hosts):
-            return earlier[0], last
+        """The latest results of its latest two labels. The earlier comes first."""
         labelled = {each.label: each for each in history.measured if each.label is not None}
         # More are the names of builds, whose changes the history tells.
         if not 1 < len(labelled) <= _MOST_LABELS:
             return None
         first, second = sorted(labelled.values(), key=lambda each: each.time)[-2:]
-        same_host = (r for r in earlier if (r.label, r.hosts) == (first.label, second.hosts))
+        wanted = first.label, second.hosts
+        same_host = (r for r in reversed(history.measured) if (r.label, r.hosts) == wanted)
         return next(same_host, first), second
 
     def needed_runs(self) -> set[str]:
