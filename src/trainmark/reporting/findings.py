@@ -54,7 +54,8 @@ def findings(overview: Overview, whole: Mapping[str, Result]) -> list[Finding]:
     for line in overview.current:
         if pair := overview.variants(line):
             found.append(Finding("variants", names[line], *_variants(*pair, whole), line))
-        if (drop := latest_drop(line)) and pair != tuple(line.rounds[-2:]):
+        is_said = pair == tuple(line.rounds[-2:]) or overview.typical(line) is not line.rounds[-1]
+        if not is_said and (drop := latest_drop(line)):
             found.append(Finding("low result", names[line], _low_result(line, drop), history=line))
     for old, new in overview.changes_of_work():
         found.append(Finding("work", names[new], _other_work(old, new), history=new))

@@ -66,8 +66,10 @@ class Overview:
                 yield old, line
 
     def typical(self, history: History) -> Summary:
-        """What stands for a case on a machine: its latest result, or a fleet's median."""
-        return history.rounds[-1]
+        """What stands for a case on a machine: its latest round that is not a slow host's."""
+        slow = {each.result.hosts for each in self.slow_hosts if each.history is history}
+        sound = (each for each in reversed(history.rounds) if each.hosts not in slow)
+        return next(sound, history.rounds[-1])
 
     def shown(self, history: History) -> list[Summary]:
         """Each host's latest. Of many hosts, the typical one and the slowest that stand out."""

@@ -201,3 +201,9 @@ def test_cases_that_differ_in_a_minor_option_are_named_by_it(other, words):
 def test_a_change_of_the_work_is_said():
     found = said(night(0, 100), night(1, 50, workload=replace(WORK, parameters=70_000)))[0]
     assert f"changed on {date_of(1)}, when the parameter count went from 33,580 to 70,000" in found
+
+
+def test_a_slow_node_that_was_measured_last_does_not_stand_for_its_hardware():
+    slow, standing = said(*(night(n / 10, 60 if n == 9 else 100, host=f"n{n}") for n in range(10)))
+    assert "n9 is 40% slower than the median of 10 hosts of equal hardware" in slow
+    assert "torch trains 100 samples/s" in standing
