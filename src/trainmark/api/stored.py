@@ -7,7 +7,6 @@ from trainmark.backends.catalog import ALIASES, FRAMEWORKS
 from trainmark.errors import InputError
 from trainmark.options.commands import Choosing, InFolder
 from trainmark.options.declarations import DEFAULT_FOLDER
-from trainmark.options.values import list_items
 from trainmark.results.selection import Selection, label_advice
 from trainmark.results.store import Store
 
@@ -19,7 +18,7 @@ def results_folder(own: InFolder, given: Mapping[str, Any]) -> str:
 
 
 def selection_of(own: Choosing, with_explained: bool = True) -> Selection:
-    names = (name.lower() for name in list_items(own.framework))
+    names = (name.lower() for name in own.framework)
     return Selection(
         label=own.label,
         frameworks=frozenset(ALIASES.get(name, name) for name in names),

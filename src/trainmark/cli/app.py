@@ -1,17 +1,16 @@
 """The commands. Their flags and their work are imported late, so that help appears at once."""
 
-import functools
 import inspect
 import os
 import signal
 import sys
 from collections.abc import Mapping
 from importlib import import_module
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any, NoReturn, cast
 
 import typer
-from typer.core import TyperCommand
 
+from trainmark.api.parser import Parser
 from trainmark.cli.exit_status import BAD_INPUT, FAILED, INTERRUPTED
 from trainmark.errors import CaseError, InputError, unknown_name
 from trainmark.version import VERSION
@@ -102,31 +101,8 @@ def _root(
 
 
 def _add_command(parent: typer.Typer, words: str) -> None:
-    class Command(TyperCommand):
-        def __init__(self, *arguments: Any, **settings: Any) -> None:
-            super().__init__(*arguments, **settings)
-            del self.params
-
-        @functools.cached_property
-        def params(self) -> list[Any]:  # type: ignore[override]
-            from trainmark.cli.flags import parameters_of
-
-            return parameters_of(words)
-
-        def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-            from trainmark.cli.flags import trailing_name
-            from trainmark.cli.trailing import split_command
-
-            if not (name := trailing_name(words)):
-                return super().parse_args(ctx, args)
-            with_values = [p.opts[0] for p in self.params if not getattr(p, "is_flag", True)]
-            try:
-                own, command = split_command(args, with_values)
-            except InputError as error:
-                ctx.fail(str(error))
-            rest = super().parse_args(ctx, own)
-            ctx.params[name] = command
-            return rest
+    class Command(Parser):
+        command = words
 
         def invoke(self, ctx: Any) -> NoReturn:
             _perform(words, ctx.params)
@@ -148,23 +124,16 @@ def command_in(words: list[str]) -> str | None:
 
 def read_flags(words: list[str]) -> dict[str, Any]:
     """What these words give to the command that they start with, as text. Nothing is run."""
-    from trainmark.cli.flags import only_given
-
     if not (command := command_in(words)):
         raise unknown_name("command", words[0], _COMMANDS)
     found: Any = typer.main.get_command(app)
     for name in command.split():
         found = found.commands[name]
-    try:
-        return only_given(found.make_context(command, words[len(command.split()) :]).params)
-    except Exception as error:
-        if not hasattr(error, "format_message"):  # typer does not export its parser's errors.
-            raise
-        raise InputError(f"in `{command}`: {error.format_message()}") from None
+    return cast(Parser, found).read(words[len(command.split()) :])
 
 
 def _perform(command: str, values: Mapping[str, Any]) -> NoReturn:
-    from trainmark.cli.flags import only_given
+    from trainmark.api.flags import only_given
     from trainmark.cli.output import tell
     from trainmark.options.commands import split_given
 

@@ -3,12 +3,12 @@
 import math
 from typing import Any
 
-from trainmark.cli.ab import side_options
+from trainmark.api.sides import side_options
+from trainmark.api.tune import tune_options
 from trainmark.cli.app import command_in, read_flags
 from trainmark.cli.compat import front_end_of
 from trainmark.cli.job_size import job_size
 from trainmark.cli.output import tell, write_text
-from trainmark.cli.tune import tune_options
 from trainmark.errors import InputError, unknown_name
 from trainmark.launch.manifests.job import Job, parse_time
 from trainmark.launch.manifests.kubernetes import kubernetes_manifest, volume_notice

@@ -6,11 +6,9 @@ import os
 import sys
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
-from trainmark.atomic import write_atomically
-from trainmark.errors import InputError
+from trainmark.api.files import write_file
 from trainmark.schema.redaction import redact, redacted
 
 # Of the printed documents, which only ever gain fields. Stored records have a version of their own.
@@ -44,17 +42,7 @@ def apart_from_stderr() -> Iterator[None]:
 
 
 def write_text(text: str, file: str | None) -> None:
-    """An older file stays whole until the new one is."""
-    if file in (None, "-"):
+    if file is None or file == "-":
         sys.stdout.buffer.write(text.encode(errors="replace"))
-        return
-    path, content = Path(str(file)).expanduser(), text.encode(errors="replace")
-    try:
-        if path.exists() and not path.is_file():  # Such as /dev/stdout.
-            path.write_bytes(content)
-            return
-        path = path.resolve()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, content, publish=os.replace)
-    except OSError as error:
-        raise InputError(f"cannot write {file}: {error.strerror}.") from None
+    else:
+        write_file(text, file)

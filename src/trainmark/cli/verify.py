@@ -2,14 +2,14 @@
 
 from typing import Any
 
+from trainmark.api.verify import Verifications
 from trainmark.cli.display import progress_display
 from trainmark.cli.exit_status import FAILED
-from trainmark.cli.output import apart_from_stderr, print_json
+from trainmark.cli.output import apart_from_stderr
+from trainmark.cli.printing import print_found
 from trainmark.experiments.verify import verify_models
 from trainmark.options.commands import Printing
 from trainmark.options.parsing import parse_options
-from trainmark.reporting.console import stdout_console
-from trainmark.reporting.verification import print_verifications
 
 
 def main(own: Printing, given: dict[str, Any]) -> int:
@@ -19,8 +19,5 @@ def main(own: Printing, given: dict[str, Any]) -> int:
     if verifications is None:
         return 0
     with apart_from_stderr():
-        if own.json:
-            print_json(results=[verification.to_dict() for verification in verifications])
-        else:
-            print_verifications(stdout_console(), verifications)
+        print_found(Verifications(verifications), own)
     return 0 if all(verification.passed for verification in verifications) else FAILED

@@ -1,7 +1,9 @@
 """A limit on a command's whole time, which holds even in the middle of a step or a compilation."""
 
 import contextlib
+import ctypes
 import signal
+import threading
 import time
 from collections.abc import Iterator
 
@@ -24,21 +26,38 @@ class Budget:
 
     @contextlib.contextmanager
     def enforced(self, seconds: float | None = None) -> Iterator[None]:
-        """Raises `BudgetSpent` in the block at the budget's end, or sooner after `seconds`.
-
-        Only the main thread can do this.
-        """
-
-        def ring(*_: object) -> None:
-            raise BudgetSpent
-
+        """Raises `BudgetSpent` in the block at the budget's end, or sooner after `seconds`."""
         if (left := self.left() if seconds is None else min(seconds, self.left())) <= 0:
             raise BudgetSpent
-        before = signal.signal(signal.SIGALRM, ring)
-        try:
-            # The timer has no room for centuries.
-            signal.setitimer(signal.ITIMER_REAL, min(left, 1e9))
+        alarm = _signal if threading.current_thread() is threading.main_thread() else _timer
+        # A timer has no room for centuries.
+        with alarm(min(left, 1e9)):
             yield
-        finally:
-            signal.setitimer(signal.ITIMER_REAL, 0)
-            signal.signal(signal.SIGALRM, before)
+
+
+@contextlib.contextmanager
+def _signal(seconds: float) -> Iterator[None]:
+    def ring(*_: object) -> None:
+        raise BudgetSpent
+
+    before = signal.signal(signal.SIGALRM, ring)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+
+
+@contextlib.contextmanager
+def _timer(seconds: float) -> Iterator[None]:
+    """Only the main thread gets signals. This breaks no wait, but those for a worker last 1 s."""
+    target = ctypes.c_ulong(threading.get_ident()), ctypes.py_object(BudgetSpent)
+    timer = threading.Timer(seconds, ctypes.pythonapi.PyThreadState_SetAsyncExc, target)
+    timer.daemon = True
+    try:
+        timer.start()
+        yield
+    finally:
+        timer.cancel()
+        timer.join()

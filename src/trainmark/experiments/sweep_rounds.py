@@ -88,6 +88,11 @@ class Rounds:
                 repeat.measure(series.steps(), self._seconds)
                 member.seconds = time.perf_counter() - start
                 self._keep(member)
+        except KeyboardInterrupt:
+            if member.is_unsaved:
+                repeat.skip_extras()
+                self._keep(member)
+            raise
         except CaseError as error:
             might_fit = error.status == "oom" and not isinstance(error, NoRoomError)
             if might_fit and series.turn_to_low_memory():

@@ -48,6 +48,8 @@ class Tuning:
     script: tuple[str, ...] = ()
     trials: tuple[Trial, ...] = ()
     seconds: float = 0
+    # The `trainmark run` that measures the winner.
+    command: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

@@ -34,6 +34,14 @@ class Member:
     # Of the run's time, that which it has had to itself.
     seconds: float = 0.0
     stack: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+    # It has made all its steps, and its workers wait to be concluded.
+    is_timed: bool = False
+
+    @property
+    def is_unsaved(self) -> bool:
+        """It has finished, and its series does not have it yet."""
+        record = self.repeat.record
+        return record.status == "ok" and all(each.id != record.id for each in self.series.records)
 
     @property
     def step_seconds(self) -> float:
@@ -73,13 +81,30 @@ class TurnTaking:
             else:
                 self._start_together()
             self._warming = False
-            self._take_turns(seconds)
-            self._members.sort(key=lambda each: each.series.position)
-            for member in self._remaining():
-                with self._attending(member):
-                    member.repeat.end_turns()
-                    self._on_end(member, None)
-                    member.stack.close()
+            try:
+                self._take_turns(seconds)
+                self._members.sort(key=lambda each: each.series.position)
+                for member in self._remaining():
+                    self._end(member)
+            except KeyboardInterrupt:
+                self._keep_finished()
+                raise
+
+    def _end(self, member: Member) -> None:
+        with self._attending(member):
+            member.is_timed = False
+            member.repeat.end_turns()
+            self._on_end(member, None)
+            member.stack.close()
+
+    def _keep_finished(self) -> None:
+        """The members end one by one, so Ctrl-C may find some with all their steps made."""
+        for member in self._remaining():
+            member.repeat.skip_extras()
+            if member.is_timed:
+                self._end(member)
+            elif member.is_unsaved:
+                self._on_end(member, None)
 
     def _start_one_by_one(self) -> None:
         residents: dict[Member, Resident] = {}
@@ -139,12 +164,15 @@ class TurnTaking:
                 self._set_apart(member, LONG_WAITS)
                 del totals[member]
         takers = list(totals)
+        due = dict(totals)
         for index, steps in interleave(
             list(totals.values()), lambda index, left: takers[index].repeat.next_turn_steps(left)
         ):
             if (member := takers[index]) in self._members:
                 with self._attending(member):
                     member.repeat.take_turn(steps, totals[member])
+                    due[member] -= steps
+                    member.is_timed = not due[member]
 
     @contextlib.contextmanager
     def _attending(self, member: Member, in_company: bool = True) -> Iterator[None]:

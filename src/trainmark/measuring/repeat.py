@@ -48,6 +48,7 @@ class Repeat:
         self.record, self._peaks = record, peaks
         self._case, self._planned, self._observer = record.case, planned, observer or Observer()
         self._phase = "start-up"
+        self._is_interrupted = False
         self._launched: Session | None = None
         self._hosts: list[Host] = []
         self._session: Session
@@ -266,6 +267,8 @@ class Repeat:
         speakers = finished if self._case.command else finished[:1]
         self._warn(*dict.fromkeys(warning for each in speakers for warning in each.warnings))
         self._warn(*quality_warnings(self.record))
+        # The repeat now counts, even if Ctrl-C cuts the rest short.
+        self._note(status="ok", reason=None)
         if self._peaks is not None and self.record.windows[0].flops:
             key = (self._planned.launch_key, self._planned.python, self._case.precision)
             computed = self.record.settings.get("compute_dtype")
@@ -276,10 +279,15 @@ class Repeat:
             self._note(peak=peak)
             if peak.flops_per_second:
                 self._peaks[key] = peak
-        self._note(status="ok", reason=None)
+
+    def skip_extras(self) -> None:
+        """After Ctrl-C, it measures no peak and saves no profile."""
+        self._is_interrupted = True
 
     def profile(self, results: Path) -> None:
         """Trace a few more steps. The measurement stands, whatever becomes of them."""
+        if self._is_interrupted:
+            return
         folder = Path("profiles", self.record.id)
 
         def save(rank: int, chunk: protocol.TraceChunk) -> None:
@@ -309,6 +317,8 @@ class Repeat:
 
     def _measure_peak(self) -> Peak:
         """The measurement stands, whatever becomes of this."""
+        if self._is_interrupted:
+            return Peak(None, "the run was interrupted")
         if precision_traits(self._case.precision).float8:
             return Peak(None, "no fp8 product is measured, and a bf16 one is no peak for it")
         self._session.phase = "the matrix product"

@@ -14,6 +14,7 @@ from trainmark.options.values import (
     choice,
     count,
     each_text,
+    list_items,
     parse_percent,
     parse_seconds,
     parse_size,
@@ -22,6 +23,8 @@ from trainmark.options.values import (
 EXPORT_FORMATS = (
     *("csv", "json", "markdown", "bencher", "github-action-benchmark", "dllogger", "mlperf"),
 )
+# Quoted flags. From Python, also their words or keywords.
+Side = str | tuple[str, ...] | Mapping[str, Any]
 
 
 def _argument(metavar: str, help: str, **traits: Any) -> Any:
@@ -34,6 +37,18 @@ def _words(metavar: str, help: str, **traits: Any) -> Any:
 
 def _text(metavar: str, help: str, **traits: Any) -> Any:
     return option(any_text, metavar, help, **traits)
+
+
+def _side_options(flag: str, value: Any) -> Side:
+    """Read later, when the command is known."""
+    if isinstance(value, list | tuple):
+        return tuple(map(str, value))
+    if not isinstance(value, str | Mapping):
+        raise InputError(
+            f"{flag} takes flags such as '--precision bf16', or keywords such as "
+            f"{{'precision': 'bf16'}}, not {value!r}."
+        )
+    return value
 
 
 def _budget(default: str, help: str) -> Any:
@@ -68,15 +83,17 @@ class Comparing(_Judging):
 
 @dataclass(frozen=True)
 class AbOptions(Comparing):
-    a: str = _text("OPTIONS", "The options of A alone, quoted.", unset=str)
-    b: str = _text("OPTIONS", "The options of B alone, quoted.", unset=str)
+    a: Side | None = option(_side_options, "OPTIONS", "The options of A alone, quoted.")
+    b: Side | None = option(_side_options, "OPTIONS", "The options of B alone, quoted.")
     budget: float = _budget("110", "The most time for each case.")
 
 
 @dataclass(frozen=True)
 class ExplainOptions(_Judging):
-    a: str | None = _text("OPTIONS", "The options of A alone, quoted, to explain a difference.")
-    b: str | None = _text("OPTIONS", "The options of B alone, quoted.")
+    a: Side | None = option(
+        _side_options, "OPTIONS", "The options of A alone, quoted, to explain a difference."
+    )
+    b: Side | None = option(_side_options, "OPTIONS", "The options of B alone, quoted.")
     budget: float = _budget("120", "The most time for the whole command.")
 
 
@@ -93,7 +110,14 @@ class CompareOptions(Comparing):
 
 @dataclass(frozen=True)
 class TuneOptions(_Judging):
-    model: str = _argument("MODEL", "A name from `trainmark list`, or FILE.py:FUNCTION.")
+    # As it was given, since Python may give the function itself.
+    model: Any = option(
+        lambda _, value: value,
+        "MODEL",
+        "A name from `trainmark list`, or FILE.py:FUNCTION.",
+        positional=True,
+        required=True,
+    )
     budget: float = _budget("300", "The most time for each framework.")
 
 
@@ -114,7 +138,13 @@ class InFolder:
 @dataclass(frozen=True)
 class Choosing(InFolder):
     label: str | None = _text("TEXT", "Only runs with this label.")
-    framework: tuple[str, ...] = _words("LIST", "Only these frameworks.")
+    framework: tuple[str, ...] = option(
+        lambda _, value: tuple(list_items(value)),
+        "LIST",
+        "Only these frameworks.",
+        repeatable=True,
+        unset=tuple,
+    )
     last: int | None = option(count(1), "N", "Only the last N runs.")
 
 

@@ -79,6 +79,11 @@ class Option:
         return f"--{self.name.replace('_', '-')}"
 
     @property
+    def full_help(self) -> str:
+        default = self.default or self.otherwise
+        return f"{self.help} Default: {default}." if default else self.help
+
+    @property
     def is_switch(self) -> bool:
         return self.parser is switch
 

@@ -13,6 +13,8 @@ from trainmark.schema.redaction import redact
 
 K = TypeVar("K", bound=Hashable)
 
+# Those of a result that stand beside its explanation.
+RESULT_FIELDS = ("case", "status", "reason", "throughput", "step_seconds", "warnings", "run_id")
 # Of a step. Ranks that do the same work differ by less.
 _LEAST_WAIT = 0.1
 _LONGEST_SOURCE = 200
@@ -62,11 +64,10 @@ def explanation_row(result: Result) -> dict[str, Any]:
     """As `explain --json` prints it."""
     empty: dict[str, Any] = {"shares": None, "operators": [], "lines": [], "advice": []}
     whole = result.to_dict()
-    kept = ("case", "status", "reason", "throughput", "step_seconds", "warnings", "run_id")
     found = asdict(result.explanation) if result.explanation else empty
     if result.explanation and (difference := result.explanation.difference):
         found["difference"]["a"] = difference.a.stated()
-    return {name: whole[name] for name in kept} | found
+    return {name: whole[name] for name in RESULT_FIELDS} | found
 
 
 def _means(ranks: Sequence[Iterable[tuple[K, float]]]) -> list[tuple[K, float]]:

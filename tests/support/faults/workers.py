@@ -122,6 +122,13 @@ def abort_in_the_product():
         os.abort()
 
 
+def hang_in_the_product(marker):
+    @instead_of(peak.best_rate)
+    def _(*arguments):
+        Path(marker).touch()
+        time.sleep(3600)
+
+
 def fit_one_at_a_time():
     """Memory runs out while another worker in this folder holds a model."""
     memory = socket.socket(socket.AF_UNIX)

@@ -27,13 +27,18 @@ from trainmark.results.score import scorings
 _ALWAYS_IN_MARKDOWN = (THROUGHPUT_INTERVAL, STEP, HOST_MEMORY)
 
 
-def as_csv(results: Sequence[Result]) -> str:
+def csv_rows(results: Sequence[Result]) -> tuple[list[str], list[dict[str, object]]]:
+    """The names of the columns, and each result's values as they are."""
     metrics = shown_in(Shown.CSV)
     rows = [
         _facts(result) | _figures(result, metrics) | _case(result) | _revision(result)
         for result in results
     ]
-    names = dict.fromkeys([*CSV_ORDER.split(), *rows[0]])
+    return list(dict.fromkeys([*CSV_ORDER.split(), *(rows[0] if rows else ())])), rows
+
+
+def as_csv(results: Sequence[Result]) -> str:
+    names, rows = csv_rows(results)
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(names)

@@ -37,13 +37,8 @@ def only_given(values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value not in (None, (), [], False)}
 
 
-def help_text(option: Option) -> str:
-    default = option.default or option.otherwise
-    return f"{option.help} Default: {default}." if default else option.help
-
-
 def _parameter(option: Option) -> inspect.Parameter:
-    shown: dict[str, Any] = {"help": help_text(option), "show_default": False}
+    shown: dict[str, Any] = {"help": option.full_help, "show_default": False}
     kind: Any = list[str] | None if option.sweeps or option.repeatable else str | None
     default: Any = None
     if option.is_switch:

@@ -1,0 +1,27 @@
+"""`trainmark.verify`."""
+
+from typing import Any
+
+from rich.console import Console
+
+from trainmark.api.keywords import Models, read_keywords, with_flags_as_keywords
+from trainmark.api.progress import watching
+from trainmark.api.shown import ShownList
+from trainmark.experiments.verify import Verification, verify_models
+from trainmark.options.parsing import parse_options
+from trainmark.reporting.verification import print_verifications
+
+
+class Verifications(ShownList[Verification]):
+    """A list of `Verification`."""
+
+    def print_to(self, console: Console) -> None:
+        print_verifications(console, self)
+
+
+@with_flags_as_keywords
+def verify(models: Models | None = None, **options: Any) -> Verifications:
+    """Check that each framework does the same work, for these models or all of them."""
+    _, given = read_keywords("verify", {"models": models, **options})
+    with watching() as observer:
+        return Verifications(verify_models(parse_options(given), observer) or [])
