@@ -93,8 +93,7 @@ def test_the_example_runs():
     ]
     pages = "".join(data.get("text/html", "") for data in shown)
     assert "Samples/s" in pages and "at a threshold of" in pages
-    results = trainmark.load("notebook-results")
-    assert [(each.status, each.case.set) for each in results] == [
-        ("ok", {"width": width}) for width in ("64", "512", "64", "512")
-    ]
-    assert "<html" in Path("notebook-report.html").read_text()
+    relu, mish = trainmark.load()
+    assert (relu.status, relu.label, mish.status, mish.label) == ("ok", "relu", "ok", "mish")
+    assert relu.loss.first != mish.loss.first
+    assert "<html" in Path("trainmark-report.html").read_text()
