@@ -49,6 +49,7 @@ def test_what_is_returned_has_every_field_that_the_command_prints(name, capfd):
     assert document.keys() == {"format", *found.to_dict()}
 
 
+@pytest.mark.slow
 def test_ab_returns_its_races_even_if_they_cannot_be_sent(capfd):
     with pytest.warns(UserWarning, match="`trainmark push` can send them"):
         races = call("ab", capfd, b={"lr": 0.002}, post=f"http://127.0.0.1:{free_port()}")
@@ -64,6 +65,7 @@ def test_tune_returns_the_command_that_measures_its_winner(capfd):
     assert "To measure it:" in tunings._repr_html_()
 
 
+@pytest.mark.slow
 def test_health_returns_its_verdict_which_load_finds_again(capfd):
     found = call("health", capfd)
     assert (found.problems, len(found.devices), found.saved) == ((), 1, True)

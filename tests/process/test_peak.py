@@ -18,7 +18,11 @@ def test_a_crash_in_the_product_costs_only_the_share():
     assert "SIGABRT during the matrix product" in result.peak_reason
 
 
-@pytest.mark.parametrize("cases", [[], ["--batch-size=4"]], ids=["alone", "in turns"])
+@pytest.mark.parametrize(
+    "cases",
+    [pytest.param([], marks=pytest.mark.slow), ["--batch-size=4"]],
+    ids=["alone", "in turns"],
+)
 def test_ctrl_c_in_the_product_keeps_every_repeat_that_has_made_its_steps(background, cases):
     python = f"--python=numpy={faulty_python(workers.hang_in_the_product, 'hanging')}"
     command = background("run", "lenet", "--framework=numpy", python, *BRIEF_FLAGS, *cases)

@@ -15,7 +15,7 @@ from trainmark.results.compare import compare as compare_results
 from trainmark.results.plain import plain
 from trainmark.results.result import Result
 from trainmark.results.score import ScoreComparison, compare_scores, latest_scoring
-from trainmark.results.selection import Selection, select
+from trainmark.results.selection import Selection, label_advice, select
 from trainmark.results.store import Store
 from trainmark.results.verdicts import Comparison
 from trainmark.schema.case import Case
@@ -79,7 +79,9 @@ def perform(own: CompareOptions, on_damage: Callable[[str], None]) -> Comparison
         selection = Selection(label=label, last=own.last, with_explained=False)
         if not (results := select(store, selection, on_damage)):
             labelled = f" labelled {label!r}" * bool(label)
-            raise InputError(f"{store.folder} has no results{labelled}.")
+            raise InputError(
+                f"{store.folder} has no results{labelled}.{label_advice(store, label)}"
+            )
         return results
 
     folder = Store(own.new)

@@ -8,16 +8,18 @@ from rich.console import Console
 from trainmark.api.keywords import AnyPath, read_keywords
 from trainmark.api.notices import warn
 from trainmark.api.shown import NO_FORMULAS, ShownList
-from trainmark.api.stored import results_folder, selection_of
+from trainmark.api.stored import nothing_chosen, results_folder, selection_of
 from trainmark.options.declarations import DEFAULT_FOLDER
 from trainmark.reporting.frame import as_frame
 from trainmark.reporting.notebook_table import html_table, print_text_table
+from trainmark.results.changes import Change, find_changes
 from trainmark.results.document import results_document
 from trainmark.results.health_verdict import StoredVerdict, stored_verdicts
 from trainmark.results.result import Result, assemble
 from trainmark.results.score import Score, latest_scoring
 from trainmark.results.selection import select
 from trainmark.results.store import Store
+from trainmark.results.summary import summarise
 
 if TYPE_CHECKING:
     import pandas
@@ -40,6 +42,11 @@ class Results(ShownList[Result]):
     def health(self) -> list[StoredVerdict]:
         """The verdicts of its runs of `health`, oldest first."""
         return stored_verdicts(self)
+
+    @property
+    def changes(self) -> list[Change]:
+        """The lasting changes in its cases' histories, the most important first."""
+        return find_changes(summarise(each) for each in self if each.records)
 
     def to_pandas(self) -> "pandas.DataFrame":
         """A row for each result, with the columns of `trainmark export --format csv`."""
@@ -76,4 +83,6 @@ def load(
     if label is None and not own.framework and last is None:
         # Exactly as stored, even a record from before secrets were filtered.
         return Results(assemble(store.read(warn)))
-    return Results(select(store, selection_of(own), warn))
+    if not (found := select(store, selection_of(own), warn)):
+        warn(nothing_chosen(own, str(store.folder)))
+    return Results(found)

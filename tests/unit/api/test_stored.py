@@ -8,9 +8,11 @@ import pytest
 
 import trainmark
 from support.in_process import cli
+from support.nights import date_of, night
 from support.parity import unlike
 from support.records import store_case
 from support.released import RECORDS
+from support.stores import saved
 
 STEADY = [100, 100.5, 99.5]
 
@@ -23,7 +25,15 @@ def printed(*words):
 def test_load_gives_what_show_prints(kind):
     document, results = printed("show", RECORDS[kind]), trainmark.load(RECORDS[kind])
     assert unlike(document, results) == []
-    assert {"format": 1, **json.loads(json.dumps(results.to_dict()))} == document
+    assert json.loads(json.dumps(results.to_dict())).items() <= document.items()
+
+
+def test_the_list_has_the_changes_of_its_histories():
+    saved("all", *(each for n in range(20) for each in night(n, 100 if n < 10 else 80)))
+    (change,) = trainmark.load("all").changes
+    assert (change.verdict, change.created[:10]) == ("slower", date_of(10))
+    assert unlike(printed("show", "all"), trainmark.load("all")) == []
+    assert trainmark.run("lenet", framework="torch", dry_run=True).changes == []
 
 
 def test_load_chooses_by_label_framework_and_last():
@@ -39,6 +49,8 @@ def test_load_chooses_by_label_framework_and_last():
     assert rates(framework="pytorch,jax") == [1, 2, 3]
     with pytest.raises(trainmark.InputError, match="Did you mean 'torch'"):
         rates(framework="torh")
+    with pytest.warns(UserWarning, match="Did you mean 'old'"):
+        assert rates(label="Old") == []
 
 
 def test_compare_gives_what_its_command_prints_and_does_not_exit(capsys):
