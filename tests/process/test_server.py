@@ -48,7 +48,7 @@ def test_pushed_results_are_served_and_pushing_again_adds_nothing(serve):
     store_case("trainmark-results", [1, 2])
     assert cli("push", server.url).stdout == "2 records stored, 1 there already\n"
     shown = json.loads(cli("show", "--json").stdout)
-    assert json.loads(ask(server, "/api/results")[1]) == {"changes": []} | shown
+    assert json.loads(ask(server, "/api/results")[1]) == shown
     assert len(json.loads(ask(server, "/api/records")[1])["records"]) == 3
     assert "numpy trains" in ask(server, "/")[1]
 

@@ -7,15 +7,17 @@ from collections.abc import Callable, Mapping
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from trainmark.backends.base import Runtime
 from trainmark.backends.framework import Framework
 from trainmark.backends.keras_choice import backend_of
 from trainmark.errors import CaseError
 from trainmark.models.own import Native
 from trainmark.schema.case import Case
 from trainmark.schema.traits import Strategy, precision_traits, strategy_traits
+
+if TYPE_CHECKING:
+    from trainmark.backends.base import Runtime
 
 FRAMEWORKS: dict[str, Framework] = {
     name: import_module(f"trainmark.backends.{name}").FRAMEWORK
@@ -61,7 +63,7 @@ def not_installed(name: str, python: str) -> str:
     )
 
 
-def load_runtime(name: str, tuning: bool) -> Runtime:
+def load_runtime(name: str, tuning: bool) -> "Runtime":
     """Import the framework. Only workers call this."""
     if not is_installed(name):
         raise CaseError("failed", not_installed(name, sys.executable))

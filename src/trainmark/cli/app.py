@@ -1,5 +1,6 @@
 """The commands. Their flags and their work are imported late, so that help appears at once."""
 
+import gc
 import inspect
 import os
 import signal
@@ -67,6 +68,8 @@ _COMMANDS = {
     "data show": "Print a data set's format, splits and classes, and what is left out.",
     "data pack": "Write an image data set as shuffled TFRecord shards.",
 }
+# These make many objects and few cycles, and then end. Looking for cycles would double their time.
+_READING = ("show", "compare", "report", "export")
 # These end in the words of another command.
 _PARSING = {
     "manifest": {"ignore_unknown_options": True},
@@ -140,6 +143,8 @@ def _perform(command: str, values: Mapping[str, Any]) -> NoReturn:
     # Also where the shell started this process with SIGINT ignored, as it does for `&`.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
+    if command in _READING:
+        gc.disable()
     try:
         module = import_module(f"trainmark.cli.{command.replace(' ', '_')}")
         status = module.main(*split_given(command, only_given(values)))
@@ -156,6 +161,10 @@ def _perform(command: str, values: Mapping[str, Any]) -> NoReturn:
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 128 + signal.SIGPIPE
+    finally:
+        if command in _READING:
+            gc.freeze()
+            gc.enable()
     raise typer.Exit(status)
 
 

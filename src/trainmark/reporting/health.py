@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.text import Text
 
-from trainmark.experiments.health_plan import describe_work
 from trainmark.reporting.console import print_grid
 from trainmark.reporting.health_tables import headline, health_tables, verdict_title
 from trainmark.reporting.text import printable
@@ -17,6 +16,9 @@ _STYLES = {"failed": "bold red", "partial": "bold", "passed": "bold green"}
 
 
 def print_health(console: Console, health: Health) -> None:
+    # It brings in all of planning, which `show` has no time for.
+    from trainmark.experiments.health_plan import describe_work
+
     console.print(printable(describe_work(health.case)), style="bold", soft_wrap=True)
     pairs = summarise_pairs(health.pairs)
     for table in health_tables(health.devices, health.links, pairs, health.problems):

@@ -11,15 +11,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from trainmark.results.statistics import CONFIDENCE, Estimate, t_quantile
+from trainmark.results.statistics import CONFIDENCE, USUAL_NOISE, Estimate, t_quantile
 
 Values = NDArray[np.float64]
 
 SMALLEST_STEP = 0.03
 # The chance that a flat series shows a step, shared out among the places where one could be.
 _FALSE_ALARMS = 0.002
-# A short series cannot tell its own noise. This much is assumed, and counts as so many values.
-USUAL_NOISE, _USUAL_WEIGHT = 0.025, 6
+# A short series cannot tell its own noise. The usual is assumed, and counts as so many values.
+_USUAL_WEIGHT = 6
 # In standard deviations.
 _STRAY, _WORTH_A_TEST = 4.0, 3.5
 _RECENT = 5

@@ -4,14 +4,16 @@ import itertools
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from trainmark.results.change_points import Step, find_steps, last_drop
 from trainmark.results.history import History, histories, log_rate, usual_error
 from trainmark.results.plain import plain
 from trainmark.results.statistics import Estimate
 from trainmark.results.summary import Summary
 from trainmark.schema.case import Case
+
+if TYPE_CHECKING:
+    from trainmark.results.change_points import Step
 
 _HOST, _LABEL = "the host", "the label"
 
@@ -68,6 +70,9 @@ def changes_of(history: History) -> list[Change]:
     """Oldest first."""
     if len(rounds := history.rounds) < 3:
         return []
+    # It needs NumPy, whose import `show` of one run can do without.
+    from trainmark.results.change_points import find_steps
+
     values, error = list(map(log_rate, rounds)), usual_error(rounds)
     # Most histories are flat, and the facts cost more than the search.
     if not find_steps(values, error):
@@ -80,11 +85,15 @@ def changes_of(history: History) -> list[Change]:
 
 def latest_drop(history: History) -> float | None:
     """The fraction by which its last round alone fell, if that is more than noise."""
+    if len(history.rounds) < 2:
+        return None
+    from trainmark.results.change_points import last_drop
+
     return last_drop(list(map(log_rate, history.rounds)), usual_error(history.rounds))
 
 
 def _change(
-    history: History, step: Step, facts: Sequence[dict[str, str]], until: str | None
+    history: History, step: "Step", facts: Sequence[dict[str, str]], until: str | None
 ) -> Change:
     rounds, first = history.rounds, history.rounds[step.index]
     return Change(

@@ -6,9 +6,9 @@ import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from trainmark.results.change_points import USUAL_NOISE
 from trainmark.results.changes import Change, by_importance, changes_of
 from trainmark.results.history import History, Hosts, histories, log_rate, median_of
+from trainmark.results.statistics import USUAL_NOISE
 from trainmark.results.summary import Summary, seconds_of
 
 # A host that others have gone on without for this long was a passing one, such as a CI runner.

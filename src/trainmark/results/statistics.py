@@ -1,14 +1,16 @@
 """Rates, and their intervals over fresh processes."""
 
-import functools
 import math
 import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from trainmark.results.student import t_quantile as t_quantile
 from trainmark.schema.record import Record, Window
 
 CONFIDENCE = 0.95
+# Of a rate from run to run, where a history is too short to tell its own.
+USUAL_NOISE = 0.025
 SAMPLE_RATE, STEP_RATE = "samples/s", "steps/s"
 
 
@@ -120,13 +122,6 @@ def estimate_scale_ratio(
         return Estimate(value, value, value)
     freedom = 1 / sum((error / total) ** 2 / degrees for error, degrees in errors)
     return _widened(value, t_quantile(freedom, confidence) * math.sqrt(total))
-
-
-@functools.lru_cache(1024)
-def t_quantile(degrees_of_freedom: float, confidence: float) -> float:
-    from scipy.special import stdtrit
-
-    return float(stdtrit(degrees_of_freedom, (1 + confidence) / 2))
 
 
 def around(value: float, observations: Iterable[float], confidence: float = CONFIDENCE) -> Estimate:

@@ -315,7 +315,7 @@ def test_a_folder_with_no_records_is_left_as_it_is():
 
 
 @pytest.mark.parametrize("label", ["Nightly", "nighty"])
-@pytest.mark.parametrize("command", ["show", "report", "export"])
+@pytest.mark.parametrize("command", ["show", "report", "export", "compare store"])
 def test_a_mistaken_label_is_answered_with_those_that_there_are(command, label):
     nights(1, label="nightly")
     write(*night(1, 100, label="release"))
