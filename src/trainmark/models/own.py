@@ -19,7 +19,6 @@ from trainmark.models.layers import Layer, Shape
 from trainmark.models.model import Recipe
 from trainmark.models.optimizers import OPTIMIZERS
 from trainmark.models.own_arguments import typed_arguments
-from trainmark.models.sending import loading
 from trainmark.models.sending.names import is_sent
 from trainmark.models.shapes import ShapeError, output_shape
 from trainmark.schema.case import Assignments, Task
@@ -222,6 +221,9 @@ def _named_function(name: str) -> tuple[Callable[..., Any], bytes]:
 
 
 def _sent_function(name: str) -> tuple[Callable[..., Any], bytes]:
+    # It needs NumPy, which the commands that only read results do without.
+    from trainmark.models.sending import loading
+
     return loading.load(name), loading.header_of(name).fingerprint.encode()
 
 
