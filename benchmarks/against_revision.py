@@ -33,7 +33,7 @@ CONTROLLER = Path(__file__).parent / "plain" / "in_revision.py"
 
 
 def rows(form: Form, revision: str | None) -> list[Row]:
-    commit = _commit(revision) if revision else ""
+    commit = known_commit(revision) if revision else ""
     # With the commit in its name, a saved row cannot pass for a race against another.
     prefix = f"revision/{commit}".rstrip("/")
     obstacle = None if commit else "name a revision with --revision, or REV= for make"
@@ -59,7 +59,7 @@ def rows(form: Form, revision: str | None) -> list[Row]:
     ]
 
 
-def _commit(revision: str) -> str:
+def known_commit(revision: str) -> str:
     try:
         return git("rev-parse", "--quiet", "--verify", "--short", f"{revision}^{{commit}}")
     except subprocess.CalledProcessError:

@@ -21,8 +21,8 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 
-from against_revision import both_trees, in_order, variables
-from runner.origin import ROOT, git
+from against_revision import both_trees, in_order, known_commit, variables
+from runner.origin import ROOT
 from runner.rows import Form, Row
 from targets import Figure, Target, geometric_mean
 
@@ -64,7 +64,7 @@ def rows(form: Form) -> list[Row]:
     # The first row that needs it fills it, and the others share it.
     years = Path(tempfile.gettempdir(), f"trainmark-years-{secrets.token_hex(8)}")
     atexit.register(shutil.rmtree, years, ignore_errors=True)
-    size, obstacle = f"{YEARS_OF_RECORDS:,} records", _obstacle()
+    size = f"{YEARS_OF_RECORDS:,} records"
     raced = f"{size}, once indexed, {pairs} pairs with {BEFORE}"
     return [
         Row(
@@ -74,25 +74,16 @@ def rows(form: Form) -> list[Row]:
         ),
         Row("store/indexing", f"the first reading of {size}", partial(time_indexing, years)),
         *(
-            Row(f"store/{name}", raced, partial(race_command, years, name, pairs), True, obstacle)
+            Row(f"store/{name}", raced, partial(race_command, years, name, pairs))
             for name in COMMANDS
         ),
-        Row("store/page", raced, partial(race_page, years, pairs), obstacle=obstacle),
+        Row("store/page", raced, partial(race_page, years, pairs)),
         Row(
             "store/records",
             f"{size}, once indexed, one pair with {BEFORE}",
             partial(race_records, years),
-            obstacle=obstacle,
         ),
     ]
-
-
-def _obstacle() -> str | None:
-    try:
-        git("cat-file", "-e", BEFORE)
-    except (OSError, subprocess.CalledProcessError):
-        return f"it needs a clone that has the commit {BEFORE}"
-    return None
 
 
 def fill(folder: Path, count: int) -> None:
@@ -175,7 +166,7 @@ def time_indexing(years: Path) -> list[Figure]:
 
 @contextmanager
 def indexed(years: Path) -> Iterator[tuple[Path, Path]]:
-    with both_trees(BEFORE) as trees:
+    with both_trees(known_commit(BEFORE)) as trees:
         cost_of(COMMANDS["show"], filled(years), trees[1])
         yield trees
 
