@@ -212,11 +212,11 @@ class Server:
     url: str
     process: subprocess.Popen[str]
 
-    def ask(self, route: str, body: bytes | None = None) -> Cost:
+    def ask(self, route: str, body: bytes | None = None, query: str = "") -> Cost:
         """Its memory is the server's peak so far."""
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         start = time.perf_counter()
-        with opener.open(f"{self.url}{route}?token={TOKEN}", body) as answer:
+        with opener.open(f"{self.url}{route}?token={TOKEN}{query}", body) as answer:
             while answer.read(2**20):
                 pass
         seconds = time.perf_counter() - start
@@ -251,7 +251,8 @@ def race_page(years: Path, pairs: int) -> list[Figure]:
             after_push.append(server.ask("/"))
             for each in night:
                 (years / STORE / f"{each['id']}.json").unlink()
-            server.ask("/")
+            # It brings the index up to date, and leaves nothing of the page to be reused.
+            server.ask("/api/records", query="&limit=1")
         return cost
 
     with indexed(years) as trees, ExitStack() as stack:

@@ -61,11 +61,12 @@ def label_advice(store: Store, label: str | None) -> str:
     return f" {advice}" if advice else ""
 
 
+@dataclass(frozen=True)
 class Chosen:
     """What a selection chooses. Only `results`, `whole` and `documents` read any record."""
 
-    def __init__(self, snapshot: Snapshot, selection: Selection) -> None:
-        self._snapshot, self._selection = snapshot, selection
+    _snapshot: Snapshot
+    _selection: Selection
 
     def count(self, table: _Table = "results") -> int:
         return int(self._rows(table, "count(*)")[0][0])

@@ -1,5 +1,6 @@
 """What the reading routes answer: the report, and JSON of any length, a piece at a time."""
 
+import functools
 import html
 import itertools
 import json
@@ -10,14 +11,13 @@ from fastapi.responses import HTMLResponse, StreamingResponse
 
 from trainmark.errors import InputError
 from trainmark.reporting.html.page import Paging, report_page
-from trainmark.results.changes import find_changes
 from trainmark.results.health_verdict import StoredVerdict, stored_verdicts
 from trainmark.results.overview import Overview
 from trainmark.results.score import latest_scoring
 from trainmark.results.selection import Chosen
 from trainmark.server.query import Query
 
-_TABLE_ROWS, _MOST_TABLE_ROWS = 300, 5000
+_TABLE_ROWS, _MOST_TABLE_ROWS = 200, 5000
 _PIECE_BYTES = 2**18
 
 
@@ -25,9 +25,10 @@ def report(chosen: Chosen, query: Query) -> HTMLResponse:
     """Its findings and charts are of all that is chosen. Its table is paged from the newest."""
     if (limit := query.limit or _TABLE_ROWS) > _MOST_TABLE_ROWS:
         raise InputError(f"the report's limit is {_MOST_TABLE_ROWS} at most. The JSON has none.")
-    if not (summaries := chosen.summaries()) and (reason := chosen.why_none()):
+    overview = _overview(chosen)
+    if not (summaries := overview.summaries) and (reason := chosen.why_none()):
         return notice(200, "No results to show", reason, query.unfiltered())
-    total, overview = len(summaries), Overview(summaries)
+    total = len(summaries)
     # A page beyond the end gives the last one.
     skipped = query.offset if query.offset < total else max(0, total - limit)
     ids = frozenset(each.id for each in summaries[::-1][skipped : skipped + limit])
@@ -59,10 +60,10 @@ def notice(status: int, title: str, cause: str, way_back: str | None = None) -> 
 
 def results(chosen: Chosen, query: Query, route: str) -> StreamingResponse:
     """The score and the changes are of all that is chosen, since a page may cut a run in two."""
-    summaries = chosen.summaries()
+    summaries = (overview := _overview(chosen)).summaries
     scored = next((each.run_id for each in reversed(summaries) if each.is_scored), None)
     scoring = latest_scoring(list(chosen.whole(s for s in summaries if s.run_id == scored)))
-    changes = [each.to_dict() for each in find_changes(summaries)]
+    changes = [each.to_dict() for each in overview.changes]
     place = _place(chosen, query, route, len(summaries))
     verdicts: list[StoredVerdict] = []
 
@@ -82,6 +83,12 @@ def results(chosen: Chosen, query: Query, route: str) -> StreamingResponse:
 def records(chosen: Chosen, query: Query, route: str) -> StreamingResponse:
     place = _place(chosen, query, route, chosen.count("files"))
     return _streamed({"format": 1, "records": chosen.documents(query.part), **place}.items())
+
+
+@functools.lru_cache(1)
+def _overview(chosen: Chosen) -> Overview:
+    """Each page of one selection has the same. Any change in the folder makes another `chosen`."""
+    return Overview(chosen.summaries())
 
 
 def _place(chosen: Chosen, query: Query, route: str, total: int) -> dict[str, object]:

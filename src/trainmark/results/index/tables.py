@@ -66,8 +66,12 @@ def decoded(text: str, kind: Any) -> Any:
 
 
 def _encoded(value: object) -> tuple[int, str]:
-    text = json.dumps(value, default=vars, separators=(",", ":"))
+    text = json.dumps(value, default=_fields, separators=(",", ":"))
     return digest(text.encode()), text
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
 
 
 _encoded_text = functools.lru_cache(1024)(_encoded)
