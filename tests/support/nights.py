@@ -7,7 +7,7 @@ from support.records import CASE, HOST, WORK, record, window
 from trainmark.results.overview import Overview
 from trainmark.results.result import assemble
 from trainmark.results.summary import summarise
-from trainmark.schema.record import Rank
+from trainmark.schema.record import Rank, SuiteRow
 
 FIRST_NIGHT = datetime(2026, 1, 1, 2, tzinfo=UTC)
 H100, A100 = "NVIDIA H100 80GB HBM3", "NVIDIA A100-SXM4-80GB"
@@ -29,6 +29,16 @@ def night(number, rate, *, case=None, host="node-a", gpu=None, spread=0.002, mac
             replace(window(seconds * (1 + sign * spread)), samples=chosen.global_batch_size)
         ]
         for fields in [{"environment": seen, "windows": (each,)} | more]
+    ]
+
+
+def scored_night(number, teraflops, **more):
+    """A run of the suite `standard` with that score."""
+    row = SuiteRow(name="standard", version=1, scored=True)
+    return [
+        replace(each, windows=(replace(each.windows[0], flops=10**12),))
+        for model in ("resnet50", "vit-s16", "llama-135m")
+        for each in night(number, 10 * teraflops, case={"model": model}, suite=row, **more)
     ]
 
 

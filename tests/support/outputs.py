@@ -1,6 +1,7 @@
 """Results with chosen figures, and the tables of each output as rows of {heading: cell}."""
 
 import csv
+import html
 import io
 import json
 import re
@@ -9,6 +10,7 @@ from dataclasses import replace
 from support.records import CASE, HOST, WORK, record
 from trainmark.reporting.console import make_console
 from trainmark.reporting.exports.tables import as_csv, as_markdown
+from trainmark.reporting.html.charts import Bar
 from trainmark.reporting.html.page import report_page
 from trainmark.reporting.results import print_results
 from trainmark.results.result import assemble
@@ -59,24 +61,33 @@ def markdown_rows(results):
     return [dict(zip(headings, row, strict=True)) for row in rows]
 
 
-def _page_data(results):
-    page = report_page(results, with_library=False)
+def _page_data(page):
     return list(map(json.loads, re.findall(r'"application/json"[^>]*>(.*?)</script>', page)))
 
 
 def html_rows(results):
     """In the order of the results, though the page has the newest first."""
-    columns = _page_data(results)[-1]["columns"]
+    columns = _page_data(report_page(results, with_library=False))[-1]["columns"]
     rows = zip(*(column["cells"] for column in columns), strict=True)
     headings = [column["heading"] for column in columns]
     return [{h: cell or "-" for h, cell in zip(headings, row, strict=True)} for row in rows][::-1]
 
 
-def html_chart(results, section):
-    return next(chart for chart in _page_data(results)[:-1] if chart["section"] == section)
+def html_section(page, anchor):
+    return page.partition(f'<section id="{anchor}"')[2].partition("</section>")[0]
+
+
+def html_chart(results, anchor):
+    """The first of that section."""
+    return _page_data(html_section(report_page(results, with_library=False), anchor))[0]
 
 
 def html_bars(results):
-    """The lengths of each chart's bars, by its axis."""
-    charts = _page_data(results)[:-1]
-    return {chart["x"]: chart["traces"][0]["x"] for chart in charts if chart["rows"]}
+    """The figures on each chart's bars, by what they are of."""
+    page = report_page(results, with_library=False)
+    captions = map(html.unescape, re.findall(r'</h3> <span class="quiet">([^<]*)', page))
+    return {
+        caption.partition(";")[0]: [Bar(*each).text for each in chart["bars"]]
+        for caption, chart in zip(captions, _page_data(page)[:-1], strict=True)
+        if "bars" in chart
+    }

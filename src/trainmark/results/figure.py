@@ -43,9 +43,9 @@ class Bars:
     """A bar chart in the HTML report. Its section is made if there is none of that name."""
 
     section: str
-    axis: str
-    # From the figure's unit to the axis's.
-    scale: float = 1
+    caption: str
+    # Said beside a case's bar, or as the reason why it has none.
+    remark: Callable[[Result], str | None] = lambda result: None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,6 +21,16 @@ def _rate_in(unit: str, result: Result) -> Throughput | None:
     return result.throughput if result.throughput and result.throughput.unit == unit else None
 
 
+def _mfu_source(result: Result) -> str | None:
+    return result.mfu.source if result.mfu else result.mfu_reason
+
+
+def _price(result: Result) -> str | None:
+    if not (price := result.dollars_per_hour):
+        return None
+    return f"at ${price:{',.2f' if price == round(price, 2) else ',g'}} an hour"
+
+
 THROUGHPUT = Metric(
     name="throughput",
     heading="Samples/s",
@@ -30,7 +40,6 @@ THROUGHPUT = Metric(
     read=lambda result: _rate_in(SAMPLE_RATE, result),
     has_interval=True,
     headline=_always,
-    chart=Bars("Rates", "samples/s, with 95% intervals"),
     tracker="throughput",
     dllogger="train_throughput",
 )
@@ -42,7 +51,6 @@ STEP_THROUGHPUT = replace(
     unit=STEP_RATE,
     read=lambda result: _rate_in(STEP_RATE, result),
     shown=~Shown.CSV,
-    chart=Bars("Rates", "steps/s, with 95% intervals"),
     tracker="steps-per-second",
     dllogger="train_steps_per_second",
 )
@@ -87,7 +95,7 @@ HOST_MEMORY = Metric(
     format=Format.SIZE,
     read=lambda result: result.peak_resident_bytes,
     headline=lambda case: case.device == "cpu",
-    chart=Bars("Power and memory", "peak host memory, MiB", 2**-20),
+    chart=Bars("Power and memory", "peak host memory"),
 )
 GPU_MEMORY = replace(
     HOST_MEMORY,
@@ -95,7 +103,7 @@ GPU_MEMORY = replace(
     heading="GPU memory",
     read=lambda result: result.peak_device_bytes,
     headline=_always,
-    chart=Bars("Power and memory", "peak GPU memory, MiB", 2**-20),
+    chart=Bars("Power and memory", "peak GPU memory"),
 )
 ESTIMATED_MEMORY = Metric(
     name="estimated_bytes",
@@ -125,7 +133,7 @@ COST = Metric(
     better="lower",
     format=Format.DOLLARS,
     read=lambda result: result.cost_per_million_samples,
-    chart=Bars("Cost", "dollars per million samples"),
+    chart=Bars("Cost", "dollars per million samples", _price),
 )
 ENERGY = Metric(
     name="joules_per_sample",
@@ -173,7 +181,7 @@ METRICS: tuple[Metric, ...] = (
         read=lambda result: result.seconds_to_first_step,
         shown=~Shown.MARKDOWN,
         headline=_always,
-        chart=Bars("Time to first step", "seconds"),
+        chart=Bars("Time to first step", "time to the first step"),
         tracker="first-step-seconds",
     ),
     HOST_MEMORY,
@@ -217,7 +225,7 @@ METRICS: tuple[Metric, ...] = (
         format="{:.1%}",
         read=lambda result: result.mfu.value if result.mfu else None,
         headline=_always,
-        chart=Bars("Rates", "MFU, % of the data sheet's peak", 100),
+        chart=Bars("MFU", "share of the data sheet's peak", _mfu_source),
     ),
     Metric(
         name="mean_watts",
@@ -236,7 +244,7 @@ METRICS: tuple[Metric, ...] = (
         name="cost_per_million_tokens",
         heading="Per M tokens",
         read=lambda result: result.cost_per_million_tokens,
-        chart=Bars("Cost", "dollars per million tokens"),
+        chart=Bars("Cost", "dollars per million tokens", _price),
     ),
     Metric(
         name="peak_device_used_bytes",
@@ -272,7 +280,7 @@ METRICS: tuple[Metric, ...] = (
         better="higher",
         format=Format.NUMBER,
         read=lambda result: result.tokens_per_second,
-        chart=Bars("Rates", "tokens/s"),
+        chart=Bars("Ranking", "tokens/s"),
     ),
     Metric(
         name="tokens_per_second_per_device",
@@ -291,7 +299,7 @@ METRICS: tuple[Metric, ...] = (
         better="lower",
         format="{:.1%}",
         read=lambda result: result.input_wait_share,
-        chart=Bars("Input wait", "% of the timed seconds", 100),
+        chart=Bars("Input wait", "share of the timed seconds"),
     ),
     Metric(
         name="accuracy",
@@ -300,7 +308,7 @@ METRICS: tuple[Metric, ...] = (
         better="higher",
         format="{:.2%}",
         read=lambda result: result.accuracy,
-        chart=Bars("Training quality", "accuracy, %", 100),
+        chart=Bars("Training quality", "accuracy"),
     ),
     Metric(
         name="perplexity",
@@ -328,7 +336,7 @@ METRICS: tuple[Metric, ...] = (
         format=Format.DURATION,
         read=lambda result: result.seconds_to_target,
         has_interval=True,
-        chart=Bars("Training quality", "seconds to the target, with 95% intervals"),
+        chart=Bars("Training quality", "time to the target, with 95% intervals"),
     ),
     Metric(
         name="evaluation_seconds",

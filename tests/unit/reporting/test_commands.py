@@ -47,9 +47,7 @@ def test_each_rate_stands_under_its_own_unit():
         assert [(row["Samples/s"], row["Steps/s"]) for row in rows] == [("100", "-"), ("-", "100")]
     found = [(row["throughput_unit"], row["samples"]) for row in csv_rows(results)]
     assert found == [("samples/s", "90"), ("steps/s", "")]
-    assert {f"{unit}/s, with 95% intervals" for unit in ("samples", "steps")} < {
-        *html_bars(results)
-    }
+    assert {"samples/s", "steps/s"} <= html_bars(results).keys()
 
 
 def test_no_output_calls_steps_samples():
@@ -142,5 +140,5 @@ def test_a_history_follows_the_request_and_charts_only_the_same_work():
     assert [len(each.results) for each in lines] == [2, 1, 1]
     assert len({each.case for each in lines}) == 1
     assert list(json.loads(trackers.as_bencher(results))) == ["train.py command python train.py"]
-    (line,) = html_chart(results, "History")["traces"]
+    (line,) = html_chart(results, "history")["lines"]
     assert len(line["y"]) == 2

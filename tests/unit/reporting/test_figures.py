@@ -22,7 +22,6 @@ from trainmark.reporting.comparisons import print_race
 from trainmark.reporting.exports import logs, trackers
 from trainmark.reporting.health import print_health
 from trainmark.reporting.html.page import report_page
-from trainmark.reporting.html.table import results_table
 from trainmark.reporting.tuning import print_tuning
 from trainmark.results import metrics
 from trainmark.results.differences import describe_side
@@ -79,9 +78,9 @@ def test_a_new_figure_is_in_json_and_ends_the_csv_but_is_not_tracked(monkeypatch
 
 
 def test_a_declaration_can_ask_for_a_chart_trackers_and_a_log(monkeypatch):
-    declared = replace(COST, chart=Bars("Money", "cents", 100), tracker="price", dllogger="usd")
+    declared = replace(COST, chart=Bars("Money", "a price"), tracker="price", dllogger="usd")
     results = priced(monkeypatch, declared)[:1]
-    assert html_bars(results)["cents"] == [150]
+    assert html_bars(results)["a price"] == ["1.50 USD"]
     ((name, measures),) = json.loads(trackers.as_bencher(results)).items()
     assert measures["price"] == {"value": 1.5}
     cost = {"name": f"{name}: price", "unit": "dollars", "value": 1.5}
@@ -171,12 +170,12 @@ def test_tables_show_tokens_accuracy_perplexity_time_to_target_and_input_wait(ro
 
 def test_the_report_charts_them_too():
     assert html_bars([result(**LEARNT)]) == {
-        "samples/s, with 95% intervals": [100],
-        "tokens/s": [3200],
-        "accuracy, %": [91.25],
-        "perplexity": [81.26],
-        "seconds to the target, with 95% intervals": [42],
-        "% of the timed seconds": [12.5],
+        "samples/s": ["100"],
+        "tokens/s": ["3,200"],
+        "accuracy": ["91.25%"],
+        "perplexity": ["81.3"],
+        "time to the target, with 95% intervals": ["42.0 s"],
+        "share of the timed seconds": ["12.5%"],
     }
 
 
@@ -228,8 +227,8 @@ def test_the_drivers_reading_of_a_gpu_is_told_from_the_allocators():
 
 def test_each_memory_has_its_own_chart():
     bars = html_bars(with_memories())
-    assert bars["peak GPU memory, MiB"] == [64]
-    assert bars["peak host memory, MiB"] == [700, 800, 900]
+    assert bars["peak GPU memory"] == ["64 MiB"]
+    assert bars["peak host memory"] == ["700 MiB", "800 MiB", "900 MiB"]
 
 
 def test_the_trackers_keep_their_one_memory():
@@ -272,7 +271,7 @@ def test_the_trackers_keep_cases_whose_labels_are_alike(cases):
 def test_the_reports_table_names_a_minor_option_only_where_it_differs():
     def options(*warmups):
         rows = html_rows([result(100, {"warmup": warmup}) for warmup in warmups])
-        return [row["Options, notes and command"].rpartition(", ")[2] for row in rows]
+        return [row["Case"].rpartition(", ")[2] for row in rows]
 
     assert options(1, 2) == ["warm-up 1", "warm-up 2"]
     assert options(1) == ["fp32"]
@@ -342,5 +341,5 @@ def test_a_split_and_accumulated_case_is_told_in_devices_and_micro_batches():
     found = [result(case=split, tokens_per_second=800.0, tokens_per_second_per_device=400.0)]
     assert terminal_rows(found)[0]["Tokens/s/device"] == "400"
     assert "Tokens/s/device" not in terminal_rows([result(tokens_per_second_per_device=8.0)])[0]
-    assert "2 devices" in results_table(found).columns[2].cells[0]
+    assert "2 devices" in html_rows(found)[-1]["Case"]
     assert '"key": "gradient_accumulation_steps", "value": 3' in logs.as_mlperf(found)

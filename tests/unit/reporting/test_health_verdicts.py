@@ -10,7 +10,7 @@ from support.records import CASE, record
 from support.released import RECORDS
 from trainmark.experiments.health_run import VerdictRecorder
 from trainmark.measuring.progress import Observer
-from trainmark.reporting.html.health import health_section
+from trainmark.reporting.html.health import health_articles
 from trainmark.results.health import Baseline
 from trainmark.results.health_verdict import judge, stored_verdicts, to_store
 from trainmark.schema.health import DeviceHealth, FloorCheck, LinkHealth
@@ -47,7 +47,7 @@ def test_a_verdict_is_passed_only_if_everything_was_judged():
 
 def test_a_run_without_a_verdict_keeps_all_its_records():
     results = store(None)
-    assert (len(results), stored_verdicts(results), health_section(results)) == (2, [], None)
+    assert (len(results), stored_verdicts(results), health_articles(results)) == (2, [], [])
     assert stored_verdicts(trainmark.load(RECORDS["health"])) == []
 
 
@@ -72,12 +72,12 @@ def test_a_stored_verdict_has_no_secret_and_stays_text():
 def test_a_later_check_of_fewer_devices_hides_no_failure():
     sound = DeviceHealth(host="a", device=0)
     store(verdict(sound, DeviceHealth(host="a", device=1, failure="it hung")), "whole")
-    articles = health_section(store(verdict(sound), "part")).articles
-    assert [each.verdict.verdict for each in articles] == ["partial", "failed"]
+    articles = health_articles(store(verdict(sound), "part"))
+    assert [each.verdict.verdict for each in articles] == ["failed", "partial"]
 
 
 def test_the_report_gives_the_latest_verdict_on_each_set_of_hosts():
     for run, host in (("old", "a"), ("other", "b"), ("new", "a")):
         results = store(verdict(DeviceHealth(host=host, device=0)), run)
     assert [each.run_id for each in stored_verdicts(results)] == ["old", "other", "new"]
-    assert [each.verdict.run_id for each in health_section(results).articles] == ["new", "other"]
+    assert [each.verdict.run_id for each in health_articles(results)] == ["new", "other"]

@@ -19,7 +19,6 @@ from trainmark.reporting.health import print_health
 from trainmark.reporting.results import print_results
 from trainmark.results.health import Health
 
-OPTIONS = "Options, notes and command"
 LASTING = "lenet torch cpu 1 host 1 device batch 10 fp32 adam lr 0.001 seed 0"
 
 
@@ -30,13 +29,13 @@ def to_target(*epochs):
 def test_the_most_epochs_to_a_target_are_named_where_they_differ():
     names = [row["Case"] for row in terminal_rows(to_target(5, 30))]
     assert names == ["torch at most 5 epochs", "torch at most 30 epochs"]
-    assert "at most 5 epochs" in html_rows(to_target(5, 30))[0][OPTIONS]
+    assert "at most 5 epochs" in html_rows(to_target(5, 30))[0]["Case"]
 
 
 def test_shared_epochs_are_named_only_without_a_target():
     for results, is_named in ((to_target(5, 5), False), ([result(case={"epochs": 5})], True)):
         assert ("5 epochs" in printed(print_results, results)) == is_named
-        assert ("5 epochs" in html_rows(results)[0][OPTIONS]) == is_named
+        assert ("5 epochs" in html_rows(results)[0]["Case"]) == is_named
 
 
 def test_the_most_epochs_leave_the_trackers_names_alone():
@@ -47,11 +46,9 @@ def test_the_most_epochs_leave_the_trackers_names_alone():
     assert list(json.loads(as_bencher([result(case={"epochs": 5})]))) == [f"{LASTING} 5 epochs"]
 
 
-@pytest.mark.parametrize(
-    ("rows_of", "heading"), [(terminal_rows, "Case"), (markdown_rows, "Case"), (html_rows, OPTIONS)]
-)
-def test_each_row_of_health_names_its_phase(rows_of, heading):
-    names = [row[heading].replace(",", "") for row in rows_of(trainmark.load(RECORDS["health"]))]
+@pytest.mark.parametrize("rows_of", [terminal_rows, markdown_rows, html_rows])
+def test_each_row_of_health_names_its_phase(rows_of):
+    names = [row["Case"].replace(",", "") for row in rows_of(trainmark.load(RECORDS["health"]))]
     ends = [f"replica {n} {phase} on node-a" for n in (0, 1) for phase in ("alone", "together")]
     for name, end in zip(names, [*ends, "all-reduce within node-a"], strict=True):
         assert name.endswith(end)
@@ -104,4 +101,4 @@ def planned(case, **fields):
 def test_a_shortened_model_says_so_where_no_heading_does():
     shortened = [result(case={"layers": 2})]
     assert markdown_rows(shortened)[0]["Case"] == "lenet torch 2 layers"
-    assert "2 layers" in html_rows(shortened)[0][OPTIONS]
+    assert "2 layers" in html_rows(shortened)[0]["Case"]

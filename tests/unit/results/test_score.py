@@ -130,7 +130,7 @@ def test_scores_of_other_sizes_or_versions_are_not_compared(other):
     found = as_json("compare", "a", "b")["score"]
     assert found["ratio"] is None and "is other work than" in found["reason"]
     cli("report", ".", "--output=page.html")
-    assert Path("page.html").read_text().count("<h4>standard version") == 2
+    assert Path("page.html").read_text().count("<h3>standard version") == 2
 
 
 @pytest.mark.parametrize(

@@ -1,44 +1,39 @@
 """Gathers the report's parts, and fills in its template."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
 import jinja2
 
-from trainmark.reporting import formatting, labels
+from trainmark.reporting import formatting
+from trainmark.reporting.changes import history_names
 from trainmark.reporting.explanation import accounts_of
 from trainmark.reporting.findings import findings
-from trainmark.reporting.html.charts import COLOURS, Charts, colour
-from trainmark.reporting.html.health import health_section
+from trainmark.reporting.html.answers import Anchors, answer_groups
+from trainmark.reporting.html.bars import figure_charts, ranking_chart
+from trainmark.reporting.html.charts import Plot
+from trainmark.reporting.html.colours import Colours
+from trainmark.reporting.html.curves import curve_charts
+from trainmark.reporting.html.failures import failure_items
+from trainmark.reporting.html.health import health_articles
+from trainmark.reporting.html.history import history_charts
+from trainmark.reporting.html.hosts import host_charts
+from trainmark.reporting.html.machines import machine_cards
 from trainmark.reporting.html.scores import score_tables
+from trainmark.reporting.html.sections import sections
 from trainmark.reporting.html.table import results_table
+from trainmark.reporting.html.workload import Workload
 from trainmark.reporting.names import workload_titles
 from trainmark.results.overview import Overview
 from trainmark.results.result import Result
-from trainmark.results.standings import latest_explained, standings
-from trainmark.results.summary import summarise, summary_id
+from trainmark.results.standings import Entry, latest_explained, standings
+from trainmark.results.summary import Summary, summarise, summary_id
 from trainmark.version import VERSION
 
 _FOLDER = Path(__file__).parent
-# In order, with their notes. A section that only a metric names comes after these.
-_SECTIONS = {
-    "Rates": "The latest result of each case.",
-    "Batch size": "",
-    "Scaling": "",
-    "Precision and compilers": "Each case against itself in fp32, uncompiled where it can be.",
-    "Time to first step": "From starting the process, with imports and compilation.",
-    "Step times": "Of each timed window. A slope is drift.",
-    "Loss curves": "At the end of each window. With equal work, the points lie on one curve.",
-    "Training quality": "On the test data. The time to a target leaves out evaluation.",
-    "Input wait": "How long steps waited for their batches.",
-    "Power and memory": "",
-    "Cost": "At the price that each run was given.",
-    "History": "",
-}
-_MOST_WORKLOADS, _MOST_FAILURES, _MOST_MACHINES = 30, 200, 200
 
 
 @dataclass(frozen=True)
@@ -64,68 +59,91 @@ def report_page(
     """With an `overview` of more, `results` need only be its `needed_runs` and the table's."""
     overview = overview or Overview(list(map(summarise, results)))
     whole = {summary_id(each): each for each in results}
-    past = [[whole[s.id] for s in h.measured if s.id in whole] for h in overview.current]
-    entries = standings(overview, whole)
-    workloads = [[each.result for each in ranked] for ranked in entries]
-    titles = workload_titles(entries)
-    charts = [
-        chart
-        for title, ranked in list(zip(titles, workloads, strict=True))[-_MOST_WORKLOADS:]
-        for chart in Charts(title, ranked, past).all()
-    ]
-    failed = [whole[each.result.id] for each in overview.failures if each.result.id in whole]
-    names = labels.full_names([result.case for result in failed])
-    section_names = dict.fromkeys([*_SECTIONS, *(chart.section for chart in charts)])
-    sections = {name: [c for c in charts if c.section == name] for name in section_names}
-    present = {result.case.framework: colour(result) for result in results}
-    dates = sorted(str(result.created)[:10] for result in results)
-    scores, unscored = score_tables(results)
+    rows = [result for key, result in whole.items() if key in paging.ids] if paging else results
+    # The table's page may hold a part of a run, or an old one. Neither may alter the rest.
+    runs = overview.needed_runs() if paging else {each.run_id for each in overview.summaries}
+    read = [each for each in results if each.run_id in runs]
+
+    names, colours = history_names(overview), Colours(overview.histories)
+    found, entries = findings(overview, whole), standings(overview, whole)
+    failures, health = failure_items(overview, names), health_articles(read)
+    scores, unscored = score_tables(read, overview)
+    accounts = accounts_of(latest_explained(read))
+    machines = machine_cards(overview, (each for ranked in entries for each in ranked), colours)
+
+    workloads = _workloads(entries, colours)
+    noted = [each.history for each in failures] + [each.history for each in found if each.history]
+    anchors = Anchors(
+        history_charts(overview, names, colours, noted),
+        host_charts(overview, names, colours),
+        [ranking_chart(each, overview, f"ranking-{n}") for n, each in enumerate(workloads, 1)],
+    )
+    charts = [*anchors.histories.values(), *anchors.hosts.values(), *anchors.rankings]
+    charts += [c for each in workloads for c in (*figure_charts(each), *curve_charts(each))]
+    unread = {
+        "health": _unread(overview, runs, lambda each: each.has_verdict),
+        "scores": _unread(overview, runs, lambda each: each.is_scored),
+        "explanations": _unread(overview, runs, lambda each: each.is_explained),
+    }
+    parts: dict[str, object] = {"failures": failures, "health": health, "explanations": accounts}
+    parts |= {"scores": scores or unscored, "machines": machines, "results": rows}
+    has_plots = any(isinstance(each.drawing, Plot) for each in charts)
     return _template().render(
         version=VERSION,
-        summary=f"{formatting.plural(len(results), 'result')} from "
-        f"{formatting.plural(len({result.run_id for result in results}), 'run')}",
-        dates=" to ".join(dict.fromkeys(dates[:1] + dates[-1:])),
-        frameworks=dict(sorted(present.items(), key=lambda item: item[0] not in COLOURS)),
-        findings=[(each.subject, each.text) for each in findings(overview, whole)],
-        uncharted=len(workloads[:-_MOST_WORKLOADS]),
-        broken=sum(result.status != "unsupported" for result in failed),
-        sections={name: each for name, each in sections.items() if each},
-        notes=_SECTIONS,
+        extent=_extent(overview.summaries, len(machines)),
+        groups=answer_groups(found, anchors, failures, health, scores, accounts),
+        sections=sections(charts, [name for name in parts if parts[name] or unread.get(name)]),
+        key=colours.key([each for workload in workloads for each in workload.entries]),
+        histories=anchors.histories,
+        failures=failures,
+        health=health,
         scores=scores,
-        health=health_section(results),
         unscored=unscored,
-        explanations=accounts_of(latest_explained(results)[:_MOST_WORKLOADS]),
-        machines=_machines(results)[-_MOST_MACHINES:],
-        failures=list(zip(names, failed, strict=True))[:_MOST_FAILURES],
-        table=results_table([r for r in results if not paging or summary_id(r) in paging.ids]),
-        library=_library() if with_library and charts else "",
+        explanations=accounts,
+        unread=unread,
+        machines=machines,
+        table=results_table(rows, overview, colours),
+        paging=paging,
+        library=_library() if with_library and has_plots else "",
     )
 
 
-def _machines(results: Sequence[Result]) -> list[dict[str, str]]:
-    machines: dict[tuple[str, ...], dict[str, str]] = {}
-    for result in results:
-        for host in filter(None, (result.environment, *result.other_environments)):
-            cpu = f"{host.cpu}, {formatting.plural(host.cpus, 'core')}"
-            gpus = ", ".join(
-                f"{host.gpus.count(name)} x {name}" for name in dict.fromkeys(host.gpus)
-            )
-            key = (host.host, cpu, formatting.size(host.memory_bytes), host.system)
-            machines.setdefault(key, {}).update(host.versions | ({"": gpus} if gpus else {}))
+def _workloads(entries: Sequence[Sequence[Entry]], colours: Colours) -> list[Workload]:
+    """Without the phases of `health`, which has a section of its own."""
     return [
-        dict(zip(("Host", "CPU", "Memory", "System"), key, strict=True))
-        | {"GPUs": versions.pop("", "none seen")}
-        | {"Latest software": ", ".join(f"{name} {each}" for name, each in versions.items())}
-        for key, versions in machines.items()
+        Workload(title, ranked, colours)
+        for title, every in zip(workload_titles(entries), entries, strict=True)
+        if (ranked := [each for each in every if not each.summary.case.phase])
     ]
+
+
+def _extent(summaries: Sequence[Summary], machines: int) -> str:
+    if not summaries:
+        return "No results"
+    first, last = (pick(summaries, key=lambda each: each.time) for pick in (min, max))
+    runs = formatting.plural(len({each.run_id for each in summaries}), "run")
+    where = f" on {machines:,} machines" * (machines > 1)
+    dates = " to ".join(dict.fromkeys([first.date, last.date]))
+    return f"{formatting.plural(len(summaries), 'result')} from {runs}{where}, {dates}"
+
+
+def _unread(overview: Overview, runs: set[str], is_of_kind: Callable[[Summary], bool]) -> int:
+    """How many latest runs of that kind a server has left unread, to answer quickly."""
+    in_time = sorted(filter(is_of_kind, overview.summaries), key=lambda each: each.time)
+    latest = {(each.case, each.machine, each.hosts, each.label): each.run_id for each in in_time}
+    return len(set(latest.values()) - runs)
 
 
 @functools.cache
 def _template() -> jinja2.Template:
-    loader = jinja2.FileSystemLoader(_FOLDER)
     environment = jinja2.Environment(
-        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
+        loader=jinja2.FileSystemLoader([_FOLDER / "templates", _FOLDER / "scripts"]),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
+    environment.filters["plural"] = formatting.plural
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "default": vars}
     return environment.get_template("page.html")
 
