@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 from trainmark.backends.framework import Framework
 from trainmark.backends.keras_choice import backend_of
 from trainmark.errors import CaseError
-from trainmark.models.own import Native
 from trainmark.schema.case import Case
 from trainmark.schema.traits import Strategy, precision_traits, strategy_traits
 
 if TYPE_CHECKING:
     from trainmark.backends.base import Runtime
+    from trainmark.models.own import Native
 
 FRAMEWORKS: dict[str, Framework] = {
     name: import_module(f"trainmark.backends.{name}").FRAMEWORK
@@ -102,7 +102,7 @@ def seed_libraries() -> None:
             operator.attrgetter(function)(sys.modules[name])(0)
 
 
-def is_time_major(native: Native, batch: Any, samples: int) -> bool:
+def is_time_major(native: "Native", batch: Any, samples: int) -> bool:
     """Whether its layers see that many samples, which is the length of the batch's second axis."""
     framework = framework_of(native.model)
     name = f"trainmark.backends.{framework}.sequences"

@@ -22,6 +22,7 @@ from trainmark.models.own_arguments import typed_arguments
 from trainmark.models.sending.names import is_sent
 from trainmark.models.shapes import ShapeError, output_shape
 from trainmark.schema.case import Assignments, Task
+from trainmark.schema.subject import is_own as is_own
 
 # What the function is given, if it has a parameter of that name.
 OFFERED = ("batch_size", "input_shape", "classes", "image_size", "seq_len", "data", "rank", "ranks")
@@ -63,10 +64,6 @@ class OwnTree:
     input_shape: Shape | None = None
     optimizer: str = _DEFAULT_OPTIMIZER
     lr: float | None = None
-
-
-def is_own(name: str) -> bool:
-    return ":" in name
 
 
 def is_file_model(name: str) -> bool:

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from trainmark.models.own import is_own
 from trainmark.results.differences import describe_side, differences
 from trainmark.results.identity import hardware_key, lasting_case, request_key, revision_key
 from trainmark.results.quality import stall_warnings
@@ -16,6 +15,7 @@ from trainmark.results.verdicts import Comparison, observations_needed, verdict
 from trainmark.results.work import code_change, knows_its_inputs, unit_change, work_changes
 from trainmark.schema.case import Case
 from trainmark.schema.record import Record, Window
+from trainmark.schema.subject import is_own
 
 # From this many, a whole run is the unit: runs differ more than the repeats within one do.
 _RUNS_AS_UNITS = 3

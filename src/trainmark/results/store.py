@@ -4,7 +4,9 @@ import contextlib
 import dataclasses
 import json
 import math
+import operator
 import os
+import stat
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -27,6 +29,7 @@ UNSETTLED = -1
 
 _RECORD = pydantic.TypeAdapter(Record)
 _NOT_OF_RECORDS = {b"logs", b"profiles", b"packed", INDEX_FOLDER.encode()}
+_STAMPED = operator.attrgetter("st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
 _FINE_TICK_NS, _COARSE_TICK_NS = 30 * 10**6, 3 * 10**9
 
 
@@ -100,19 +103,16 @@ class Store:
     def stamps(self, on_error: Callable[[Place, Exception], None]) -> dict[Place, int]:
         """For each file that may hold a record, a number that changes whenever the file does."""
         found, user, now = {}, os.geteuid(), time.time_ns()
+        long_ago = now - _COARSE_TICK_NS
         for folder, start, names in self._walk(on_error):
             for name in names:
                 try:
-                    state = os.stat(path := folder + name)  # noqa: PTH116
+                    state = os.stat(folder + name)  # noqa: PTH116
                 except OSError:
                     found[start + name] = UNSETTLED
                     continue
-                # Another user's index may describe what this one has no right to read.
-                may_read = state.st_uid == user or state.st_mode & 4 or os.access(path, os.R_OK)
-                # A second edit within one tick of the file system's clock would leave no trace.
-                changed = state.st_ctime_ns
-                tick = _FINE_TICK_NS if changed % 10**9 else _COARSE_TICK_NS
-                is_settled = may_read and not -tick < now - changed < tick
+                is_usual = state.st_uid == user and state.st_ctime_ns < long_ago
+                is_settled = is_usual or _is_settled(folder + name, state, now)
                 found[start + name] = stamp_of(state) if is_settled else UNSETTLED
         return found
 
@@ -143,7 +143,15 @@ class Store:
 
 def stamp_of(state: os.stat_result) -> int:
     """A copy can keep a file's size and its time of modification, but not the other two."""
-    return hash((state.st_size, state.st_mtime_ns, state.st_ctime_ns, state.st_ino))
+    return hash(_STAMPED(state))
+
+
+def _is_settled(path: bytes, state: os.stat_result, now: int) -> bool:
+    # A second edit within one tick of the file system's clock would leave no trace.
+    tick = _FINE_TICK_NS if state.st_ctime_ns % 10**9 else _COARSE_TICK_NS
+    # Another user's index may describe what this one has no right to read.
+    may_read = state.st_mode & stat.S_IROTH or os.access(path, os.R_OK)
+    return bool(may_read) and abs(now - state.st_ctime_ns) >= tick
 
 
 def as_document(record: Record) -> dict[str, Any]:

@@ -4,10 +4,10 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from trainmark.models.own import is_own
 from trainmark.results.statistics import rate_unit, total_samples
 from trainmark.schema.case import SYNTHETIC
 from trainmark.schema.record import BatchShapes, Code, Record, Window, Workload
+from trainmark.schema.subject import is_own
 
 DATA_CHANGED = "the data changed"
 _MOST_NAMED = 5

@@ -16,3 +16,7 @@ SubjectKind = Literal[
     # The user's own training script, unchanged, whose steps are counted by hooks.
     "command",
 ]
+
+
+def is_own(name: str) -> bool:
+    return ":" in name

@@ -105,8 +105,8 @@ def random_record(rng):
         repeat=rng.randrange(3),
         created=f"2026-01-0{rng.randrange(1, 4)}T00:00:00+00:00",
         label=rng.choice([None, "a", "a", "b\udcff"]),
-        case=replace(CASE, set={"url": f"https://me:pw{position}@data.test/a"}),
-        environment=rng.choice([None, HOST, replace(HOST, host="node-b")]),
+        case=replace(CASE, data="\udcff", set={"url": f"https://me:pw{position}@data.test/a"}),
+        environment=rng.choice([None, HOST, replace(HOST, host="b\udcff")]),
         **rng.choice([{}, {}, {}, {"status": "failed", "reason": "token=abc123xyz"}]),
     )
 
@@ -173,6 +173,7 @@ def test_once_indexed_only_the_chosen_runs_and_the_new_ones_are_read(opened):
 
 def test_an_edit_within_one_tick_of_the_clock_is_seen(monkeypatch):
     monkeypatch.setattr(store_module, "_FINE_TICK_NS", 10**12)
+    monkeypatch.setattr(store_module, "_COARSE_TICK_NS", 10**12)
     monkeypatch.setattr(store_module, "stamp_of", lambda _: 7)
     write(record(1.0, id="one"))
     assert indexed_rates() == [10]

@@ -25,7 +25,7 @@ _ABANDONED_SECONDS = 3600
 def _code_checksum() -> int:
     """Of all that decides what is a summary, and what a secret."""
     package, found = Path(__file__).parents[2], zlib.crc32(VERSION.encode())
-    for part in ("results/**/*.py", "schema/*.py", "models/own.py"):
+    for part in ("results/**/*.py", "schema/*.py"):
         for file in sorted(package.glob(part)):
             found = zlib.crc32(file.read_bytes(), found)
     return found
