@@ -21,10 +21,10 @@ def verdict(*devices, case=CASE, links=(), baseline=None):
     return to_store(found, 0.1, bool(baseline))
 
 
-def store(found, run="run"):
+def store(found, run="run", label=None):
     recorder = VerdictRecorder("results", Observer())
     for series in ("first", "second"):
-        recorder.save(record(1.0, run_id=run, series=run + series))
+        recorder.save(record(1.0, run_id=run, series=run + series, label=label))
     recorder.close(found)
     return trainmark.load("results")
 
@@ -78,6 +78,6 @@ def test_a_later_check_of_fewer_devices_hides_no_failure():
 
 def test_the_report_gives_the_latest_verdict_on_each_set_of_hosts():
     for run, host in (("old", "a"), ("other", "b"), ("new", "a")):
-        results = store(verdict(DeviceHealth(host=host, device=0)), run)
+        results = store(verdict(DeviceHealth(host=host, device=0)), run, f"build {run}")
     assert [each.run_id for each in stored_verdicts(results)] == ["old", "other", "new"]
     assert [each.verdict.run_id for each in health_articles(results)] == ["new", "other"]

@@ -2,9 +2,12 @@
 
 import html
 import re
+from dataclasses import replace
 
+from support.explanations import breakdown, explained, explanation
 from support.nights import date_of, failed_start, night, results_of, scored_night
 from support.outputs import html_bars, html_section, result
+from support.records import HOST
 from trainmark.reporting.html.page import Paging, report_page
 from trainmark.results import overview as overviews
 from trainmark.results.mfu import Mfu
@@ -62,3 +65,26 @@ def test_only_an_empty_report_says_that_nothing_was_measured():
     assert "Nothing has been measured yet" in report_page([], False)
     refused = report_page(results_of(failed_start(0, status="unsupported")), False)
     assert "1 case could not be run" in refused and "Nothing has been" not in refused
+
+
+def scores_of(*nights):
+    section = html_section(report_page(results_of(*nights), False), "scores")
+    return re.findall(r'<td class="name">[^<]*</td><td class="figure">([^<]*)', section)
+
+
+def test_an_old_builds_score_does_not_stand_but_two_labels_are_side_by_side():
+    assert scores_of(*(scored_night(n, 20 - n, label=f"build-{n}") for n in range(8))) == ["13.0"]
+    labelled = scored_night(0, 20, label="before"), scored_night(1, 12, label="after")
+    assert scores_of(*labelled) == ["20.0", "12.0"]
+
+
+def test_a_slow_host_that_was_scored_last_does_not_stand_for_its_machine():
+    nights = [scored_night(0, 10, host=f"node-{n}") for n in range(3)]
+    assert scores_of(*nights, scored_night(1, 5, host="slow"))[:2] == ["10.0", "5.00"]
+
+
+def test_explanations_of_one_case_name_their_hosts():
+    found = explanation(breakdown(forward=0.9))
+    records = [explained(found, environment=replace(HOST, host=h), series=h) for h in ("n1", "n2")]
+    section = html_section(report_page(results_of(records), False), "explanations")
+    assert re.findall(r">(n\d) · A CPU", section) == ["n2", "n1"]

@@ -121,4 +121,5 @@ def _check(article: HealthArticle, number: int) -> Answer:
 def _score(table: ScoreTable) -> Answer:
     figure, where, *_ = score_lines(Scoring(table.best))
     subject = "Highest score" if table.rows[1:] else "Score"
+    subject += f', labelled "{table.best.label}"' * bool(table.best.label and table.rows[1:])
     return Answer(subject, f"{figure.removeprefix('Score: ')}: {where}.", "scores")

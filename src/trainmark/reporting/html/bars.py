@@ -72,7 +72,8 @@ def _figure(workload: Workload, metric: Metric, declared: Bars) -> Iterator[Char
     if any(each.value for each in bars):
         bars.sort(key=lambda each: each.value, reverse=metric.better != "lower")
         notes = _lacking(workload, [each for each in values if each not in found], declared)
-        yield Chart(declared.section, workload.title, declared.caption, BarList(bars), notes)
+        drawing = BarList(bars, are_shares=bars[0].text.endswith("%"))
+        yield Chart(declared.section, workload.title, declared.caption, drawing, notes)
 
 
 def _lacking(workload: Workload, entries: list[Entry], declared: Bars) -> list[Remark]:

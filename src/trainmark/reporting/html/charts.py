@@ -31,6 +31,8 @@ class BarList:
     bars: Sequence[Bar]
     noun: str = "case"
     most: int = MOST_BARS
+    # Shares are drawn against 100%, and not against the largest of them.
+    are_shares: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -66,7 +66,7 @@ def _scaling(workload: Workload) -> Iterator[Chart]:
     is_wide = ticks[-1] > _LINEAR_SPAN * ticks[0]
     plot = Plot(lines, "replicas", workload.unit, "log" if is_wide else "linear", ticks)
     yield Chart("Scaling", workload.title, f"{workload.unit}; the faint lines are ideal", plot)
-    yield Chart("Scaling", workload.title, "scaling efficiency", BarList(bars))
+    yield Chart("Scaling", workload.title, "scaling efficiency", BarList(bars, are_shares=True))
 
 
 def _efficiency(entry: Entry, base: Entry) -> Estimate:

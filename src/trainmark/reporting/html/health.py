@@ -23,7 +23,7 @@ def health_articles(results: Sequence[Result]) -> list[HealthArticle]:
     for each in reversed(stored_verdicts(results)):
         # A later check of less must not hide a failure.
         scope = work[each.run_id], len(each.devices), each.has_baseline
-        latest.setdefault((frozenset(each.hosts), each.label, scope), each)
+        latest.setdefault((frozenset(each.hosts), scope), each)
     return list(map(_article, sorted(latest.values(), key=lambda each: not each.problems)))
 
 

@@ -26,7 +26,7 @@ from trainmark.reporting.html.scores import score_tables
 from trainmark.reporting.html.sections import sections
 from trainmark.reporting.html.table import results_table
 from trainmark.reporting.html.workload import Workload
-from trainmark.reporting.names import workload_titles
+from trainmark.reporting.names import hosts_name, workload_titles
 from trainmark.results.overview import Overview
 from trainmark.results.result import Result
 from trainmark.results.standings import Entry, latest_explained, standings
@@ -68,7 +68,8 @@ def report_page(
     found, entries = findings(overview, whole), standings(overview, whole)
     failures, health = failure_items(overview, names), health_articles(read)
     scores, unscored = score_tables(read, overview)
-    accounts = accounts_of(latest_explained(read))
+    explained = latest_explained(read)
+    accounts = accounts_of(explained)
     machines = machine_cards(overview, (each for ranked in entries for each in ranked), colours)
 
     workloads = _workloads(entries, colours)
@@ -99,7 +100,7 @@ def report_page(
         health=health,
         scores=scores,
         unscored=unscored,
-        explanations=accounts,
+        explanations=[(a, _place(r, colours)) for a, r in zip(accounts, explained, strict=True)],
         unread=unread,
         machines=machines,
         table=results_table(rows, overview, colours),
@@ -117,6 +118,12 @@ def _workloads(entries: Sequence[Sequence[Entry]], colours: Colours) -> list[Wor
     ]
 
 
+def _place(result: Result, colours: Colours) -> str:
+    found = summarise(result)
+    words = [hosts_name(found.hosts), colours.machine_names.get(found.machine), found.label]
+    return " · ".join(filter(None, [*words, found.date]))
+
+
 def _extent(summaries: Sequence[Summary], machines: int) -> str:
     if not summaries:
         return "No results"
@@ -130,7 +137,7 @@ def _extent(summaries: Sequence[Summary], machines: int) -> str:
 def _unread(overview: Overview, runs: set[str], is_of_kind: Callable[[Summary], bool]) -> int:
     """How many latest runs of that kind a server has left unread, to answer quickly."""
     in_time = sorted(filter(is_of_kind, overview.summaries), key=lambda each: each.time)
-    latest = {(each.case, each.machine, each.hosts, each.label): each.run_id for each in in_time}
+    latest = {(each.case, each.machine, each.hosts): each.run_id for each in in_time}
     return len(set(latest.values()) - runs)
 
 

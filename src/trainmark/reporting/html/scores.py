@@ -48,9 +48,9 @@ def score_tables(
         host = hosts.get(str(run_id), UNKNOWN_HOST)
         unscored.pop(host, None)
         if score := scoring.score:
-            machine = run_id in places and places[run_id][0].machine
+            place = _place(score, places[run_id][0], overview) if run_id in places else None
             alike = by_scale.setdefault(score.scale, {})
-            alike.setdefault((machine, score.hardware, score.label), {})[score.hosts] = score
+            alike.setdefault((place, score.hardware), {})[score.hosts] = score
         else:
             unscored[host] = f"The latest run on {host} has no score: {scoring.reason}."
     slow = {each.result.run_id for each in overview.slow_hosts}
@@ -61,8 +61,17 @@ def score_tables(
     return tables, list(unscored.values())
 
 
+def _place(score: Score, line: History, overview: Overview) -> object:
+    """A label has its own row only where the findings compare it. Others name passing builds."""
+    compared = [each.label for each in overview.variants(line) or ()]
+    return line.machine, line.case.track, score.label if score.label in compared else None
+
+
 def _table(scale: str, machines: list[list[Score]], places: _Places, slow: set[str]) -> ScoreTable:
-    typical = {_typical(scores, places): len(scores) for scores in machines}
+    typical = {
+        _typical([s for s in scores if s.run_id not in slow] or scores, places): len(scores)
+        for scores in machines
+    }
     best = max(typical, key=lambda score: score.value)
     every = sorted((s for scores in machines for s in scores), key=lambda score: -score.value)
     names = [", ".join(filter(None, [hosts_name(s.hosts), s.label])) for s in every]

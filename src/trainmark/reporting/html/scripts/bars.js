@@ -1,10 +1,11 @@
 // An interval from two repeats can be a hundred times its value, and must not flatten the bars.
 const ROOM_FOR_INTERVALS = 1.3;
 
-function showBars(holder, { bars, noun, most }) {
+function showBars(holder, { bars, noun, most, are_shares: areShares }) {
   const rows = bars.map(([name, value, text, low, high, remark, colour]) => ({ name, value, text, low, high, remark, colour }));
   const largest = (read) => rows.reduce((found, row) => Math.max(found, read(row)), 0);
-  const end = Math.min(largest((row) => row.high ?? row.value), ROOM_FOR_INTERVALS * largest((row) => row.value));
+  const longest = largest((row) => row.value);
+  const end = areShares ? Math.max(1, longest) : Math.min(largest((row) => row.high ?? row.value), ROOM_FOR_INTERVALS * longest);
   const percent = (value) => `${100 * Math.min(1, Math.max(0, value / end))}%`;
 
   function list(parent, some) {
@@ -15,7 +16,7 @@ function showBars(holder, { bars, noun, most }) {
       add(words, "b", row.text);
       words.append(` ${row.name} `);
       add(item, "small", row.remark, row.colour === "bad" ? "alarm" : "");
-      const track = add(item, "div", "", "track");
+      const track = add(item, "div", "", areShares ? "track whole" : "track");
       Object.assign(add(track, "span", "", "fill").style, { width: percent(row.value), color: `var(--${row.colour})` });
       if (row.high !== null) {
         const whisker = add(track, "span", "", row.high > end ? "whisker cut" : "whisker");
