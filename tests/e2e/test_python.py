@@ -13,6 +13,7 @@ import trainmark
 from support.commands import BRIEFLY, cli, free_port
 from support.faults import faulty_python, steps
 from support.parity import unlike
+from trainmark.layers import Dense, Flatten, Sequential
 
 pytestmark = pytest.mark.usefixtures("numpy_backend")
 
@@ -20,9 +21,9 @@ SMALL = {"framework": "numpy", "device": "cpu", "batch_size": 2, "threads": 1}
 TIMED = SMALL | {"steps": 4, "warmup": 1}
 KEYWORDS = {
     "ab": TIMED | {"budget": 1, "b": "--lr 0.002", "price": 2},
-    "tune": SMALL | {"budget": 4, "compile": "off", "precision": "fp32", "layout": "nhwc"},
+    "tune": SMALL | {"memory_cap": "120M", "compile": "off", "precision": "fp32", "layout": "nhwc"},
     "health": SMALL | {"repeats": 1, "devices": 1},
-    "explain": TIMED | {"budget": 6},
+    "explain": TIMED | {"budget": 20},
 }
 
 
@@ -66,6 +67,16 @@ def test_tune_returns_the_command_that_measures_its_winner(capfd):
 
 
 @pytest.mark.slow
+def test_tune_takes_a_function_which_no_command_can_name():
+    def net(input_shape=(8, 8, 1), classes=10):
+        return Sequential(Flatten(), Dense(64, classes))
+
+    (found,) = tunings = trainmark.tune(net, **KEYWORDS["tune"])
+    assert (found.status, found.command) == ("ok", None)
+    assert "Fastest: " in tunings._repr_html_() and "To measure" not in tunings._repr_html_()
+
+
+@pytest.mark.slow
 def test_health_returns_its_verdict_which_load_finds_again(capfd):
     found = call("health", capfd)
     assert (found.problems, len(found.devices), found.saved) == ((), 1, True)
@@ -74,7 +85,7 @@ def test_health_returns_its_verdict_which_load_finds_again(capfd):
 
 
 def test_explain_works_outside_the_main_thread(capfd):
-    (found,) = explained = in_a_thread(lambda: call("explain", capfd, budget=20))
+    (found,) = explained = in_a_thread(lambda: call("explain", capfd))
     assert sum(vars(found.shares).values()) == pytest.approx(1)
     assert found.result.throughput == found.throughput
     assert "a step" in explained._repr_html_()

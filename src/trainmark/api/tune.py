@@ -17,6 +17,7 @@ from trainmark.experiments.tune import Tuning, tune_model
 from trainmark.experiments.tune_search import AXES
 from trainmark.launch.launchers import find_launch
 from trainmark.measuring.progress import Observer
+from trainmark.models.sending.names import is_sent
 from trainmark.options.commands import TuneOptions
 from trainmark.options.declarations import OPTIONS, Options
 from trainmark.options.parsing import parse_options
@@ -81,6 +82,7 @@ def tune_options(own: TuneOptions, given: Mapping[str, Any]) -> Options:
 
 
 def _with_command(found: Tuning, options: Options) -> Tuning:
-    if found.status != "ok":
+    # No command can name a function that is only in memory.
+    if found.status != "ok" or is_sent(found.case.model):
         return found
     return replace(found, command=command_for(found.case, flags_beyond_case(options, found.case)))

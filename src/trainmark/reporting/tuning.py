@@ -27,18 +27,13 @@ def print_tuning(console: Console, tuning: Tuning, command: str | None, threshol
     _print_trials(console, tuning.trials)
     lines = [f"{_name(trial.case)}: {trial.reason}" for trial in tuning.trials if trial.reason]
     print_lines(console, [printable(line) for line in lines])
-    if not (command and tuning.samples_per_second):
+    if not tuning.samples_per_second:
         return
     rate = f"{written(THROUGHPUT, tuning.samples_per_second)} {THROUGHPUT.unit}"
     fastest = f"Fastest: {_name(case)}, at {rate}."
     exports = [f"export {name}={shlex.quote(value)}" for name, value in tuning.variables.items()]
-    lines = [
-        _confirmation(tuning, threshold),
-        _capacity(tuning),
-        "",
-        "To measure it:",
-        f"  {command}",
-    ]
+    lines = [_confirmation(tuning, threshold), _capacity(tuning), ""]
+    lines += ["To measure it:", f"  {command}"] if command else []
     for heading, settings in (("In your shell:", exports), ("In your script:", tuning.script)):
         lines += [heading, *(f"  {line}" for line in settings)] if settings else []
     print_lines(console, ["", styled(console, fastest, "bold green"), *map(printable, lines)])
