@@ -96,7 +96,10 @@ def test_every_command_runs(page, background, monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_python_example_runs(capsys):
-    (code,) = blocks(ROOT / "docs/commands.md", "python")
-    exec(code, {})
-    assert capsys.readouterr().out.count(" ok Throughput(") == 2
+def test_the_python_examples_run(capsys):
+    names = {}
+    for code in blocks(ROOT / "docs/python.md", "python"):
+        exec(code, names)
+    assert [each.status for each in names["results"]] == ["ok", "ok"]
+    assert len(names["frame"]) == 4
+    assert "lr: 0.001 -> 0.002" in capsys.readouterr().out
