@@ -6,10 +6,13 @@ and they follow the order of sets.
 
 import contextlib
 import ctypes
+import dis
 import enum
 import functools
 import hashlib
+import inspect
 import io
+import itertools
 import pickle
 import re
 import sys
@@ -26,6 +29,7 @@ from trainmark.models.sending.references import (
     globals_of,
     imports_of,
     is_found_by_name,
+    is_library_file,
 )
 
 CACHED_FUNCTION = type(functools.cache(len))
@@ -42,6 +46,7 @@ _INCIDENTAL = frozenset(
 _BUILT_IN_TYPES = frozenset(each for each in vars(types).values() if isinstance(each, type))
 _ACCELERATOR = re.compile(r"cuda|gpu|rocm|mps|xpu|tpu", re.IGNORECASE)
 _INSIDE = "Make it inside the function, so that each worker has its own"
+_BUILD_IT = "Build the model inside the function"
 
 
 class UnsendableError(Exception):
@@ -109,7 +114,7 @@ class Fingerprint:
         elif kind is frozenset:
             self._add_unordered(value)
         elif kind is types.CodeType:
-            self._add(tuple(getattr(value, name, None) for name in _OF_CODE))
+            self._add(_without_place(value))
         elif name := self._imported_name(value):
             self._write(name)
         elif id(value) in self._seen:
@@ -142,10 +147,13 @@ class Fingerprint:
             self._add_pairs(value.items())
         elif kind is set:
             self._add_unordered(value)
+        elif wrapped := _wrapped_by_library(value):
+            self._add_wrapper(value, wrapped)
         elif kind is types.FunctionType:
             self._add_function(value)
-        elif kind is CACHED_FUNCTION:
-            self._add((value.__wrapped__, value.cache_parameters()))
+        elif kind is functools.partial:
+            self._add((value.func, value.args))
+            self._add_named(value.keywords, " ")
         elif issubclass(kind, type):
             self._add_class(value)
         elif issubclass(kind, types.ModuleType):
@@ -205,9 +213,23 @@ class Fingerprint:
         self._add_named({k: v for k, v in used.items() if k not in ("__file__", "__name__")}, " ")
         self._add_named(vars(function), ".")
         # They decide how `--set` is read.
-        self._add(
-            tuple(getattr(each, "__name__", "") for each in function.__annotations__.values())
-        )
+        self._add(tuple(_type_name(each) for each in function.__annotations__.values()))
+
+    def _add_wrapper(self, wrapper: Any, wrapped: types.FunctionType) -> None:
+        self._add(wrapped)
+        try:
+            if type(wrapper) is CACHED_FUNCTION:
+                self._add(wrapper.cache_parameters())
+            elif type(wrapper) is types.FunctionType:
+                self._add_function(wrapper)
+            else:
+                self._add_reduced(wrapper)
+        except UnsendableError:
+            # The library's own variables would mean nothing to the user.
+            raise UnsendableError(
+                "has a decorator, such as a compiler's, whose state cannot leave this process",
+                "Apply the decorator inside the function",
+            ) from None
 
     def _add_class(self, kind: type) -> None:
         self._add((kind.__name__, type(kind), kind.__bases__))
@@ -225,6 +247,10 @@ class Fingerprint:
             raise UnsendableError(
                 "is mapped from a file, and a copy in memory would be faster to read",
                 "Open it inside the function",
+            )
+        if kind.__name__ == "EagerParamBase":
+            raise UnsendableError(
+                "is a Paddle weight, and a copy of one no longer trains", _BUILD_IT
             )
         if issubclass(kind, np.ndarray):
             self._reserve(value.nbytes, keep=False)
@@ -262,6 +288,29 @@ class Fingerprint:
 
 def public_attributes(namespace: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in sorted(namespace.items()) if not name.startswith("__")}
+
+
+def _without_place(code: types.CodeType) -> tuple[Any, ...]:
+    fields = {name: getattr(code, name, None) for name in _OF_CODE}
+    if "__firstlineno__" in code.co_names:  # From Python 3.13, a class's body stores its line.
+        steps = [(each.opname, each.argval) for each in dis.get_instructions(code)]
+        line = ("STORE_NAME", "__firstlineno__")
+        kept = tuple(step for step, after in itertools.pairwise(steps) if after != line)
+        fields |= {"co_code": kept, "co_consts": None}
+    return tuple(fields.values())
+
+
+def _wrapped_by_library(value: Any) -> types.FunctionType | None:
+    if type(value) is types.FunctionType:
+        is_librarys = is_library_file(value.__code__.co_filename)
+    else:
+        is_librarys = callable(value) and type(value).__module__ != "__main__"
+    wrapped = inspect.getattr_static(value, "__wrapped__", None) if is_librarys else None
+    return wrapped if type(wrapped) is types.FunctionType else None
+
+
+def _type_name(annotation: Any) -> str:
+    return annotation if isinstance(annotation, str) else getattr(annotation, "__name__", "")
 
 
 def _place_of(tensor: Any) -> str:

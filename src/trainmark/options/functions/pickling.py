@@ -78,9 +78,11 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if file not in self._names:
             name = file
             if not Path(file).is_file() or _cell_label(file):
-                name = f"<{_cell_label(file) or Path(file).name.strip('<>')}>"
+                # Libraries have code in "<string>" too, which must not pass for the user's.
+                label = "text" if file == "<string>" else Path(file).name.strip("<>")
+                name = f"<{_cell_label(file) or label}>"
             while name in self.sources:
-                name = name.replace(">", "+>")
+                name = f"{name[:-1]}+>"
             self._names[file], self.sources[name] = name, "".join(linecache.getlines(file))
         return self._names[file]
 
