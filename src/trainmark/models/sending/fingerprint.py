@@ -74,6 +74,8 @@ class Fingerprint:
         # Each keeps its object alive, so that no other takes its id.
         self._seen: ChainMap[int, tuple[int, object]] = ChainMap()
         self._count = 0
+        # JAX notes the file and line of what it wraps.
+        self._wrapped_place = ""
         # Those that it names, which a worker must import.
         self.modules: set[str] = set()
 
@@ -82,7 +84,8 @@ class Fingerprint:
         return self._hash.hexdigest()[:16]
 
     def _write(self, content: Any) -> None:
-        content = content.encode(errors="replace") if isinstance(content, str) else content
+        if isinstance(content, str):
+            content = content.replace(self._wrapped_place, "").encode(errors="replace")
         size = memoryview(content).nbytes
         self._reserve(size)
         self._hash.update(b"%d:" % size)
@@ -217,6 +220,8 @@ class Fingerprint:
 
     def _add_wrapper(self, wrapper: Any, wrapped: types.FunctionType) -> None:
         self._add(wrapped)
+        code = getattr(inspect.unwrap(wrapped), "__code__", wrapped.__code__)
+        self._wrapped_place = f"{code.co_filename}:{code.co_firstlineno}"
         try:
             if type(wrapper) is CACHED_FUNCTION:
                 self._add(wrapper.cache_parameters())
