@@ -138,6 +138,42 @@ def test_a_frameworks_object_that_cannot_be_sent_is_explained(framework, cell, m
         run_cells(*CELLS[framework], cell, measuring())
 
 
+@pytest.mark.slow
+def test_explain_shows_the_lines_of_a_cell():
+    cell = """
+def loss(model, x):
+    time.sleep(0.05)
+    return model(x).sum()
+def net(): return {"model": torch.nn.Linear(4, 2), "batch": torch.ones(8, 4), "loss": loss}
+"""
+    explaining = """
+import json, pathlib, trainmark
+(found,) = trainmark.explain(net, device="cpu", budget=40)
+pathlib.Path("lines.json").write_text(json.dumps(found.to_dict()["lines"]))
+"""
+    run_cells("import time, torch", cell, explaining)
+    found = {
+        (at["file"], at["source"].strip()) for at in json.loads(Path("lines.json").read_text())
+    }
+    assert ("<Cell In[2]>", "time.sleep(0.05)") in found
+
+
+@pytest.mark.slow
+def test_tensors_arrive_with_their_values_and_still_share_memory():
+    cell = """
+whole = torch.arange(12, dtype=torch.bfloat16).view(3, 4)
+column, empty, model = whole[:, 1], torch.ones(0), Net()
+optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+def net():
+    assert column.tolist() == [1, 5, 9] and column.dtype == torch.bfloat16 and not len(empty)
+    assert column.data_ptr() == whole.data_ptr() + 2
+    return {"model": model, "optimizer": optimizer, "batch": X[:8], "loss": lambda m, x: m(x).sum()}
+"""
+    run_cells(*CELLS["torch"], cell, measuring())
+    (result,) = trainmark.load()
+    assert (result.reason, result.workload.parameters) == (None, 10)
+
+
 def test_a_worker_needs_no_cloudpickle(numpy_backend):
     venv.create("bare")
     (packages,) = Path("bare").glob("lib/*/site-packages")

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from rich.console import Console
 
 import trainmark
 from support.commands import BRIEFLY
@@ -99,6 +100,37 @@ def test_one_worker_verifies_several_functions():
     assert [each.to_dict()["passed"] for each in found] == [True, True]
 
 
+@pytest.mark.slow
+def test_ab_races_two_functions_of_one_name():
+    sides = {"a": {"models": of_width(2)}, "b": {"models": of_width(3)}}
+    trainmark.ab(**sides, framework="numpy", budget=15)
+    found = {each.case.model: each.workload.parameters for each in trainmark.load()}
+    assert found == {"__main__:net": 10, "__main__:net#2": 15}
+
+
+@pytest.mark.slow
+def test_tune_finds_settings_and_offers_no_command(capsys):
+    tunings = trainmark.tune(of_width(2), framework="numpy", batch_size=8, budget=20)
+    assert [(each.status, each.command) for each in tunings] == [("ok", None)]
+    tunings.print_to(Console())
+    text = capsys.readouterr().out
+    assert "Fastest:" in text and "trainmark run" not in text
+
+
 def test_a_function_in_memory_has_no_other_revision():
     with pytest.raises(trainmark.InputError, match="is in memory"):
         trainmark.run(of_width(2), revision="HEAD", **OPTIONS)
+
+
+@pytest.mark.slow
+def test_only_a_committed_script_is_clean():
+    Path("train.py").write_text(SCRIPT)
+    Path("lib").mkdir()
+    Path("lib/sizes.py").write_text("WIDTH = 3")
+    author = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for words in (["init"], ["add", "train.py", "lib"], ["commit", "-m", "Add a model"]):
+        subprocess.run(["git", *author, *words], check=True)
+    Path("untracked.py").write_text(SCRIPT)
+    for arguments in (["train.py"], ["untracked.py"], ["-c", SCRIPT]):
+        python(*arguments, seed=0)
+    assert [each.code.dirty for each in trainmark.load()] == [False, True, True]

@@ -15,6 +15,7 @@ from trainmark.measuring.breakdown import break_down
 from trainmark.measuring.progress import Observer, Progress
 from trainmark.measuring.recorder import Recorder
 from trainmark.measuring.series import Series
+from trainmark.models.sending.parcel import Parcel
 from trainmark.planning.planned import Planned
 from trainmark.planning.suite import Suite
 from trainmark.results.explanation import explanation_of
@@ -56,7 +57,7 @@ def look_at(
         observer.on_progress(Progress(case=repeat.record.case, phase="profiling"))
         ranks = break_down(session, max(_FEWEST_PROFILED_STEPS, steps))
         ranks = [_with_short_paths(each, planned.folder) for each in ranks]
-        return explanation_of(ranks, functools.partial(_read_line, planned.folder))
+        return explanation_of(ranks, functools.partial(_read_line, planned))
 
     try:
         with budget.enforced():
@@ -109,6 +110,8 @@ def _with_short_paths(rank: Breakdown, folder: str | None) -> Breakdown:
     return replace(rank, lines=tuple(replace(at, file=short(at.file)) for at in rank.lines))
 
 
-def _read_line(folder: str | None, file: str, line: int) -> str:
+def _read_line(planned: Planned, file: str, line: int) -> str:
     """While a revision's checkout still exists."""
-    return linecache.getline(str(Path(folder or "", file).absolute()), line)
+    if isinstance(planned.source, Parcel) and file in (cells := planned.source.header.sources):
+        return "".join(cells[file].split("\n")[line - 1 : line])
+    return linecache.getline(str(Path(planned.folder or "", file).absolute()), line)

@@ -5,7 +5,6 @@ and they follow the order of sets.
 """
 
 import contextlib
-import ctypes
 import dis
 import enum
 import functools
@@ -24,6 +23,7 @@ from typing import Any
 
 import numpy as np
 
+from trainmark.models.sending import storages
 from trainmark.models.sending.references import (
     attributes,
     globals_of,
@@ -163,12 +163,11 @@ class Fingerprint:
             self._add_named(public_attributes(attributes(value)), ".")
         elif kind is typing.TypeVar or value is sys.stdout or value is sys.stderr:
             pass
-        elif kind.__name__ in ("TypedStorage", "UntypedStorage"):
-            # PyTorch's own pickle of a tensor's memory holds its address.
-            memory = getattr(value, "_untyped_storage", value)
-            self._write(str(getattr(value, "dtype", "")))
-            if memory.data_ptr():
-                self._write((ctypes.c_char * memory.nbytes()).from_address(memory.data_ptr()))
+        elif storages.is_typed(value):
+            self._add((str(value.dtype), value._untyped_storage))
+        elif storages.is_untyped(value):
+            self._check_place(value)
+            self._write(storages.memory_of(value))
         else:
             self._check(value)
             self._add_reduced(value)
@@ -259,7 +258,11 @@ class Fingerprint:
             )
         if issubclass(kind, np.ndarray):
             self._reserve(value.nbytes, keep=False)
-        elif hasattr(kind, "shape") and _ACCELERATOR.search(place := _place_of(value)):
+        elif hasattr(kind, "shape"):
+            self._check_place(value)
+
+    def _check_place(self, value: Any) -> None:
+        if _ACCELERATOR.search(place := _place_of(value)):
             raise UnsendableError(
                 f"is a tensor on {place}, which belongs to this process",
                 "Keep it on the CPU, or make it inside the function. trainmark moves it",

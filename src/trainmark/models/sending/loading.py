@@ -3,6 +3,7 @@
 import functools
 import importlib.util
 import linecache
+import os
 import pickle
 import platform
 import sys
@@ -13,6 +14,7 @@ from types import CodeType, ModuleType
 from typing import IO, Any
 
 from trainmark.errors import InputError
+from trainmark.models.sending import storages
 from trainmark.models.sending.fingerprint import Fingerprint
 from trainmark.models.sending.names import code_files
 from trainmark.models.sending.own_modules import restore
@@ -81,7 +83,7 @@ def _unpack(header: Header, stream: IO[bytes]) -> Any:
         code_files.add(file)
     _modules.clear()
     module_for("__main__")
-    unpickler = _Unpickler(stream, header.cloudpickle)
+    unpickler = _Unpickler(stream, header)
     function, members = unpickler.load()
     for each in unpickler.load():
         if each.__module__ in _modules and each.__name__.isidentifier():
@@ -92,16 +94,20 @@ def _unpack(header: Header, stream: IO[bytes]) -> Any:
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, stream: IO[bytes], cloudpickle: str) -> None:
+    def __init__(self, stream: IO[bytes], header: Header) -> None:
+        place = {"descriptor": stream.fileno(), "offset": stream.tell()}
+        self._read_storage = functools.partial(storages.read, **place)
+        stream.seek(header.storage_bytes, os.SEEK_CUR)
         super().__init__(stream)
         # Apart from any that is installed, which may be of another version.
         self.cloudpickle = ModuleType("cloudpickle.cloudpickle")
-        exec(compile(cloudpickle, "<cloudpickle>", "exec"), vars(self.cloudpickle))
+        exec(compile(header.cloudpickle, "<cloudpickle>", "exec"), vars(self.cloudpickle))
 
     def find_class(self, module: str, name: str) -> Any:
         if module == self.cloudpickle.__name__:
             return getattr(self.cloudpickle, name)
-        return super().find_class(module, name)
+        found = super().find_class(module, name)
+        return self._read_storage if found is storages.read else found
 
 
 def _prepare_spawning(name: str, file: Path) -> None:

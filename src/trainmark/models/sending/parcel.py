@@ -1,11 +1,14 @@
-"""The file that carries a function: a line of JSON, and then pickles. No record holds it."""
+"""The file that carries a function: a line of JSON, tensors, and pickles. No record holds it."""
 
 import base64
 import hashlib
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
+
+from trainmark.schema import wire
 
 # Small enough that a host's pings pass between two of them.
 _CHUNK_BYTES = 2**19
@@ -29,17 +32,21 @@ class Header:
     sources: dict[str, str]
     # The source of the version that wrote the pickles, since a worker may have none.
     cloudpickle: str
+    # Of the storages that lie between this and the pickles.
+    storage_bytes: int
 
 
 class Parcel(str):
     """As text, the name of its file on each host. That is all that a worker's command carries."""
 
+    header: Header
     content: bytes
 
     @classmethod
-    def of(cls, content: bytes) -> "Parcel":
+    def of(cls, header: Header, *parts: Any) -> "Parcel":
+        content = b"".join([wire.to_line(asdict(header)), *parts])
         parcel = cls(f"function-{hashlib.sha256(content).hexdigest()[:32]}")
-        parcel.content = content
+        parcel.header, parcel.content = header, content
         return parcel
 
     def __deepcopy__(self, memo: object) -> "Parcel":

@@ -1,6 +1,5 @@
 """In the caller's process: a function and all that it refers to, as they are now."""
 
-import dataclasses
 import functools
 import importlib.util
 import inspect
@@ -23,8 +22,8 @@ from trainmark.models.sending.names import PREFIX, name_of
 from trainmark.models.sending.own_modules import members_of
 from trainmark.models.sending.parcel import Header, Parcel, SentFunction
 from trainmark.models.sending.references import attributes, is_users
+from trainmark.models.sending.storages import memory_of
 from trainmark.options.functions import pickling
-from trainmark.schema import wire
 
 MOST_BYTES = 256 * 2**20
 _PLAIN_LOADERS = (SourceFileLoader, SourcelessFileLoader, ExtensionFileLoader, zipimporter)
@@ -76,8 +75,9 @@ def _pack(function: Callable[..., Any]) -> tuple[Parcel, str]:
         path_after=after,
         sources=pickler.sources,
         cloudpickle=pickling.cloudpickle_source(),
+        storage_bytes=pickler.storage_bytes,
     )
-    return Parcel.of(wire.to_line(dataclasses.asdict(header)) + pickles.getbuffer()), fingerprint
+    return Parcel.of(header, *map(memory_of, pickler.storages), pickles.getbuffer()), fingerprint
 
 
 def _is_imported(name: str) -> bool:

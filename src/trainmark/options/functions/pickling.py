@@ -12,7 +12,7 @@ from typing import Any
 
 import cloudpickle
 
-from trainmark.models.sending import loading
+from trainmark.models.sending import loading, storages
 from trainmark.models.sending.fingerprint import CACHED_FUNCTION, public_attributes
 from trainmark.models.sending.references import attributes, globals_of, is_library_file, is_users
 
@@ -35,11 +35,19 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.sources: dict[str, str] = {}
         # Those that are sent whole. A loader's processes look for them by name.
         self.definitions: list[Any] = []
+        self.storages: list[Any] = []
+        self.storage_bytes = 0
 
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
         if kind is CodeType:
             return loading.with_file, (*REDUCERS[CodeType](value), self._name(value.co_filename))
+        if storages.is_typed(value):
+            return storages.typed, (kind, value._untyped_storage, value.dtype)
+        if storages.is_untyped(value):
+            start, self.storage_bytes = self.storage_bytes, self.storage_bytes + value.nbytes()
+            self.storages.append(value)
+            return storages.read, (kind, start, value.nbytes())
         if kind is _Globals:
             return loading.globals_for, (dict(value),)
         if kind is CACHED_FUNCTION and not self._is_imported(value.__module__):
