@@ -21,6 +21,7 @@ from trainmark.results.secrets import stored_case
 
 _MOST_ROWS = 50
 _LONGEST_TEXT = 300
+_PADDING = "padding: 0.3em 0.5em"
 
 
 @dataclass(frozen=True)
@@ -39,13 +40,14 @@ def html_table(results: Sequence[Result]) -> str:
 
     def row(tag: str, cells: Sequence[str]) -> str:
         pairs = zip(styles, map(html.escape, cells), strict=True)
-        inside = "".join(f'<{tag} style="{style}">{cell}</{tag}>' for style, cell in pairs)
+        inside = "".join(f'<{tag} style="{_PADDING}; {own}">{cell}</{tag}>' for own, cell in pairs)
         return f"<tr>{inside}</tr>"
 
     every = table.names | table.figures
     body = "".join(row("td", cells) for cells in zip(*every.values(), strict=True))
     head = row("th", list(every))
-    grid = f'<table class="dataframe"><thead>{head}</thead><tbody>{body}</tbody></table>'
+    parts = f"<thead>{head}</thead><tbody>{body}</tbody>"
+    grid = f'<table class="dataframe" style="color: inherit">{parts}</table>'
     return grid * bool(results) + "".join(f"<div>{html.escape(n)}</div>" for n in table.notes)
 
 

@@ -49,7 +49,7 @@ def test_its_table_has_the_figures_and_keeps_a_users_text_as_text(results):
     ]
     assert "<b>no room</b>" in "".join(page.itertext())
     assert not {"script", "b"} & {each.tag for each in page.iter()}
-    assert not re.search("color|background", results._repr_html_())
+    assert not re.search("color(?!: inherit)|background", results._repr_html_())
 
 
 def test_a_huge_list_shows_its_end_and_says_so(results):
