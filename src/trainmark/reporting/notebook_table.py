@@ -20,7 +20,7 @@ from trainmark.results.score import latest_scoring
 from trainmark.results.secrets import stored_case
 
 _MOST_ROWS = 50
-_LONGEST_TEXT = 300
+_LONGEST_TEXT, _WIDEST_NAME = 300, 30
 _PADDING = "padding: 0.3em 0.5em"
 
 
@@ -35,7 +35,9 @@ class _Table:
 def html_table(results: Sequence[Result]) -> str:
     """It sets no colours, so that it takes those of the notebook's theme."""
     table = _table(results)
-    styles = ["text-align: left"] * len(table.names)
+    # Figures never wrap, so they would squeeze a name to one word a line.
+    widths = [min(_WIDEST_NAME, max(map(len, cells))) for cells in table.names.values()]
+    styles = [f"text-align: left; min-width: {width}ch" for width in widths]
     styles += ["text-align: right; white-space: nowrap"] * len(table.figures)
 
     def row(tag: str, cells: Sequence[str]) -> str:
