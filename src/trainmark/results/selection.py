@@ -141,8 +141,9 @@ class Chosen:
         tests, values = self._tests(table)
         if count := self._selection.last:
             runs = f"SELECT 1 FROM {table} WHERE run_id = runs.run_id AND {tests}"
-            last = f"SELECT run_id FROM runs WHERE EXISTS ({runs}) ORDER BY began DESC LIMIT ?"
-            tests, values = f"{tests} AND run_id IN ({last})", [*values, *values, min(count, 2**62)]
+            last = f"SELECT began FROM runs WHERE EXISTS ({runs}) ORDER BY began DESC LIMIT ?"
+            tests += f" AND began >= (SELECT min(began) FROM ({last}))"
+            values = [*values, *values, min(count, 2**62)]
         query = f"SELECT {columns} FROM runs JOIN {table} USING (run_id) WHERE {tests} {order}"
         return self._snapshot.rows(query, *values)
 

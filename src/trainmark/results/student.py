@@ -10,6 +10,8 @@ _MOST_STEPS, _MOST_TERMS = 100, 10_000
 @functools.lru_cache(1024)
 def t_quantile(degrees_of_freedom: float, confidence: float) -> float:
     """The t that leaves `confidence` of the distribution between -t and t."""
+    if not (degrees_of_freedom > 0 and 0 < confidence < 1):
+        return math.nan
     a, outside = degrees_of_freedom / 2, 1 - confidence
     log_beta = math.lgamma(a) + math.lgamma(0.5) - math.lgamma(a + 0.5)
     normal = -NormalDist().inv_cdf(outside / 2)

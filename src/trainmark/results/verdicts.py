@@ -101,7 +101,7 @@ def verdict(ratio: Estimate, threshold: float) -> Verdict:
 
 def observations_needed(ratio: Estimate, count: int, threshold: float) -> int | None:
     """To settle it, if the estimate and the noise stayed as they are. None if out of reach."""
-    if ratio.high is None:
+    if ratio.high is None or count < 2:
         return None
     noise = (
         math.log(ratio.high / ratio.value) * math.sqrt(count) / t_quantile(count - 1, CONFIDENCE)

@@ -322,3 +322,15 @@ def test_a_mistaken_label_is_answered_with_those_that_there_are(command, label):
     write(*night(1, 100, label="release"))
     said = invoke(*command.split(), "store", "--label", label).stderr
     assert "Did you mean 'nightly'? Choose from: 'nightly', 'release'." in said
+
+
+def test_the_work_of_a_query_grows_no_faster_than_the_runs():
+    def steps(runs):
+        nights(runs, f"store-{runs}", label="nightly")
+        snapshot, counted = Index(Store(f"store-{runs}"), pytest.fail).current(), []
+        snapshot._database.set_progress_handler(lambda: counted.append(1), 10)
+        chosen = Chosen(snapshot, Selection(label="nightly", last=runs))
+        assert (chosen.count(), chosen.count("files")) == (runs, 2 * runs)
+        return len(counted)
+
+    assert steps(40) < 5 * steps(10)

@@ -102,7 +102,9 @@ def test_pages_add_up_to_the_whole_and_their_links_keep_filter_and_token(team, n
 def test_the_report_tells_of_all_nights_and_pages_its_table_from_the_newest(client, monkeypatch):
     monkeypatch.setattr(answers, "report_page", spy := Mock(wraps=answers.report_page))
     write(*(nights := [night(n, 1000 if n < 10 else 700) for n in range(20)]))
-    assert "30% slower" in client.get("/?limit=4&offset=2&token=secret").text
+    page = client.get("/?limit=4&offset=2&token=secret").text
+    assert "30% slower" in page
+    assert 'href="?limit=4&amp;token=secret&amp;offset=6' in page
     ids = frozenset(records[0].id for records in nights[14:18])
     link = "?limit=4&token=secret&offset="
     assert spy.call_args.kwargs["paging"] == Paging(ids, 2, 20, f"{link}0", f"{link}6")

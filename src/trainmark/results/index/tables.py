@@ -29,6 +29,7 @@ SHARING = {
 # While the files' stamps have the digest in `listing`, no row needs to be checked by itself.
 # `files` has a row for each file that holds a record. Of the copies of one, the first `counts`.
 # Its `case` is set only where the filter of secrets changes it, which takes the whole run to know.
+# A `run_id` has no declared type anywhere, since a join of unlike types would use no index.
 SCHEMA = f"""
 CREATE TABLE listing (digest);
 CREATE TABLE damaged (place);
@@ -37,7 +38,7 @@ CREATE TABLE files (
     place, stamp, id, run_id, series, counts,
     time, label, model, framework, hosts, status, "case"
 );
-CREATE TABLE runs (run_id INTEGER PRIMARY KEY, began);
+CREATE TABLE runs (run_id PRIMARY KEY, began) WITHOUT ROWID;
 CREATE TABLE results (position, model, framework, {SUMMARY_COLUMNS});
 CREATE INDEX files_by_id ON files (id);
 CREATE INDEX files_by_run ON files (run_id);
