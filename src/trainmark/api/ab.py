@@ -32,7 +32,7 @@ class Races(ShownList[Comparison]):
 
     def to_markdown(self) -> str:
         """What `--markdown` prints."""
-        return comparisons_as_markdown(self, (), self.threshold)
+        return comparisons_as_markdown(self, (), self.threshold, observations="pairs")
 
     def _document(self) -> dict[str, Any]:
         return {"threshold": self.threshold, **super()._document()}

@@ -11,12 +11,12 @@ from trainmark.options.commands import (
     ExportOptions,
 )
 from trainmark.reporting.exports import logs, tables, trackers
-from trainmark.results.document import results_document
+from trainmark.results.document import stored_document
 from trainmark.results.result import Result
 
 _FORMATS: dict[str, Callable[[Sequence[Result]], str]] = {
     "csv": tables.as_csv,
-    "json": lambda results: json_text(**results_document(results)) + "\n",
+    "json": lambda results: json_text(**stored_document(results)) + "\n",
     "markdown": tables.as_markdown,
     "bencher": trackers.as_bencher,
     "github-action-benchmark": trackers.as_github_throughput,

@@ -114,7 +114,7 @@ class TuneOptions(_Judging):
     model: Any = option(
         lambda _, value: value,
         "MODEL",
-        "A name from `trainmark list`, or FILE.py:FUNCTION.",
+        "A name from `trainmark list`, hf:NAME, or FILE.py:FUNCTION.",
         positional=True,
         required=True,
     )

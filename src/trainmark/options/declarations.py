@@ -232,7 +232,7 @@ class Options:
     )
     steps: int | None = option(
         count(1), "N", "Timed steps in each repeat.",
-        topic="timing", otherwise="about 3 s of them", commands="ab",
+        topic="timing", otherwise="about 3 s of them, or 9 s on a GPU", commands="ab",
         label=_says("steps", _counted("step"), **_ONLY_WHERE_IT_DIFFERS),
     )
     warmup: int | None = option(

@@ -46,14 +46,22 @@ def differences_text(differences: Sequence[Difference]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
-def slow_host_text(slow: SlowHost) -> str:
+def slow_host_texts(overview: Overview) -> list[tuple[History, str]]:
+    """One for each host, about the case in which it is furthest behind."""
+    by_host: dict[tuple[str, ...], list[SlowHost]] = {}
+    for each in overview.slow_hosts:
+        by_host.setdefault(each.result.hosts, []).append(each)
+    return [(slow.history, _slow_host_text(slow, len(rest))) for slow, *rest in by_host.values()]
+
+
+def _slow_host_text(slow: SlowHost, other_cases: int) -> str:
     found, rate = slow.result, slow.result.rate or 0
     peers = "the other host" if slow.peers == 1 else f"the median of {slow.peers + 1:,} hosts"
     return (
         f"{hosts_name(found.hosts)} is {1 - rate / slow.usual_rate:.0%} slower than {peers} of "
         f"equal hardware: {formatting.number(rate)} against {formatting.number(slow.usual_rate)} "
         f"{found.unit}, on {found.date}."
-    )
+    ) + f" It is slow in {formatting.plural(other_cases, 'other case')} too." * bool(other_cases)
 
 
 def print_changes(console: Console, overview: Overview) -> None:
@@ -63,7 +71,7 @@ def print_changes(console: Console, overview: Overview) -> None:
     names = history_names(overview)
     lists = {
         "What changed": [(overview.history_of(c), change_text(c)) for c in overview.changes],
-        "Slow hosts": [(each.history, slow_host_text(each)) for each in overview.slow_hosts],
+        "Slow hosts": slow_host_texts(overview),
     }
     for title, found in lists.items():
         lines = [printable(f"{names[line]}: {text}") for line, text in found[:_MOST_PRINTED]]

@@ -113,8 +113,9 @@ def comparisons_as_markdown(
     added: Sequence[Case],
     threshold: float,
     scores: ScoreComparison | None = None,
+    observations: str = "repeats",
 ) -> str:
-    notes = "".join(f"- {markdown(note)}\n" for note in _notes(comparisons, added))
+    notes = "".join(f"- {markdown(note)}\n" for note in _notes(comparisons, added, observations))
     table = markdown_table(_HEADINGS, _rows(comparisons, added))
     if expenses := _expenses(comparisons, added):
         table += f"\n{markdown_table(expenses[0], expenses[1:])}"
@@ -164,12 +165,14 @@ def _expenses(comparisons: Sequence[Comparison], added: Sequence[Case]) -> list[
     return list(map(list, zip(*columns, strict=True))) if columns[1:] else []
 
 
-def _notes(comparisons: Sequence[Comparison], added: Sequence[Case]) -> list[str]:
+def _notes(
+    comparisons: Sequence[Comparison], added: Sequence[Case], observations: str = "repeats"
+) -> list[str]:
     names, new = _names(comparisons, added)
     notes = [
         f"{name}: {note}"
         for name, each in zip(names, comparisons, strict=True)
-        for note in (_explanation(each, "repeats"), *each.notes)
+        for note in (_explanation(each, observations), *each.notes)
         if note
     ]
     notes += [f"{name}: new, so it has no base" for name in new]
@@ -187,7 +190,7 @@ def _explanation(found: Comparison, unit: str) -> str:
     needed = found.observations_needed
     advice = needed and f"about {needed} {unit}, in place of {found.observations}, would settle it"
     if found.verdict == "inconclusive" and not (advice or found.reason):
-        return "the change lies too near the threshold for more repeats to settle it"
+        return f"the change lies too near the threshold for more {unit} to settle it"
     return "; ".join(str(part) for part in (found.reason, advice) if part)
 
 

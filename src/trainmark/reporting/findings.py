@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from trainmark.reporting import formatting
-from trainmark.reporting.changes import change_text, differences_text, history_names, slow_host_text
+from trainmark.reporting.changes import change_text, differences_text, history_names, slow_host_texts
 from trainmark.reporting.leads import (
     THRESHOLD,
     by_machine,
@@ -13,7 +13,7 @@ from trainmark.reporting.leads import (
     machines_text,
     noise_text,
     ranking_text,
-    warnings_text,
+    warning_text,
 )
 from trainmark.reporting.names import hosts_name, machine_names, workload_titles
 from trainmark.results.changes import differences_of, latest_drop
@@ -48,9 +48,8 @@ def findings(overview: Overview, whole: Mapping[str, Result]) -> list[Finding]:
         line, tone = overview.history_of(change), _TONES[change.verdict]
         tone = "plain" if change.until or line.is_superseded else tone
         found.append(Finding("change", names[line], change_text(change), tone, line))
-    for slow in overview.slow_hosts:
-        line = slow.history
-        found.append(Finding("slow host", names[line], slow_host_text(slow), "bad", line))
+    for line, text in slow_host_texts(overview):
+        found.append(Finding("slow host", names[line], text, "bad", line))
     for line in overview.current:
         if pair := overview.variants(line):
             found.append(Finding("variants", names[line], *_variants(*pair, whole), line))
@@ -75,7 +74,8 @@ def _variants(first: Summary, second: Summary, whole: Mapping[str, Result]) -> t
         noise_text(found, a, b, noun="difference"),
         f"Between them, {cause}." * bool(cause),
         *dates_text(second, first),
-        *map(warnings_text, names, (a, b)),
+        *warning_text(names[1], b),
+        *warning_text(names[0], a),
     ]
     return " ".join(filter(None, sentences)), _TONES.get(verdict(found, THRESHOLD), "plain")
 

@@ -1,6 +1,6 @@
 """In words: which case or machine is faster, by how much, and whether that is more than noise."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from trainmark.reporting import formatting
 from trainmark.reporting.names import case_names, machine_names, observed_places
@@ -16,7 +16,7 @@ from trainmark.results.verdicts import observations_needed, verdict
 THRESHOLD = 0.05
 # From here on, "3.2 times as fast" reads better than "220% ahead".
 _MULTIPLE = 2
-_MOST_MACHINES, _MOST_WARNINGS = 5, 2
+_MOST_MACHINES = 5
 
 
 def by_machine(entries: Sequence[Entry]) -> dict[Machine | None, list[Entry]]:
@@ -35,14 +35,14 @@ def ranking_text(ranked: Sequence[Entry]) -> str:
     if len(ranked) == 1:
         hosts = len(best.history.latest)
         where = f", and has run on {hosts:,} hosts of equal hardware" * (hosts > 1)
-        return " ".join([f"{names[0]} trains {rate}{where}.", *_warnings(names[0], best.result)])
+        return " ".join([f"{names[0]} trains {rate}{where}.", *warning_text(names[0], best.result)])
     found = lead(best.result, ranked[1].result)
     sentences = [
         f"{names[0]} is fastest at {rate}, {_margin(found, names[1])}.",
         noise_text(found, best.result, ranked[1].result),
         *dates_text(best.summary, ranked[1].summary),
-        *_warnings(names[0], best.result),
-        *_warnings(names[1], ranked[1].result),
+        *warning_text(names[0], best.result),
+        *warning_text(names[1], ranked[1].result),
     ]
     return " ".join(sentences)
 
@@ -76,8 +76,8 @@ def machines_text(machines: dict[Machine | None, list[Entry]]) -> str:
         *["No case has run on all of them, so each one's fastest stands for it."]
         * (not is_one_case),
         *dates_text(best.summary, second.summary),
-        *_warnings(names[0], best.result),
-        *_warnings(names[1], second.result),
+        *warning_text(names[0], best.result),
+        *warning_text(names[1], second.result),
     ]
     return " ".join(sentences)
 
@@ -106,12 +106,10 @@ def dates_text(*results: Summary) -> list[str]:
     return [f"They were measured on {first} and {second}."] * (first != second)
 
 
-def _warnings(name: str, result: Result) -> Iterator[str]:
-    for warning in result.warnings[:_MOST_WARNINGS]:
-        yield f"{name} has a warning: {warning.rstrip('.')}."
-    if more := len(result.warnings[_MOST_WARNINGS:]):
-        yield f"It has {formatting.plural(more, 'more warning')}."
-
-
-def warnings_text(name: str, result: Result) -> str:
-    return " ".join(_warnings(name, result))
+def warning_text(name: str, result: Result) -> list[str]:
+    """Only the first, since each repeat may have its own. The table has them all."""
+    if not result.warnings:
+        return []
+    first, *others = result.warnings
+    count = f"{len(others) + 1:,} warnings, such as" if others else "a warning"
+    return [f"{name} has {count}: {first.rstrip('.')}."]

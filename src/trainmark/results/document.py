@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from trainmark.results.changes import find_changes
 from trainmark.results.health_verdict import stored_verdicts
 from trainmark.results.result import Result
 from trainmark.results.score import latest_scoring
+from trainmark.results.summary import summarise
 
 
 def results_document(results: Sequence[Result]) -> dict[str, Any]:
@@ -14,3 +16,9 @@ def results_document(results: Sequence[Result]) -> dict[str, Any]:
         **latest_scoring(results).to_dict(),
         "health": [each.to_dict() for each in stored_verdicts(results)],
     }
+
+
+def stored_document(results: Sequence[Result]) -> dict[str, Any]:
+    """Stored results have a history, which those of one run lack."""
+    changes = find_changes(map(summarise, results))
+    return results_document(results) | {"changes": [each.to_dict() for each in changes]}

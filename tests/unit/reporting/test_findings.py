@@ -207,3 +207,10 @@ def test_a_slow_node_that_was_measured_last_does_not_stand_for_its_hardware():
     slow, standing = said(*(night(n / 10, 60 if n == 9 else 100, host=f"n{n}") for n in range(10)))
     assert "n9 is 40% slower than the median of 10 hosts of equal hardware" in slow
     assert "torch trains 100 samples/s" in standing
+
+
+def test_a_host_that_is_slow_in_several_cases_is_named_once():
+    rates = [("a", {}, 100), ("a", JAX, 100), ("b", {}, 80), ("b", JAX, 50)]
+    slow, _ = said(*(night(0, rate, host=host, case=case) for host, case, rate in rates))
+    assert slow.startswith("lenet jax: b is 50% slower")
+    assert slow.endswith("It is slow in 1 other case too.")
