@@ -5,7 +5,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from trainmark.reporting import formatting
-from trainmark.reporting.changes import change_text, differences_text, history_names, slow_host_texts
+from trainmark.reporting.changes import (
+    change_text,
+    differences_text,
+    history_names,
+    slow_host_texts,
+)
 from trainmark.reporting.leads import (
     THRESHOLD,
     by_machine,
