@@ -27,7 +27,7 @@ def test_a_drop_is_marked_with_its_levels_and_cause_and_a_failure_hides_no_night
     expect(drawn(figure).locator(".annotation")).to_have_text(["1,000", "850", "-15%"])
     assert drawn(figure).evaluate("plot => plot.layout.shapes.at(-1).x0").startswith(date_of(60))
     line, marks = traces(figure)
-    assert (len(line["y"]), marks["x"], marks["y"]) == (90, [f"{date_of(90)} 02:00"], [850])
+    assert (len(line["y"]), marks["x"], marks["y"]) == (90, [f"{date_of(90)} 02:00:00"], [850])
     press(figure.get_by_text("Figures", exact=True))
     expect(figure.locator("tbody tr")).to_have_count(91)
     expect(figure.locator("tbody tr").first).to_contain_text("node-a: full")

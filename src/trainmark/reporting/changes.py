@@ -24,10 +24,8 @@ def change_text(change: Change) -> str:
     value, low, high = change.ratio.value, change.ratio.low or 1, change.ratio.high or 1
     sign = 1 if value > 1 else -1
     ends = " to ".join(f"{end:.1%}" for end in sorted(sign * (each - 1) for each in (low, high)))
-    start, earliest, latest = (
-        each[:10] for each in (change.created, change.earliest, change.latest)
-    )
-    span = f"from {start} until {change.until:.10}" if change.until else f"since {start}"
+    start, earliest, latest, until = _moments(change)
+    span = f"from {start} until {until}" if until else f"since {start}"
     cause = differences_text(change.differences)
     rates = " to ".join(map(formatting.number, (change.before, change.after)))
     sentences = [
@@ -37,6 +35,14 @@ def change_text(change: Change) -> str:
         "Nothing that is recorded differed at that point" * (not cause),
     ]
     return ". ".join(filter(None, sentences)) + "."
+
+
+def _moments(change: Change) -> list[str]:
+    """With the time of day where a date would not say which side a result is on."""
+    moments = change.created, change.earliest, change.latest, change.until or ""
+    if change.created[:10] in (change.previous[:10], moments[-1][:10]):
+        return [each and f"{each[:10]} {each[11:16]} UTC" for each in moments]
+    return [each[:10] for each in moments]
 
 
 def differences_text(differences: Sequence[Difference]) -> str:

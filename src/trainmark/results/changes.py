@@ -45,6 +45,8 @@ class Change:
     created: str
     earliest: str
     latest: str
+    # Of the last result that is surely at the old rate.
+    previous: str
     # That of the next change. None while this one stands.
     until: str | None
     # From the last result that is surely before it, to the first that is surely after.
@@ -111,6 +113,7 @@ def _change(
         created=_when(first),
         earliest=_when(rounds[step.earliest]),
         latest=_when(rounds[step.latest]),
+        previous=_when(rounds[step.earliest - 1]),
         until=until,
         differences=differences_of(facts[step.earliest - 1], facts[step.latest]),
     )

@@ -214,3 +214,8 @@ def test_a_host_that_is_slow_in_several_cases_is_named_once():
     slow, _ = said(*(night(0, rate, host=host, case=case) for host, case, rate in rates))
     assert slow.startswith("lenet jax: b is 50% slower")
     assert slow.endswith("It is slow in 1 other case too.")
+
+
+def test_a_change_between_runs_of_one_day_has_its_time():
+    found = said(*(night(n / 24, 100 if n < 5 else 70) for n in range(9)))[0]
+    assert "30% slower since 2026-01-01 07:00 UTC." in found

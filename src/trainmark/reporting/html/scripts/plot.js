@@ -14,7 +14,7 @@ function plainLabel(text) {
 }
 
 function xOf(plot, x) {
-  return plot.scale === "date" ? new Date(1000 * x).toISOString().slice(0, 16).replace("T", " ") : x;
+  return plot.scale === "date" ? new Date(1000 * x).toISOString().slice(0, 19).replace("T", " ") : x;
 }
 
 // It follows the values, whatever their intervals. A history is about changes, so it need not start at zero.
