@@ -12,9 +12,10 @@ from trainmark.api.stored import nothing_chosen, results_folder, selection_of
 from trainmark.options.declarations import DEFAULT_FOLDER
 from trainmark.reporting.frame import as_frame
 from trainmark.reporting.notebook_table import html_table, print_text_table
-from trainmark.results.changes import Change, find_changes
+from trainmark.results.changes import Change
 from trainmark.results.document import results_document
 from trainmark.results.health_verdict import StoredVerdict, stored_verdicts
+from trainmark.results.overview import Overview
 from trainmark.results.result import Result, assemble
 from trainmark.results.score import Score, latest_scoring
 from trainmark.results.selection import select
@@ -46,7 +47,7 @@ class Results(ShownList[Result]):
     @property
     def changes(self) -> list[Change]:
         """The lasting changes in its cases' histories, the most important first."""
-        return find_changes(summarise(each) for each in self if each.records)
+        return Overview([summarise(each) for each in self if each.records]).changes
 
     def to_pandas(self) -> "pandas.DataFrame":
         """A row for each result, with the columns of `trainmark export --format csv`."""

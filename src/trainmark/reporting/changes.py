@@ -8,8 +8,9 @@ from trainmark.reporting import formatting
 from trainmark.reporting.console import print_lines, styled
 from trainmark.reporting.names import full_names, hosts_name
 from trainmark.reporting.text import printable
-from trainmark.results.changes import Change, Difference
+from trainmark.results.changes import Change, Difference, differences_of
 from trainmark.results.history import History
+from trainmark.results.naming import listed
 from trainmark.results.overview import Overview, SlowHost
 
 _MOST_DIFFERENCES, _LONGEST_VALUE, _MOST_PRINTED = 8, 80, 30
@@ -28,13 +29,21 @@ def change_text(change: Change) -> str:
     span = f"from {start} until {until}" if until else f"since {start}"
     cause = differences_text(change.differences)
     rates = " to ".join(map(formatting.number, (change.before, change.after)))
+    is_overtaken = not until and change.now != change.after
     sentences = [
         f"{abs(value - 1):.0%} {change.verdict} {span}" + f", when {cause}" * bool(cause),
         f"The rate went from {rates} {change.unit} (95% interval {ends} {change.verdict})",
+        f"After later changes it is {formatting.number(change.now)}" * is_overtaken,
         f"It began between {earliest} and {latest}" * (earliest != latest),
         "Nothing that is recorded differed at that point" * (not cause),
     ]
     return ". ".join(filter(None, sentences)) + "."
+
+
+def dated_change_text(overview: Overview, change: Change) -> str:
+    line = overview.history_of(change)
+    last = f" It was last measured on {line.measured[-1].date}." * overview.is_dormant(line)
+    return change_text(change) + last
 
 
 def _moments(change: Change) -> list[str]:
@@ -63,11 +72,20 @@ def slow_host_texts(overview: Overview) -> list[tuple[History, str]]:
 def _slow_host_text(slow: SlowHost, other_cases: int) -> str:
     found, rate = slow.result, slow.result.rate or 0
     peers = "the other host" if slow.peers == 1 else f"the median of {slow.peers + 1:,} hosts"
-    return (
-        f"{hosts_name(found.hosts)} is {1 - rate / slow.usual_rate:.0%} slower than {peers} of "
-        f"equal hardware: {formatting.number(rate)} against {formatting.number(slow.usual_rate)} "
-        f"{found.unit}, on {found.date}."
-    ) + f" It is slow in {formatting.plural(other_cases, 'other case')} too." * bool(other_cases)
+    rates = " against ".join(map(formatting.number, (rate, slow.usual_rate)))
+    unlike = [
+        f"{each.name} ({_short(each.after or 'unset')}, not {_short(each.before or 'unset')})"
+        for each in differences_of(dict(slow.usual.facts), dict(found.facts))
+    ]
+    return "".join(
+        [
+            f"{hosts_name(found.hosts)} is {1 - rate / slow.usual_rate:.0%} slower than {peers} of "
+            f"equal hardware: {rates} {found.unit}, on {found.date}.",
+            f" It differs in {listed(unlike)}." * bool(unlike),
+            f" It is slow in {formatting.plural(other_cases, 'other case')} too."
+            * bool(other_cases),
+        ]
+    )
 
 
 def print_changes(console: Console, overview: Overview) -> None:
@@ -76,7 +94,9 @@ def print_changes(console: Console, overview: Overview) -> None:
         return
     names = history_names(overview)
     lists = {
-        "What changed": [(overview.history_of(c), change_text(c)) for c in overview.changes],
+        "What changed": [
+            (overview.history_of(c), dated_change_text(overview, c)) for c in overview.changes
+        ],
         "Slow hosts": slow_host_texts(overview),
     }
     for title, found in lists.items():

@@ -6,7 +6,7 @@ from typing import Literal
 
 from trainmark.reporting import formatting
 from trainmark.reporting.changes import (
-    change_text,
+    dated_change_text,
     differences_text,
     history_names,
     slow_host_texts,
@@ -51,8 +51,10 @@ def findings(overview: Overview, whole: Mapping[str, Result]) -> list[Finding]:
     found = []
     for change in overview.changes:
         line, tone = overview.history_of(change), _TONES[change.verdict]
-        tone = "plain" if change.until or line.is_superseded else tone
-        found.append(Finding("change", names[line], change_text(change), tone, line))
+        tone = "plain" if change.until or line.is_superseded or overview.is_dormant(line) else tone
+        found.append(
+            Finding("change", names[line], dated_change_text(overview, change), tone, line)
+        )
     for line, text in slow_host_texts(overview):
         found.append(Finding("slow host", names[line], text, "bad", line))
     for line in overview.current:
@@ -78,7 +80,7 @@ def _variants(first: Summary, second: Summary, whole: Mapping[str, Result]) -> t
         f"{names[1]} is {abs(found.value - 1):.0%} {way} than {names[0]}: {rates} {second.unit}.",
         noise_text(found, a, b, noun="difference"),
         f"Between them, {cause}." * bool(cause),
-        *dates_text(second, first),
+        *(dates_text(second, first) or [f"Both were measured on {second.date}."]),
         *warning_text(names[1], b),
         *warning_text(names[0], a),
     ]

@@ -1,13 +1,15 @@
 """The lasting changes of a history's rate, each with what differed at that point."""
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
-from trainmark.results.history import History, histories, log_rate, usual_error
+from trainmark.results.history import History, usual_error
 from trainmark.results.plain import plain
+from trainmark.results.rounds import log_rate
 from trainmark.results.statistics import Estimate
 from trainmark.results.summary import Summary
 from trainmark.schema.case import Case
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from trainmark.results.change_points import Step
 
 _HOST, _LABEL = "the host", "the label"
+_AS_BEFORE = 0.03
 
 
 @dataclass(frozen=True)
@@ -47,19 +50,16 @@ class Change:
     latest: str
     # Of the last result that is surely at the old rate.
     previous: str
-    # That of the next change. None while this one stands.
+    # When the rate came back to `before`. None while this change stands.
     until: str | None
+    # The level at which its history ends.
+    now: float
     # From the last result that is surely before it, to the first that is surely after.
     differences: tuple[Difference, ...]
 
     def to_dict(self) -> dict[str, Any]:
         found: dict[str, Any] = plain(self)
         return found
-
-
-def find_changes(summaries: Iterable[Summary]) -> list[Change]:
-    """Of every history, in order of importance."""
-    return by_importance(change for line in histories(summaries) for change in changes_of(line))
 
 
 def by_importance(changes: Iterable[Change]) -> list[Change]:
@@ -81,8 +81,7 @@ def changes_of(history: History) -> list[Change]:
         return []
     facts = _telling_facts(rounds)
     steps = find_steps(values, error, _hints(facts)) or find_steps(values, error)
-    ends = [*(_when(rounds[step.index]) for step in steps[1:]), None]
-    return [_change(history, step, facts, end) for step, end in zip(steps, ends, strict=True)]
+    return [_change(history, steps[number:], facts) for number in range(len(steps))]
 
 
 def latest_drop(history: History) -> float | None:
@@ -94,10 +93,14 @@ def latest_drop(history: History) -> float | None:
     return last_drop(list(map(log_rate, history.rounds)), usual_error(history.rounds))
 
 
-def _change(
-    history: History, step: "Step", facts: Sequence[dict[str, str]], until: str | None
-) -> Change:
+def _change(history: History, steps: Sequence["Step"], facts: Sequence[dict[str, str]]) -> Change:
+    """Of the first of these steps."""
+    step, *later = steps
     rounds, first = history.rounds, history.rounds[step.index]
+    # The part of it that is left after each later one.
+    left = ((each, math.log(each.after / step.before)) for each in later)
+    sign = math.copysign(1, step.ratio.value - 1)
+    end = next((each for each, rest in left if sign * rest < _AS_BEFORE), None)
     return Change(
         case=history.case.case,
         phase=history.case.phase,
@@ -114,7 +117,8 @@ def _change(
         earliest=_when(rounds[step.earliest]),
         latest=_when(rounds[step.latest]),
         previous=_when(rounds[step.earliest - 1]),
-        until=until,
+        until=_when(rounds[end.index]) if end else None,
+        now=steps[-1].after,
         differences=differences_of(facts[step.earliest - 1], facts[step.latest]),
     )
 

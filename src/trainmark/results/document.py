@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from trainmark.results.changes import find_changes
 from trainmark.results.health_verdict import stored_verdicts
+from trainmark.results.overview import Overview
 from trainmark.results.result import Result
 from trainmark.results.score import latest_scoring
 from trainmark.results.summary import summarise
@@ -20,5 +20,5 @@ def results_document(results: Sequence[Result]) -> dict[str, Any]:
 
 def stored_document(results: Sequence[Result]) -> dict[str, Any]:
     """Stored results have a history, which those of one run lack."""
-    changes = find_changes(map(summarise, results))
+    changes = Overview(list(map(summarise, results))).changes
     return results_document(results) | {"changes": [each.to_dict() for each in changes]}

@@ -3,7 +3,6 @@
 import bisect
 import functools
 import itertools
-import math
 import operator
 import statistics
 from collections import Counter, defaultdict
@@ -12,13 +11,10 @@ from dataclasses import dataclass, field, replace
 
 from trainmark.results.identity import SameCase
 from trainmark.results.machine import Machine
-from trainmark.results.summary import CODE, COMMIT, Facts, Summary
+from trainmark.results.rounds import ROUND_GAP_SECONDS, Hosts, rounds_of
+from trainmark.results.summary import Facts, Summary
 
-# Hosts that measure a case within this of each other do so as one fleet.
-_ROUND_GAP_SECONDS = 30 * 60
 _SPELLS_OF_A_JOB = 3
-
-Hosts = tuple[str, ...]
 _by_time = operator.attrgetter("time")
 
 
@@ -45,35 +41,17 @@ class History:
         return {each.hosts: each for each in self.measured}
 
     @functools.cached_property
-    def round_of(self) -> dict[Summary, Summary]:
-        """For each result with a number, the one that stands for its round."""
-        rounds: list[tuple[list[Summary], dict[Hosts, Summary]]] = []
-        last = None
-        for each in self.measured:
-            if not (last and _is_same_round(last, each, rounds[-1][1])):
-                rounds.append(([], {}))
-            members, by_host = rounds[-1]
-            members.append(each)
-            by_host[each.hosts] = last = each
-        found: dict[Summary, Summary] = {}
-        for members, by_host in rounds:
-            found.update(dict.fromkeys(members, median_of(list(by_host.values()))))
-        return found
-
-    @functools.cached_property
     def rounds(self) -> list[Summary]:
         """One result for each time that it was measured. A fleet counts once, by its median."""
-        return list(dict.fromkeys(self.round_of.values()))
+        return list(dict.fromkeys(self._medians.values()))
 
+    def round_of(self, result: Summary) -> Summary:
+        """The one that stands for its round. That of a host that stands apart has none."""
+        return self._medians.get(result, result)
 
-def median_of(results: Sequence[Summary]) -> Summary:
-    """The faster of two, so that one slow host is never taken for the fleet."""
-    return results[0] if len(results) == 1 else sorted(results, key=log_rate)[len(results) // 2]
-
-
-def log_rate(result: Summary) -> float:
-    assert result.rate
-    return math.log(result.rate)
+    @functools.cached_property
+    def _medians(self) -> dict[Summary, Summary]:
+        return rounds_of(self.measured)
 
 
 def usual_error(results: Iterable[Summary]) -> float:
@@ -173,23 +151,10 @@ def _by_work(case: SameCase, machine: Machine | None, results: list[Summary]) ->
     newest, standing = max(ends.values(), default=0), set(current.values())
     for line, end in ends.items():
         # A host may differ from the rest of its fleet, in its copy of the data for one.
-        line.is_superseded = newest - end > _ROUND_GAP_SECONDS or line not in standing
+        line.is_superseded = newest - end > ROUND_GAP_SECONDS or line not in standing
     return lines
 
 
 def _agrees(known: dict[str, str], work: Facts) -> bool:
     """What either did not record counts as equal."""
     return all(known.get(name, value) == value for name, value in work)
-
-
-def _is_same_round(last: Summary, new: Summary, members: dict[Hosts, Summary]) -> bool:
-    if new.time - last.time > _ROUND_GAP_SECONDS:
-        return False
-    if new.hosts in members:
-        # A run that was resumed after an edit holds a case twice, and the later stands.
-        return members[new.hosts].run_id == new.run_id
-    return _code(last) == _code(new)
-
-
-def _code(result: Summary) -> list[str]:
-    return [value for name, value in result.facts if name in (COMMIT, CODE)]

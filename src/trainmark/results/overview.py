@@ -1,19 +1,21 @@
 """What a store says now: what changed, which hosts are slow or failing, and the latest results."""
 
 import bisect
-import math
+import re
 import statistics
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from trainmark.results.changes import Change, by_importance, changes_of
-from trainmark.results.history import History, Hosts, histories, log_rate, median_of
+from trainmark.results.history import History, histories
+from trainmark.results.rounds import SLOW_HOST, Hosts, log_rate, median_of
 from trainmark.results.statistics import USUAL_NOISE
 from trainmark.results.summary import Summary, seconds_of
 
 # A host that others have gone on without for this long was a passing one, such as a CI runner.
 _FORGOTTEN_SECONDS = 14 * 24 * 3600
-_SLOW_HOST, _FALSE_ALARMS = 0.9, 0.001
+_DORMANT_SECONDS = 60 * 24 * 3600
+_FALSE_ALARMS = 0.001
 _MOST_HOSTS, _MOST_LABELS, _MOST_RUNS = 4, 5, 200
 
 
@@ -21,9 +23,13 @@ _MOST_HOSTS, _MOST_LABELS, _MOST_RUNS = 4, 5, 200
 class SlowHost:
     history: History
     result: Summary
-    # The median of the other hosts' latest rates, and how many they are.
-    usual_rate: float
+    # The median of the hosts' latest results, and how many other hosts there are.
+    usual: Summary
     peers: int
+
+    @property
+    def usual_rate(self) -> float:
+        return self.usual.rate or 0
 
 
 @dataclass(frozen=True)
@@ -40,10 +46,13 @@ class Overview:
         self.histories = histories(summaries)
         # Oldest first, for each history.
         self.changes_in = {line: changes_of(line) for line in self.histories}
-        self.changes = by_importance(c for each in self.changes_in.values() for c in each)
         self._histories_of = {id(c): line for line, each in self.changes_in.items() for c in each}
+        self._newest = max((each.results[-1].time for each in self.histories), default=0)
+        changes = by_importance(c for each in self.changes_in.values() for c in each)
+        self.changes = sorted(changes, key=lambda each: self.is_dormant(self.history_of(each)))
         # Those that are charted and ranked.
         self.current = [each for each in self.histories if each.measured and not each.is_superseded]
+        self._variants = dict(_variants(self.current))
         slow = (each for line in self.current for each in _slow_hosts(line, self.changes_in[line]))
         self.slow_hosts = sorted(slow, key=lambda each: (each.result.rate or 0) / each.usual_rate)
         # Newest first, and the unsupported last.
@@ -78,16 +87,13 @@ class Overview:
         slow = [each.result for each in self.slow_hosts if each.history is history]
         return list(dict.fromkeys([self.typical(history), *slow[:_MOST_HOSTS]]))
 
+    def is_dormant(self, history: History) -> bool:
+        """Long unmeasured, as on a card that has been taken out."""
+        return self._newest - history.results[-1].time > _DORMANT_SECONDS
+
     def variants(self, history: History) -> tuple[Summary, Summary] | None:
-        """The latest results of its latest two labels. The earlier comes first."""
-        labelled = {each.label: each for each in history.measured if each.label is not None}
-        # More are the names of builds, whose changes the history tells.
-        if not 1 < len(labelled) <= _MOST_LABELS:
-            return None
-        first, second = sorted(labelled.values(), key=lambda each: each.time)[-2:]
-        wanted = first.label, second.hosts
-        same_host = (r for r in reversed(history.measured) if (r.label, r.hosts) == wanted)
-        return next(same_host, first), second
+        """Of its case's latest two labels on its machine, in order, if it has the later."""
+        return self._variants.get(history)
 
     def needed_runs(self) -> set[str]:
         """Those whose whole results a report reads. For the rest, the summaries are enough."""
@@ -107,6 +113,25 @@ class Overview:
         return {each.run_id for each in needed} | set(in_order[-_MOST_RUNS:])
 
 
+def _variants(lines: Sequence[History]) -> Iterator[tuple[History, tuple[Summary, Summary]]]:
+    """Labels that take turns have a history each, and are compared all the same."""
+    alike: dict[object, list[History]] = {}
+    for line in lines:
+        key = replace(line.case, track=None), line.machine, frozenset(line.work.items())
+        alike.setdefault(key, []).append(line)
+    for group in alike.values():
+        found = {r: line for line in group for r in line.measured if r.label is not None}
+        newest_first = sorted(found, key=lambda each: each.time)[::-1]
+        if len(labels := {each.label for each in found}) < 2:
+            continue
+        second, *earlier = newest_first
+        first = next(each for each in earlier if each.label != second.label)
+        # Many labels with digits are the names of builds, whose changes the history tells.
+        if len(labels) <= _MOST_LABELS or not re.search(r"\d", f"{first.label}{second.label}"):
+            same_host = (r for r in earlier if (r.label, r.hosts) == (first.label, second.hosts))
+            yield found[second], (next(same_host, first), second)
+
+
 def _slow_hosts(history: History, changes: Sequence[Change]) -> Iterator[SlowHost]:
     """A host is held only to those measured between the same two changes."""
     if len(history.latest) < 2:
@@ -114,9 +139,13 @@ def _slow_hosts(history: History, changes: Sequence[Change]) -> Iterator[SlowHos
     edges, newest = [seconds_of(each.created) for each in changes], history.measured[-1].time
     stretches: dict[int, list[Summary]] = {}
     for each in history.latest.values():
-        began = history.round_of[each].time
+        began = history.round_of(each).time
         stretches.setdefault(bisect.bisect(edges, began + 1e-3), []).append(each)
     for peers in (each for each in stretches.values() if each[1:]):
+        labels = {each.label for each in peers} - {None}
+        if len(peers) == len(labels) == 2 and len(history.measured) == 2:
+            # Such as "before" and "after", each in a container of its own.
+            continue
         usual = median_of(peers)
         gaps = [log_rate(usual) - log_rate(each) for each in peers]
         # The median of few gaps says little, and may be a slow host's own.
@@ -124,9 +153,9 @@ def _slow_hosts(history: History, changes: Sequence[Change]) -> Iterator[SlowHos
         bar = statistics.NormalDist().inv_cdf(1 - _FALSE_ALARMS / len(peers))
         for each, gap in zip(peers, gaps, strict=True):
             noise = max(USUAL_NOISE, spread, each.error)
-            is_slow = gap > max(-math.log(_SLOW_HOST), bar * noise)
+            is_slow = gap > max(SLOW_HOST, bar * noise)
             if is_slow and newest - each.time < _FORGOTTEN_SECONDS:
-                yield SlowHost(history, each, usual.rate or 0, len(peers) - 1)
+                yield SlowHost(history, each, usual, len(peers) - 1)
 
 
 def _failures(lines: Sequence[History]) -> Iterator[Failure]:

@@ -80,7 +80,7 @@ class Store:
         """Every record here and in subfolders, once each however often it was copied."""
         seen: set[str] = set()
         self.unreadable = []
-        for _, start, names in self._walk(lambda *failure: self.skip(*failure, on_damage)):
+        for _, start, names in self._walk(lambda place, why: self.skip(place, why, on_damage)):
             for name in names:
                 try:
                     record, content = self.open(start + name)

@@ -134,7 +134,8 @@ def test_two_labels_are_compared():
 def test_two_jobs_that_alternate_have_a_history_each():
     stable = [night(n, 100, label="stable") for n in range(20)]
     preview = [night(n + 0.1, 140 if n < 15 else 120, label="preview") for n in range(20)]
-    change, ranking = said(*stable, *preview)
+    change, labels, ranking = said(*stable, *preview)
+    assert '"preview" is 20% faster than "stable"' in labels
     assert change.startswith(f'lenet torch, "preview": 14% slower since {date_of(15)}')
     assert '"preview" is fastest at 120 samples/s, 20% ahead of torch, "stable"' in ranking
 
@@ -219,3 +220,46 @@ def test_a_host_that_is_slow_in_several_cases_is_named_once():
 def test_a_change_between_runs_of_one_day_has_its_time():
     found = said(*(night(n / 24, 100 if n < 5 else 70) for n in range(9)))[0]
     assert "30% slower since 2026-01-01 07:00 UTC." in found
+
+
+@pytest.mark.parametrize("later", [735, 600])
+def test_a_slowdown_stands_until_the_rate_is_back(later):
+    found = said(*(night(n, (1000, 700, later)[n // 30]) for n in range(90)))
+    (first,) = (each for each in found[:2] if "30% slower" in each)
+    assert f"30% slower since {date_of(30)}" in first
+    assert f"After later changes it is {later}." in first
+    assert "slower" in found[0]
+
+
+def test_a_slow_host_says_what_it_has_that_the_others_lack():
+    slow, _ = said(
+        night(0, 100, host="a", machine=OLD),
+        night(0, 80, host="b"),
+        night(0, 100, host="c", machine=OLD),
+    )
+    assert "b is 20% slower" in slow and "It differs in torch (2.13.0, not 2.12.1)." in slow
+
+
+def test_labels_in_two_containers_are_compared_and_no_host_is_blamed():
+    pair = night(0, 100, host="1f", label="before"), night(0.001, 70, host="2e", label="after")
+    labels, standing = said(*pair)
+    assert '"after" is 30% slower than "before"' in labels
+    assert f"Both were measured on {date_of(0)}." in labels
+    assert "trains 70.0" in standing
+
+
+@pytest.mark.parametrize("earlier", [["before", "after"] * 2, ["a", "b", "c", "d"]])
+def test_the_latest_labels_are_compared_whatever_came_before(earlier):
+    nights = [
+        night(n, 90 if label == "after" else 100, label=label, code=Code(fingerprint=str(n)))
+        for n, label in enumerate([*earlier, "before", "after"])
+    ]
+    assert any('"after" is 10% slower than "before"' in each for each in said(*nights))
+
+
+def test_a_slowdown_of_a_card_that_is_long_gone_comes_last():
+    gone = [night(n, 100 if n < 10 else 80, gpu=A100) for n in range(20)]
+    present = [night(300 + n, 200 if n < 10 else 240, gpu=H100) for n in range(20)]
+    gain, old, *_ = said(*gone, *present)
+    assert "20% faster" in gain
+    assert old.endswith(f"It was last measured on {date_of(19)}.")

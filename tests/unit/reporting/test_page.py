@@ -88,3 +88,8 @@ def test_explanations_of_one_case_name_their_hosts():
     records = [explained(found, environment=replace(HOST, host=h), series=h) for h in ("n1", "n2")]
     section = html_section(report_page(results_of(records), False), "explanations")
     assert re.findall(r">(n\d) · A CPU", section) == ["n2", "n1"]
+
+
+def test_one_case_that_fails_on_many_hosts_is_one_case():
+    failures = (failed_start(0, f"node-{n}", status="oom") for n in range(5))
+    assert "1 case failed on 5 hosts" in report_page(results_of(*failures), with_library=False)

@@ -157,3 +157,58 @@ def test_labels_split_a_history_only_where_they_take_turns():
     assert tracks([None, "x"] * 3) == {"no label": 3, '"x"': 3}
     # These name the hosts, which must still be held to each other.
     assert tracks("ababab", lambda n: str(n % 2)) == {None: 6}
+
+
+def slow_hosts_and_changes(*nights):
+    found = overview_of(*nights)
+    changes = [(each.created[:10], round(each.ratio.value, 2)) for each in found.changes]
+    return sorted(each.result.hosts[0] for each in found.slow_hosts), changes
+
+
+@pytest.mark.parametrize(("hosts", "slow"), [(8, 3), (8, 7), (2, 0), (2, 1)])
+@pytest.mark.parametrize(("before", "after"), [(1, 0), (20, 0), (20, 2)])
+def test_a_slow_node_that_is_measured_again_alone_is_still_only_a_slow_node(
+    hosts, slow, before, after
+):
+    nights = [*range(before), *range(before, before + after)]
+    usual = [r for n in nights for r in fleet(n, lambda node: 70 if node == slow else 100, hosts)]
+    again = [night(before - 0.6 + n / 100, 70, host=f"node-{slow}") for n in range(3)]
+    assert slow_hosts_and_changes(*usual, *again) == ([f"node-{slow}"], [])
+
+
+@pytest.mark.parametrize("hours", [1, 5, 24])
+def test_hosts_that_take_turns_change_only_together(hours):
+    def runs(step):
+        for n in range(160):
+            when, host = n // 4 + n % 4 / 24 if hours == 1 else n * hours / 24, n % 4
+            yield night(
+                when, (80 if host in (1, 2) else 100) * (step if n >= 80 else 1), host=str(host)
+            )
+
+    assert slow_hosts_and_changes(*runs(1)) == (["1", "2"], [])
+    slow, ((_, size),) = slow_hosts_and_changes(*runs(0.7))
+    assert (slow, size) == (["1", "2"], pytest.approx(0.7, abs=0.01))
+
+
+def test_a_host_that_takes_over_from_another_is_a_change():
+    nights = (night(n, 100 if n < 20 else 70, host="ab"[n >= 20]) for n in range(23))
+    assert slow_hosts_and_changes(*nights) == ([], [(date_of(20), 0.7)])
+
+
+@pytest.mark.parametrize(("count", "start", "minutes"), [(150, 60, 20), (8, 5, 0.3)])
+def test_containers_in_quick_succession_are_a_history(count, start, minutes):
+    old = {"versions": {"torch": "2.12.1"}}
+    found = overview_of(
+        *(
+            night(
+                n * minutes * MINUTE,
+                100 if n < start else 70,
+                host=f"c{n}",
+                machine=old if n < start else None,
+            )
+            for n in range(count)
+        )
+    )
+    (change,) = found.changes
+    assert (change.run_id[-len(f"c{start}") :], found.slow_hosts) == (f"c{start}", [])
+    assert [each.name for each in change.differences] == ["torch"]

@@ -98,10 +98,14 @@ def _failed(failures: Sequence[FailureItem]) -> Iterator[Answer]:
     failed = [each for each in failures if each.is_failed]
     if failed:
         names = [f"{each.name} ({each.status} on {each.host}, {each.date})" for each in failed]
-        subject = f"{formatting.plural(len(failed), 'case')} failed"
+        cases, hosts = {each.name for each in failed}, {each.host for each in failed}
+        subject = f"{formatting.plural(len(cases), 'case')} failed"
+        subject += f" on {len(hosts):,} hosts" * (len(failed) > len(cases) and len(hosts) > 1)
         yield Answer(subject, f"{listed(names)}.", "failures", "bad")
     elif failures:
-        subject = f"{formatting.plural(len(failures), 'case')} could not be run"
+        subject = (
+            f"{formatting.plural(len({each.name for each in failures}), 'case')} could not be run"
+        )
         names = [f"{each.name} ({each.status} on {each.host})" for each in failures]
         yield Answer(subject, f"{listed(names)}.", "failures")
 

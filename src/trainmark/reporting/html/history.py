@@ -121,7 +121,7 @@ def _notes(line: History, successor: History | None) -> Iterator[Remark]:
             "bad" if last is line.results[-1] and is_failed(last.status) else "plain",
         )
     if len(line.rounds) < len(line.measured):
-        yield Remark("Results that were measured together are one point of the line.")
+        yield Remark("Hosts that were measured together are one point, and none alone moves it.")
     if successor:
         differing = [d for d in differences_of(line.work, successor.work) if d.before and d.after]
         yield Remark(f"After this, {differences_text(differing) or 'the work changed'}.")

@@ -105,6 +105,6 @@ def _typical(scores: Sequence[Score], places: _Places) -> Score:
     if last.run_id not in places:
         return last
     line, result = places[last.run_id]
-    runs = {r.run_id for r, median in line.round_of.items() if median is line.round_of[result]}
+    runs = {r.run_id for r in line.measured if line.round_of(r) is line.round_of(result)}
     together = sorted((s for s in scores if s.run_id in runs), key=lambda score: score.value)
     return together[len(together) // 2]

@@ -123,7 +123,7 @@ class Update:
     def _summarise(self, run: int) -> None:
         runs, places = linked_files(self._rows, run)
         self._stale_runs -= runs
-        rows = {}
+        rows: dict[Place, int] = {}
         for each in runs:
             self._rows("DELETE FROM results WHERE run_id = ?", each)
             self._rows("DELETE FROM runs WHERE run_id = ?", each)
