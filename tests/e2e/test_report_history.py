@@ -84,7 +84,7 @@ def test_a_host_that_fails_to_start_is_named_and_the_others_result_stays(opened)
 def test_failures_differ_by_their_hosts_and_options_and_none_is_left_out(opened):
     cases = [{}, {"lr": 0.5}, {"loss_scale": 128.0}, {"shuffle_buffer": 7}]
     page = opened(*(failed_start(0, f"n{n}", case=case) for n in range(60) for case in cases))
-    expect(page.locator("#findings")).to_contain_text("240 cases failed")
+    expect(page.locator("#findings")).to_contain_text("4 cases failed on 60 hosts")
     press(page.locator("#failures").get_by_text("230 more cases"))
     assert len(set(page.locator("#failures li").all_inner_texts())) == 240
 

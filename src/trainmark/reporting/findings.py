@@ -76,8 +76,9 @@ def _variants(first: Summary, second: Summary, whole: Mapping[str, Result]) -> t
     cause = differences_text(differences_of(*facts))
     rates = " against ".join(formatting.number(each.rate or 0) for each in (second, first))
     way = "faster" if found.value >= 1 else "slower"
+    size = abs(found.value - 1)
     sentences = [
-        f"{names[1]} is {abs(found.value - 1):.0%} {way} than {names[0]}: {rates} {second.unit}.",
+        f"{names[1]} is {size:.{int(size < 0.0095)}%} {way} than {names[0]}: {rates} {second.unit}.",
         noise_text(found, a, b, noun="difference"),
         f"Between them, {cause}." * bool(cause),
         *(dates_text(second, first) or [f"Both were measured on {second.date}."]),
