@@ -8,6 +8,7 @@ from trainmark.errors import CaseError, InputError
 from trainmark.version import VERSION as __version__
 
 if TYPE_CHECKING:
+    from trainmark import layers as layers
     from trainmark.api.ab import Races, ab
     from trainmark.api.compare import Comparisons, compare
     from trainmark.api.explain import Explanation, Explanations, explain
@@ -71,6 +72,8 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "layers":
+        return import_module("trainmark.layers")
     for module, names in _MODULES.items():
         if name in names:
             return getattr(import_module(f"trainmark.{module}"), name)
@@ -78,4 +81,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, "layers"]

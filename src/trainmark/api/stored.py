@@ -7,6 +7,7 @@ from trainmark.backends.catalog import ALIASES, FRAMEWORKS
 from trainmark.errors import InputError
 from trainmark.options.commands import Choosing, InFolder
 from trainmark.options.declarations import DEFAULT_FOLDER
+from trainmark.options.values import results_path
 from trainmark.results.selection import Selection, label_advice
 from trainmark.results.store import Store
 
@@ -14,7 +15,7 @@ from trainmark.results.store import Store
 def results_folder(own: InFolder, given: Mapping[str, Any]) -> str:
     if own.folder is not None and "results" in given:
         raise InputError("name the folder once: as DIR or with --results.")
-    return str(own.folder or given.get("results") or DEFAULT_FOLDER)
+    return own.folder or results_path("results", given.get("results", "")) or DEFAULT_FOLDER
 
 
 def selection_of(own: Choosing, with_explained: bool = True) -> Selection:

@@ -5,9 +5,11 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any
 
 from trainmark.errors import InputError
+from trainmark.options.values import one_word, without_arrays
 from trainmark.schema.case import Assignments
 
 _NAMED = re.compile(r"([^\W\d][\w-]*)\s*=(.*)", re.DOTALL)
@@ -44,7 +46,10 @@ class ParameterLists:
 def parse_assignments(flag: str, value: Any) -> ParameterLists:
     """From a mapping, or from texts such as `width=64,128` and `width=64,depth=2`."""
     if isinstance(value, Mapping):
-        value = [f"{name}={_as_list(each)}" for name, each in value.items()]
+        value = [
+            f"{name}={_as_list(_literal(f'{name} in {flag}', each))}"
+            for name, each in value.items()
+        ]
     found: dict[str, list[str]] = {}
     for entry in map(str, value if isinstance(value, list | tuple) else [value]):
         if len(entry) > _LONGEST:
@@ -78,6 +83,28 @@ def _items(text: str) -> list[str]:
         else:
             items[-1] += piece
     return [item.strip() for item in items]
+
+
+def _literal(called: str, value: Any) -> Any:
+    """What text can stand for. The worker gets only the text."""
+    value = without_arrays(value)
+    if value is None or isinstance(value, bool | range):
+        return value
+    if isinstance(value, Mapping):
+        return {_literal(called, key): _literal(called, each) for key, each in value.items()}
+    for kind in (list, tuple, set):
+        if isinstance(value, kind):
+            return kind(_literal(called, each) for each in value)
+    try:
+        one_word(called, value, "text, numbers, paths and lists of them")
+    except InputError as error:
+        raise InputError(
+            f"{error} Give a name that your function looks up, or fix the value with "
+            "functools.partial."
+        ) from None
+    if isinstance(value, Integral | float):  # NumPy's would print their types within a list.
+        return int(value) if isinstance(value, Integral) else float(value)
+    return value
 
 
 def _as_list(value: Any) -> str:

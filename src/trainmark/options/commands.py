@@ -9,15 +9,18 @@ from trainmark.options.declarations import OPTIONS
 from trainmark.options.option import Option, Topic, declared, on_or_off, option
 from trainmark.options.parsers import LAST_PORT
 from trainmark.options.values import (
+    any_path,
     any_text,
     check_url,
     choice,
     count,
     each_text,
     list_items,
+    one_word,
     parse_percent,
     parse_seconds,
     parse_size,
+    results_path,
 )
 
 EXPORT_FORMATS = (
@@ -31,6 +34,10 @@ def _argument(metavar: str, help: str, **traits: Any) -> Any:
     return option(any_text, metavar, help, **{"positional": True, "required": True} | traits)
 
 
+def _folder(metavar: str, help: str, **traits: Any) -> Any:
+    return option(results_path, metavar, help, **{"positional": True, "required": True} | traits)
+
+
 def _words(metavar: str, help: str, **traits: Any) -> Any:
     return option(each_text, metavar, help, repeatable=True, unset=tuple, **traits)
 
@@ -42,7 +49,7 @@ def _text(metavar: str, help: str, **traits: Any) -> Any:
 def _side_options(flag: str, value: Any) -> Side:
     """Read later, when the command is known."""
     if isinstance(value, list | tuple):
-        return tuple(map(str, value))
+        return tuple(one_word(flag, word) for word in value)
     if not isinstance(value, str | Mapping):
         raise InputError(
             f"{flag} takes flags such as '--precision bf16', or keywords such as "
@@ -56,7 +63,7 @@ def _budget(default: str, help: str) -> Any:
 
 
 def _output(**traits: str) -> Any:
-    return _text("FILE", "Where to write it.", **traits)
+    return option(any_path, "FILE", "Where to write it.", **traits)
 
 
 @dataclass(frozen=True)
@@ -99,8 +106,8 @@ class ExplainOptions(_Judging):
 
 @dataclass(frozen=True)
 class CompareOptions(Comparing):
-    base: str = _argument("BASE_DIR", "The results to compare against.")
-    new: str = _argument("NEW_DIR", "The results to judge.")
+    base: str = _folder("BASE_DIR", "The results to compare against.")
+    new: str = _folder("NEW_DIR", "The results to judge.")
     label: str | None = _text("TEXT", "Take both sides from runs with this label.")
     base_label: str | None = _text("TEXT", "Take the base from runs with this label.")
     new_label: str | None = _text("TEXT", "Take the new side from runs with this label.")
@@ -123,7 +130,7 @@ class TuneOptions(_Judging):
 
 @dataclass(frozen=True)
 class HealthOptions(Printing):
-    baseline: str | None = _text("DIR", "The results of `health` on a sound machine.")
+    baseline: str | None = option(any_path, "DIR", "The results of `health` on a sound machine.")
     duration: float | None = option(
         parse_seconds, "SECONDS", "Keep all devices busy for this long, as a soak."
     )
@@ -132,7 +139,7 @@ class HealthOptions(Printing):
 
 @dataclass(frozen=True)
 class InFolder:
-    folder: str | None = _argument("[DIR]", "The same as --results.", required=False)
+    folder: str | None = _folder("[DIR]", "The same as --results.", required=False)
 
 
 @dataclass(frozen=True)

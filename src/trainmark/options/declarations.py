@@ -24,6 +24,7 @@ from trainmark.options.values import (
     percent_text,
     positive,
     size_text,
+    some_folder,
     some_text,
     word_or,
 )
@@ -403,7 +404,7 @@ class Options:
         to_text=lambda ports: "-".join(map(str, ports)),
     )
     results: str = option(
-        some_text, "DIR", "The results folder.",
+        some_folder, "DIR", "The results folder.",
         default=DEFAULT_FOLDER, commands="ab export health push report serve show tune",
         in_suite="never", printed=False,
     )

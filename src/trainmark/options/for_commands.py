@@ -1,6 +1,7 @@
 """Which options go with a user's command. It decides its own work, so most cannot."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import Any
 
 from trainmark.errors import InputError
 from trainmark.options.declarations import OPTIONS
@@ -46,8 +47,13 @@ def in_a_commands_words(reason: str) -> str:
     return reason
 
 
+def names_given(*layers: Mapping[str, Any]) -> set[str]:
+    """A switch that is off is like a flag that was left out."""
+    return {name for values in layers for name, value in values.items() if value is not False}
+
+
 def check_subject(given: Collection[str]) -> None:
-    """Given the names of the options that were given, whatever their values."""
+    """Given the names of the options that were given."""
     if "command" not in given:
         for name in (name for name in ONLY_FOR_COMMANDS if name in given):
             flag = OPTIONS[name].flag

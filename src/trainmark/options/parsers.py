@@ -9,7 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 from trainmark.errors import InputError
 from trainmark.models.sending.parcel import SentFunction
-from trainmark.options.values import absolute_path, choice, count, list_items, some_text
+from trainmark.options.values import (
+    absolute_path,
+    any_path,
+    choice,
+    count,
+    list_items,
+    one_word,
+    some_text,
+)
 
 if TYPE_CHECKING:
     from trainmark.launch.hostfile import HostEntry
@@ -60,7 +68,7 @@ def optimizer(flag: str, value: Any) -> str:
 
 def interpreters(flag: str, value: Any) -> dict[str, str]:
     if isinstance(value, Mapping):
-        value = [f"{name}={path}" for name, path in value.items()]
+        value = [f"{name}={any_path(flag, path)}" for name, path in value.items()]
     found: dict[str, str] = {}
     for entry in value if isinstance(value, list | tuple) else [value]:
         typed, equals, path = str(entry).partition("=")
@@ -95,17 +103,18 @@ def host_names(entries: "tuple[HostEntry, ...]") -> str:
 
 
 def command(flag: str, value: Any) -> str:
+    text = some_text(flag, one_word(flag, value, "a command as text"))
     try:
-        shlex.split(some_text(flag, value))
+        shlex.split(text)
     except ValueError as error:
         raise InputError(f"{flag} cannot be read as a command: {error}.") from None
-    return str(value)
+    return text
 
 
 def words(flag: str, value: Any) -> tuple[str, ...]:
     if not isinstance(value, list | tuple):
         raise InputError(f"{flag} takes a list of words, such as ['python', 'train.py'].")
-    found = tuple(map(str, value))
+    found = tuple(one_word(flag, word) for word in value)
     if not (found and found[0].strip()):
         raise InputError(f"the {flag} is empty.")
     if any("\0" in word for word in found):

@@ -5,7 +5,7 @@ from typing import Any
 
 from trainmark.errors import InputError, unknown_name
 from trainmark.options.declarations import OPTIONS, Options
-from trainmark.options.for_commands import check_subject
+from trainmark.options.for_commands import check_subject, names_given
 from trainmark.options.functions.given import with_functions_captured
 from trainmark.schema.case import SYNTHETIC
 from trainmark.schema.traits import precision_traits
@@ -29,7 +29,7 @@ def parse_values(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def consistent_options(values: Values) -> Options:
     """Refuses those that cannot go together, whatever else a file may add."""
-    check_subject(values.keys())
+    check_subject(names_given(values))
     options = Options(**values)
     if options.batch_size and options.global_batch_size:
         raise InputError("give --batch-size or --global-batch-size, not both.")

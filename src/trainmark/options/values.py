@@ -6,6 +6,7 @@ import os
 import re
 import urllib.parse
 from collections.abc import Callable, Iterable, Mapping
+from numbers import Number
 from typing import Any, TypeVar
 
 from trainmark.errors import InputError, unknown_name
@@ -60,8 +61,19 @@ def positive(flag: str, value: Any) -> float:
     return number
 
 
+def without_arrays(value: Any) -> Any:
+    """An array or a tensor as Python's own lists and numbers."""
+    if isinstance(value, Number | type):
+        return value
+    for method in ("tolist", "numpy"):
+        if hasattr(value, method):
+            return without_arrays(getattr(value, method)())
+    return value
+
+
 def list_items(value: Any) -> list[Any]:
-    if isinstance(value, Iterable) and not isinstance(value, str):
+    value = without_arrays(value)
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes):
         return [item for part in value for item in list_items(part)]
     if isinstance(value, SentFunction):
         return [value]
@@ -91,14 +103,50 @@ def switch(flag: str, value: Any) -> bool:
 
 
 def some_text(flag: str, value: Any) -> str:
-    text = str(value)
+    text = any_text(flag, value)
     if not text.strip():
         raise InputError(f"{flag} is empty.")
     return text
 
 
 def any_text(flag: str, value: Any) -> str:
+    """Of anything that prints its value, unlike a class or an open file."""
+    text = str(value)
+    if not isinstance(value, str) and text.startswith("<"):
+        raise InputError(f"{flag} takes text, not {kind_of(value)}.")
+    return text
+
+
+def one_word(flag: str, value: Any, takes: str = "text, numbers and paths") -> str:
+    """Of text, a path, a number, or what has a text of its own, such as a date."""
+    if isinstance(value, os.PathLike | bytes):
+        return os.fsdecode(value)
+    has_text = type(value).__str__ is not object.__str__ and not isinstance(value, Iterable)
+    if not (isinstance(value, str | Number) or has_text):
+        raise InputError(f"{flag} takes {takes}, not {kind_of(value)}.")
     return str(value)
+
+
+def kind_of(value: Any) -> str:
+    if isinstance(value, type):
+        return f"the class {value.__name__}"
+    return "None" if value is None else f"this {type(value).__name__}"
+
+
+def any_path(flag: str, value: Any) -> str:
+    return one_word(flag, value, "a path")
+
+
+def results_path(flag: str, value: Any) -> str:
+    try:
+        return one_word(flag, value, "the path of a results folder")
+    except InputError as error:
+        raise InputError(
+            f"{error} Give the folder that the runs are stored in, such as 'trainmark-results'. "
+            "Labels choose among its runs: run(..., label='old'), and then "
+            "report(folder, label='old') or compare(folder, folder, base_label='old', "
+            "new_label='new')."
+        ) from None
 
 
 def each_text(flag: str, values: Iterable[Any]) -> tuple[str, ...]:
@@ -106,8 +154,13 @@ def each_text(flag: str, values: Iterable[Any]) -> tuple[str, ...]:
 
 
 def absolute_path(flag: str, value: Any) -> str:
+    path = some_text(flag, any_path(flag, value))
     # Links are kept: following a virtual environment's `python` would leave the environment.
-    return os.path.abspath(os.path.expanduser(some_text(flag, value)))  # noqa: PTH100, PTH111
+    return os.path.abspath(os.path.expanduser(path))  # noqa: PTH100, PTH111
+
+
+def some_folder(flag: str, value: Any) -> str:
+    return some_text(flag, any_path(flag, value))
 
 
 def check_url(flag: str, value: Any) -> str:

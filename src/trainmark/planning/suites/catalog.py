@@ -11,7 +11,7 @@ from trainmark.errors import InputError, unknown_name
 from trainmark.models.catalog import MODELS
 from trainmark.models.own import is_own
 from trainmark.options.declarations import Options
-from trainmark.options.for_commands import check_subject
+from trainmark.options.for_commands import check_subject, names_given
 from trainmark.options.functions.given import with_functions_captured
 from trainmark.options.overriding import overridden
 from trainmark.options.parsing import checked_options, parse_values
@@ -45,7 +45,7 @@ def find_suite(given: Mapping[str, Any], stronger: Mapping[str, Any] | None = No
     layers = ({**each, "models": None if path else subject} for each in (given, stronger))
     weaker, strongest = map(parse_values, layers)
     values = overridden(weaker, strongest, notices.append)
-    check_subject(weaker.keys() | strongest.keys())
+    check_subject(names_given(weaker, strongest))
     if not path:
         suite = single_sweep(checked_options(values))
         if is_command and suite.launch:
