@@ -35,9 +35,10 @@ test-ci: $(INSTALLED)
 test-all: $(INSTALLED) $(if $(shell command -v $(MICROMAMBA)),tools)
 	$(PYTEST)
 
-# The table of options, from their declarations. A test fails while it is out of date.
+# The table of options and the keywords' types, from the declarations. Tests fail while they are old.
 docs: $(INSTALLED)
 	$(BIN)/python tests/support/options_page.py
+	$(BIN)/python tests/support/keyword_types.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

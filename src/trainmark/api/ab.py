@@ -1,11 +1,12 @@
 """`trainmark.ab`."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Unpack
 
 from rich.console import Console
 
 from trainmark.api.ending import Ending
+from trainmark.api.keyword_types import AbKeywords
 from trainmark.api.keywords import Models, SideOptions, read_keywords, with_flags_as_keywords
 from trainmark.api.progress import watching
 from trainmark.api.shown import ShownList
@@ -54,7 +55,7 @@ def ab(
     b: SideOptions | None = None,
     threshold: float | str | None = None,
     budget: float | str | None = None,
-    **options: Any,
+    **options: Unpack[AbKeywords],
 ) -> Races:
     """Race A against B in alternating turns, and store both.
 
@@ -64,7 +65,7 @@ def ab(
     A regression raises nothing: it has the verdict "slower". Bad input raises `InputError`.
     """
     keywords = {"models": models, "a": a, "b": b, "threshold": threshold, "budget": budget}
-    own, given = read_keywords("ab", keywords | options)
+    own, given = read_keywords("ab", {**keywords, **options})
     with watching() as observer:
         return perform(own, given, observer).unless_interrupted()
 

@@ -1,7 +1,7 @@
 """`trainmark.compare`."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, Never
 
 from rich.console import Console
 
@@ -61,7 +61,7 @@ def compare(
     new_label: str | None = None,
     last: int | str | None = None,
     any_hardware: bool | None = None,
-    **options: Any,
+    **options: Never,
 ) -> Comparisons:
     """Judge the stored results in the folder `new` against those in `base`.
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Unpack
 
 from rich.console import Console
 
 from trainmark.api.ending import Ending
+from trainmark.api.keyword_types import ExplainKeywords
 from trainmark.api.keywords import Models, SideOptions, read_keywords, with_flags_as_keywords
 from trainmark.api.progress import watching
 from trainmark.api.shown import ShownList
@@ -76,7 +77,7 @@ def explain(
     b: SideOptions | None = None,
     threshold: float | str | None = None,
     budget: float | str | None = None,
-    **options: Any,
+    **options: Unpack[ExplainKeywords],
 ) -> Explanations:
     """Say where a step's time goes, and race the changes that might shorten it.
 
@@ -86,7 +87,7 @@ def explain(
     A case that fails is returned with its status and reason. Bad input raises `InputError`.
     """
     keywords = {"models": models, "a": a, "b": b, "threshold": threshold, "budget": budget}
-    own, given = read_keywords("explain", keywords | options)
+    own, given = read_keywords("explain", {**keywords, **options})
     with watching() as observer:
         return perform(own, given, observer).unless_interrupted()
 

@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Unpack
 
 from rich.console import Console
 
+from trainmark.api.keyword_types import HealthKeywords
 from trainmark.api.keywords import AnyPath, Model, read_keywords, with_flags_as_keywords
 from trainmark.api.progress import watching
 from trainmark.api.shown import Shown
@@ -34,7 +35,7 @@ def health(
     baseline: AnyPath | None = None,
     duration: float | str | None = None,
     threshold: float | str | None = None,
-    **options: Any,
+    **options: Unpack[HealthKeywords],
 ) -> Health | None:
     """Check each device and link, and store a verdict.
 

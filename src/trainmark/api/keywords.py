@@ -27,8 +27,8 @@ _TYPES_IN_OPTIONS = {each.name: each.type for each in fields(Options)}
 _TYPES_BY_METAVAR: dict[str, Any] = {
     **dict.fromkeys(("DIR", "FILE", "PATH"), AnyPath),
     **dict.fromkeys(("SIZE", "FIRST-LAST"), str),
-    "FRAMEWORK=PATH": Mapping[str, AnyPath] | str,
-    "NAME=VALUES": Mapping[str, Any] | str,
+    "FRAMEWORK=PATH": Mapping[str, AnyPath] | str | Sequence[str],
+    "NAME=VALUES": Mapping[str, Any] | str | Sequence[str],
     "[-- COMMAND...]": Sequence[AnyPath],
 }
 
@@ -69,7 +69,7 @@ def with_flags_as_keywords(function: F) -> F:
     named = [each for each in signature.parameters.values() if each.kind is not each.VAR_KEYWORD]
     others = [
         inspect.Parameter(
-            name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=_annotation(option)
+            name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=keyword_type(option)
         )
         for name, option in options.items()
         if name not in signature.parameters
@@ -86,7 +86,7 @@ def with_flags_as_keywords(function: F) -> F:
     return function
 
 
-def _annotation(option: Option) -> Any:
+def keyword_type(option: Option) -> Any:
     """Every option also takes its flag's text."""
     if option.is_switch:
         return bool | None

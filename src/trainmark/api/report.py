@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from trainmark.api.files import write_file
+from trainmark.api.keyword_types import ReportKeywords
 from trainmark.api.keywords import AnyPath, read_keywords, with_flags_as_keywords
 from trainmark.api.notices import warn
 from trainmark.api.stored import nothing_chosen, results_folder, selection_of
@@ -23,7 +24,7 @@ def report(
     label: str | None = None,
     framework: str | Sequence[str] | None = None,
     last: int | str | None = None,
-    **options: Any,
+    **options: Unpack[ReportKeywords],
 ) -> Path:
     """Write stored results as one HTML file that works offline, and return its path."""
     chosen = {"folder": folder, "label": label, "framework": framework, "last": last}

@@ -1,7 +1,8 @@
 """`trainmark.run`."""
 
-from typing import Any
+from typing import Unpack
 
+from trainmark.api.keyword_types import RunKeywords
 from trainmark.api.keywords import Models, read_keywords, with_flags_as_keywords
 from trainmark.api.load import Results
 from trainmark.api.progress import watching
@@ -10,7 +11,7 @@ from trainmark.planning.suites.catalog import find_suite
 
 
 @with_flags_as_keywords
-def run(models: Models | None = None, **options: Any) -> Results:
+def run(models: Models | None = None, **options: Unpack[RunKeywords]) -> Results:
     """Measure and store models, a function or a suite.
 
     `command=["python", "train.py"]` measures that command, in place of a model.

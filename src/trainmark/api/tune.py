@@ -3,11 +3,12 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 from rich.console import Console
 
 from trainmark.api.ending import Ending
+from trainmark.api.keyword_types import TuneKeywords
 from trainmark.api.keywords import Model, read_keywords, with_flags_as_keywords
 from trainmark.api.progress import watching
 from trainmark.api.shown import ShownList
@@ -45,7 +46,7 @@ def tune(
     *,
     threshold: float | str | None = None,
     budget: float | str | None = None,
-    **options: Any,
+    **options: Unpack[TuneKeywords],
 ) -> Tunings:
     """Find a model's fastest settings in each framework, and the largest batch that fits.
 
@@ -53,7 +54,7 @@ def tune(
     Bad input raises `InputError`.
     """
     keywords = {"model": model, "threshold": threshold, "budget": budget}
-    own, given = read_keywords("tune", keywords | options)
+    own, given = read_keywords("tune", {**keywords, **options})
     with watching() as observer:
         return perform(own, given, observer).unless_interrupted()
 

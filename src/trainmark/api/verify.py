@@ -1,9 +1,10 @@
 """`trainmark.verify`."""
 
-from typing import Any
+from typing import Unpack
 
 from rich.console import Console
 
+from trainmark.api.keyword_types import VerifyKeywords
 from trainmark.api.keywords import Models, read_keywords, with_flags_as_keywords
 from trainmark.api.progress import watching
 from trainmark.api.shown import ShownList
@@ -20,7 +21,7 @@ class Verifications(ShownList[Verification]):
 
 
 @with_flags_as_keywords
-def verify(models: Models | None = None, **options: Any) -> Verifications:
+def verify(models: Models | None = None, **options: Unpack[VerifyKeywords]) -> Verifications:
     """Check that each framework does the same work, for these models or all of them."""
     _, given = read_keywords("verify", {"models": models, **options})
     with watching() as observer:

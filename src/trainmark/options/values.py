@@ -121,7 +121,8 @@ def one_word(flag: str, value: Any, takes: str = "text, numbers and paths") -> s
     """Of text, a path, a number, or what has a text of its own, such as a date."""
     if isinstance(value, os.PathLike | bytes):
         return os.fsdecode(value)
-    has_text = type(value).__str__ is not object.__str__ and not isinstance(value, Iterable)
+    kind: Any = type(value)
+    has_text = kind.__str__ is not object.__str__ and not isinstance(value, Iterable)
     if not (isinstance(value, str | Number) or has_text):
         raise InputError(f"{flag} takes {takes}, not {kind_of(value)}.")
     return str(value)
