@@ -77,6 +77,8 @@ def load_runtime(name: str, tuning: bool) -> "Runtime":
 def keep_compiled_code(name: str, folder: Path) -> None:
     """Before the framework is imported."""
     framework = FRAMEWORKS[name]
+    for variable in framework.self_set_caches(os.environ):
+        del os.environ[variable]
     if framework.cache_variable:
         os.environ.setdefault(framework.cache_variable, framework.cache_value(folder))
 

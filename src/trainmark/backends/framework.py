@@ -58,6 +58,8 @@ class Framework:
     # The variable that names where compiled code is kept, and its value for a folder.
     cache_variable: str | None = None
     cache_value: Callable[[Path], str] = str
+    # Those of these variables that hold what the framework itself put there, in a notebook say.
+    self_set_caches: Callable[[Mapping[str, str]], list[str]] = lambda variables: []
     # Whether rank 0 alone fills that folder, so that ranks which do not share it fall out of step.
     only_rank_0_caches: bool = False
     # Lines of Python that give a user's script the settings that a case was measured with.

@@ -1,3 +1,8 @@
+import getpass
+import os
+import re
+import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 from trainmark.backends.framework import Framework
@@ -19,6 +24,26 @@ def rocm_variables(root: Path = Path("/")) -> dict[str, str]:
     return dict.fromkeys(names, "1") if (root / "dev/kfd").exists() else {}
 
 
+def self_set_caches(variables: Mapping[str, str]) -> list[str]:
+    """PyTorch exports its default folders, even when it has only stepped an optimizer."""
+    try:
+        user = re.sub(r'[\\/:*?"<>|]', "_", getpass.getuser())
+    except (KeyError, OSError):
+        user = f"uid_{os.getuid()}"
+    # A worker's TMPDIR may be a short link to the caller's.
+    folder = Path(tempfile.gettempdir(), f"torchinductor_{user}").resolve()
+    inductor, triton = (
+        Path(variables.get(f"{name}_CACHE_DIR", "/")).resolve()
+        for name in ("TORCHINDUCTOR", "TRITON")
+    )
+    found = {
+        "TORCHINDUCTOR_CACHE_DIR": inductor == folder,
+        # It has a folder there for each GPU.
+        "TRITON_CACHE_DIR": triton.parent == folder / "triton",
+    }
+    return [name for name, is_default in found.items() if is_default]
+
+
 FRAMEWORK = Framework(
     packages=("torch",),
     precisions=("fp32", "tf32", "bf16", "fp16", "fp8"),
@@ -35,6 +60,7 @@ FRAMEWORK = Framework(
     storage=storage,
     host_variables=rocm_variables,
     cache_variable="TORCHINDUCTOR_CACHE_DIR",
+    self_set_caches=self_set_caches,
     script_lines=script_lines,
     script_changes={
         "workers": "DataLoader(..., num_workers={count}, persistent_workers=True)",
