@@ -141,7 +141,8 @@ class Worker:
             case protocol.Inspect():
                 if self._watch:
                     self._watch.look()  # The first step may import more.
-                return job.inspect()
+                inspected = job.inspect()
+                return replace(inspected, warnings=(*inspected.warnings, *loading.warnings))
             case protocol.EndWarmup():
                 job.end_warmup()
                 return protocol.Done()

@@ -61,7 +61,10 @@ def own_interpreter_state(monkeypatch, tmp_path):
     monkeypatch.setattr(linecache, "cache", {})
     yield
     sys.modules.pop("helpers", None)
+    for name in ("config", "kit", "kit.config", "kit.nets"):
+        sys.modules.pop(name, None)
     names.code_files.clear()
+    loading.warnings.clear()
 
 
 def session(*cells, file="<cell>"):
@@ -72,7 +75,8 @@ def session(*cells, file="<cell>"):
 
 
 def deliver(sent):
-    sys.modules.pop("helpers", None)
+    for name in ("helpers", "config", "kit", "kit.config", "kit.nets"):
+        sys.modules.pop(name, None)
     file = Path(sent.parcel).absolute()
     for chunk, is_last in sent.parcel.chunks():
         parcel.receive(file, chunk, is_last)
@@ -157,6 +161,130 @@ def test_a_module_that_was_edited_since_its_import_is_refused():
     Path("helpers.py").write_text(HELPERS.replace("return 1", "return 2"))
     with pytest.raises(InputError, match=r"helpers\.act is not what .*reload\(helpers\)"):
         in_worker(sent)
+
+
+def write(**files):
+    for name, text in files.items():
+        file = Path(f"{name.replace('kit_', 'kit/')}.py")
+        file.parent.mkdir(exist_ok=True)
+        file.write_text(text)
+    importlib.invalidate_caches()
+
+
+@pytest.mark.parametrize(
+    ("module", "line"),
+    [
+        ("config", "import config"),
+        ("config", "config = __import__('config')"),
+        ("kit.config", "from . import config"),
+        ("kit.config", "from .config import WIDTH; return WIDTH"),
+        ("kit.config", "import kit.config as config"),
+    ],
+)
+def test_a_change_to_a_module_that_a_helper_imports_in_its_body_arrives(module, line):
+    nets = f"def net():\n {line}\n return config.WIDTH"
+    write(config="WIDTH = 10", kit_config="WIDTH = 10", kit_nets=nets)
+    main = session(f"import {module}\nfrom kit.nets import net\n{module}.WIDTH = 500")
+    assert in_worker(capture(main.net))() == 500
+
+
+EDITED = """
+import dataclasses
+WIDTH = 1
+@dataclasses.dataclass
+class Config:
+    depth: int = 2
+def build(scale=3): return WIDTH * Config().depth * scale * 5
+def make(): return lambda: 7
+"""
+
+
+@pytest.mark.parametrize("is_cached", [True, False])
+@pytest.mark.parametrize("number", "1235")
+def test_an_edit_is_refused_until_the_module_is_reloaded(number, is_cached, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", not is_cached)
+    write(helpers=EDITED + "def renamed(): pass\nclass Renamed: pass")
+    helpers = session("import helpers").helpers
+    if not is_cached:
+        capture(helpers.build)
+    write(helpers=EDITED.replace(number, f"{number}0"))
+    for _ in range(2):
+        with pytest.raises(InputError, match=r"helpers.py has been edited.*from helpers import"):
+            capture(helpers.build)
+    assert in_worker(capture(importlib.reload(helpers).build))() == 300
+    assert loading.warnings == []
+
+
+def test_a_new_comment_is_no_edit(monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    write(helpers=EDITED)
+    main = session("from helpers import build")
+    write(helpers=f"# A comment.\n{EDITED}")
+    assert in_worker(capture(main.build))() == 30
+
+
+@pytest.mark.parametrize(
+    ("cell", "number", "value"),
+    [
+        ("from helpers import build as net", "5", 300),
+        ("from helpers import build\nnet = lambda: build()", "3", 300),
+        ("from helpers import Config\nnet = lambda: Config().depth", "2", 20),
+        ("net = helpers.make()", "7", 70),
+        ("import config\nreload(config)\nnet = lambda: config.build()", "5", 300),
+    ],
+)
+def test_what_was_taken_from_a_module_before_its_reload_is_refused(cell, number, value):
+    write(helpers=EDITED, config="from helpers import build")
+    main = session("import helpers\nfrom importlib import reload", cell)
+    write(helpers=EDITED.replace(number, f"{number}0"))
+    importlib.reload(main.helpers)
+    with pytest.raises(InputError, match=r"before helpers was reloaded. Run `from helpers import"):
+        capture(main.net)
+    exec(cell, vars(main))
+    assert in_worker(capture(main.net))() == value
+
+
+def test_a_function_that_the_caller_has_wrapped_is_not_stale():
+    main = with_helpers("act = helpers.act\nhelpers.act = lambda: act() * 3")
+    assert in_worker(capture(main.net))() == 24
+
+
+def test_each_global_that_is_replaced_in_the_worker_is_named(monkeypatch):
+    write(
+        helpers="import os\nTHREADS = API_TOKEN = os.environ['N']\nSAME = 1\nnet = lambda: THREADS"
+    )
+    monkeypatch.setenv("N", "2")
+    sent = capture(session("import helpers\nnet = lambda: helpers.net()").net)
+    monkeypatch.setenv("N", "1")
+    assert in_worker(sent)() == "2"
+    (warning,) = loading.warnings
+    assert ": helpers.API_TOKEN, helpers.THREADS (2 for the caller, 1 on import)" in warning
+    assert "SAME" not in warning
+
+
+def test_a_private_setting_is_sent_and_a_note_of_setting_up_is_named():
+    write(
+        helpers="_WIDE = _ready = False\nclass Block: _heads = 1\n"
+        "def set_up():\n global _ready\n _ready = True\n"
+        "def net(): return _WIDE, Block._heads, _ready"
+    )
+    main = session("import helpers as h\nh._WIDE, h.Block._heads = True, 4\nh.set_up()")
+    assert in_worker(capture(main.h.net))() == (True, 4, False)
+    assert "state: helpers._ready (True for the caller, False on import)" in loading.warnings[1]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return globals().get('W', 5)",
+        "return [globals()[name] for name in 'W']",
+        "return getattr(sys.modules[__name__], 'W', 5)",
+        "import __main__; return getattr(__main__, 'W', 5)",
+    ],
+)
+def test_globals_that_are_looked_up_by_text_are_refused(body):
+    with pytest.raises(InputError, match="only the globals that its code names are sent"):
+        capture(session(f"import sys\nW = 300\ndef net(): {body}").net)
 
 
 def test_a_large_value_that_was_put_into_a_module_is_not_dropped():

@@ -26,6 +26,7 @@ import numpy as np
 from trainmark.models.sending import storages
 from trainmark.models.sending.references import (
     attributes,
+    globals_lookup,
     globals_of,
     imports_of,
     is_found_by_name,
@@ -46,6 +47,8 @@ _INCIDENTAL = frozenset(
 _BUILT_IN_TYPES = frozenset(each for each in vars(types).values() if isinstance(each, type))
 _ACCELERATOR = re.compile(r"cuda|gpu|rocm|mps|xpu|tpu", re.IGNORECASE)
 _INSIDE = "Make it inside the function, so that each worker has its own"
+_SAVE_IT = "Save it to a file, and load that inside the function"
+_CLONE_IT = f"{_SAVE_IT}. A slice takes the whole of its tensor along, unless you .clone() it"
 _BUILD_IT = "Build the model inside the function"
 
 
@@ -78,6 +81,8 @@ class Fingerprint:
         self._wrapped_place = ""
         # Those that it names, which a worker must import.
         self.modules: set[str] = set()
+        # The functions and classes that are sent whole.
+        self.definitions: list[Any] = []
 
     def of(self, value: object) -> str:
         self._add(value)
@@ -91,12 +96,10 @@ class Fingerprint:
         self._hash.update(b"%d:" % size)
         self._hash.update(content)
 
-    def _reserve(self, size: int, keep: bool = True) -> None:
+    def _reserve(self, size: int, keep: bool = True, way_out: str = _SAVE_IT) -> None:
         if self.size + size > self._most_bytes:
-            raise TooLargeError(
-                f"takes it over the limit of {self._most_bytes >> 20} MiB",
-                "Save it to a file, and load that inside the function",
-            )
+            why = f"takes it over the limit of {self._most_bytes >> 20} MiB"
+            raise TooLargeError(why, way_out)
         self.size += size * keep
 
     def _add(self, value: Any, step: str = "") -> None:
@@ -167,6 +170,7 @@ class Fingerprint:
             self._add((str(value.dtype), value._untyped_storage))
         elif storages.is_untyped(value):
             self._check_place(value)
+            self._reserve(value.nbytes(), keep=False, way_out=_CLONE_IT)
             self._write(storages.memory_of(value))
         else:
             self._check(value)
@@ -203,7 +207,13 @@ class Fingerprint:
     def _add_function(self, function: types.FunctionType) -> None:
         code, defaults = function.__code__, function.__defaults__ or ()
         self._add(code)
-        self.modules |= imports_of(function)
+        if (lookup := globals_lookup(function)) and not is_library_file(code.co_filename):
+            raise UnsendableError(
+                f"uses `{lookup}`, but only the globals that its code names are sent",
+                "Name them, or put them in a dict and look them up there",
+            )
+        self.definitions.append(function)
+        self.modules |= imports_of(code, function.__globals__.get("__package__"))
         positional = reversed(code.co_varnames[: code.co_argcount])
         variables = dict(zip(positional, reversed(defaults), strict=False))
         variables |= function.__kwdefaults__ or {}
@@ -236,6 +246,7 @@ class Fingerprint:
             ) from None
 
     def _add_class(self, kind: type) -> None:
+        self.definitions.append(kind)
         self._add((kind.__name__, type(kind), kind.__bases__))
         members = {k: v for k, v in sorted(vars(kind).items()) if k not in _INCIDENTAL}
         if issubclass(kind, enum.Enum):

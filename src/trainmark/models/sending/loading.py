@@ -34,6 +34,8 @@ globals().update(vars(loading._modules["__main__"]))
 _parcels: dict[str, Path] = {}
 # Those that stand in for the caller's, such as its `__main__`.
 _modules: dict[str, ModuleType] = {}
+# Of where the user's modules differ from the caller's. A second load finds them already restored.
+warnings: list[str] = []
 
 
 def expect(name: str, file: Path) -> None:
@@ -89,7 +91,8 @@ def _unpack(header: Header, stream: IO[bytes]) -> Any:
         if each.__module__ in _modules and each.__name__.isidentifier():
             vars(_modules[each.__module__]).setdefault(each.__name__, each)
     reducers = unpickler.cloudpickle.Pickler.dispatch_table
-    restore(members, functools.partial(Fingerprint, reducers, lambda name: name not in _modules))
+    new = functools.partial(Fingerprint, reducers, lambda name: name not in _modules)
+    warnings.extend([each for each in restore(members, new) if each not in warnings])
     return function
 
 

@@ -17,6 +17,7 @@ from typing import Any
 from zipimport import zipimporter
 
 from trainmark.errors import InputError
+from trainmark.models.sending.edits import StaleError
 from trainmark.models.sending.fingerprint import Fingerprint, UnsendableError
 from trainmark.models.sending.names import PREFIX, name_of
 from trainmark.models.sending.own_modules import members_of
@@ -39,6 +40,8 @@ def capture(function: Callable[..., Any]) -> SentFunction:
             return SentFunction.named(PREFIX + name, *_pack(function))
     except UnsendableError as error:
         problem = f"{_culprit(error.trail)} {error.why}. {error.way_out}"
+    except StaleError as error:
+        problem = str(error)
     except RecursionError:
         problem = "what it refers to is nested too deeply. Make that inside the function"
     except Exception as error:
@@ -54,7 +57,7 @@ def _pack(function: Callable[..., Any]) -> tuple[Parcel, str]:
     new = functools.partial(Fingerprint, pickling.REDUCERS, is_imported)
     walk = new(MOST_BYTES)
     digest = walk.of(function)
-    members = members_of(walk.modules, is_imported, new)
+    members = members_of(walk, is_imported, new)
     fingerprint = new(MOST_BYTES).of((digest, *((each.label, each.digest) for each in members)))
     pickles = io.BytesIO()
     pickler = pickling.Pickler(pickles, is_imported)
