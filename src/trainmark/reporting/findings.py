@@ -77,8 +77,9 @@ def _variants(first: Summary, second: Summary, whole: Mapping[str, Result]) -> t
     rates = " against ".join(formatting.number(each.rate or 0) for each in (second, first))
     way = "faster" if found.value >= 1 else "slower"
     size = abs(found.value - 1)
+    margin = f"{size:.{1 if size < 0.0095 else 0}%} {way}"
     sentences = [
-        f"{names[1]} is {size:.{int(size < 0.0095)}%} {way} than {names[0]}: {rates} {second.unit}.",
+        f"{names[1]} is {margin} than {names[0]}: {rates} {second.unit}.",
         noise_text(found, a, b, noun="difference"),
         f"Between them, {cause}." * bool(cause),
         *(dates_text(second, first) or [f"Both were measured on {second.date}."]),
