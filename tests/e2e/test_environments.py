@@ -20,7 +20,7 @@ DISTRIBUTIONS = {
     "jax": ["jax"],
     "paddle": ["paddlepaddle", "setuptools"],
 }
-CORE = ["numpy", "pillow", "pydantic", "rich", "scipy", "typer"]
+CORE = ["cloudpickle", "numpy", "pillow", "pydantic", "rich", "scipy", "typer"]
 CORE += ["fastapi", "jinja2", "nvidia-ml-py", "plotly", "pyyaml", "uvicorn"]
 LIST_MODULES_AT_EXIT = """
 import json, os, sys
