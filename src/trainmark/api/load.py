@@ -3,15 +3,12 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from rich.console import Console
-
 from trainmark.api.keywords import AnyPath, read_keywords
 from trainmark.api.notices import warn
 from trainmark.api.shown import NO_FORMULAS, ShownList
 from trainmark.api.stored import nothing_chosen, results_folder, selection_of
 from trainmark.options.declarations import DEFAULT_FOLDER
 from trainmark.reporting.frame import as_frame
-from trainmark.reporting.notebook_table import html_table, print_text_table
 from trainmark.results.changes import Change
 from trainmark.results.document import results_document
 from trainmark.results.health_verdict import StoredVerdict, stored_verdicts
@@ -24,6 +21,7 @@ from trainmark.results.summary import summarise
 
 if TYPE_CHECKING:
     import pandas
+    from rich.console import Console
 
 
 class Results(ShownList[Result]):
@@ -59,10 +57,14 @@ class Results(ShownList[Result]):
     def _document(self) -> dict[str, Any]:
         return results_document(self)
 
-    def print_to(self, console: Console) -> None:
+    def print_to(self, console: "Console") -> None:
+        from trainmark.reporting.notebook_table import print_text_table
+
         print_text_table(console, self)
 
     def _repr_html_(self) -> str:
+        from trainmark.reporting.notebook_table import html_table
+
         return f'<div class="{NO_FORMULAS}" style="overflow-x: auto">{html_table(self)}</div>'
 
 

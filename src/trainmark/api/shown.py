@@ -2,11 +2,13 @@
 
 import html
 import io
-from typing import Any, Protocol, Self, SupportsIndex, TypeVar, overload
-
-from rich.console import Console
+from typing import TYPE_CHECKING, Any, Protocol, Self, SupportsIndex, TypeVar, overload
 
 from trainmark.schema.redaction import redacted
+
+# The check of a GPU machine calls `run` and `verify` where rich may be absent.
+if TYPE_CHECKING:
+    from rich.console import Console
 
 # Jupyter would take the text between two dollar signs for a formula.
 NO_FORMULAS = "tex2jax_ignore mathjax_ignore"
@@ -24,10 +26,12 @@ T = TypeVar("T", bound=_Row)
 class Shown:
     """As its command prints it, without colours, so that it suits any theme."""
 
-    def print_to(self, console: Console) -> None:
+    def print_to(self, console: "Console") -> None:
         raise NotImplementedError
 
     def _text(self) -> str:
+        from rich.console import Console
+
         file = io.StringIO()
         # A kernel sets FORCE_COLOR, and rich would send its own display in place of writing.
         console = Console(

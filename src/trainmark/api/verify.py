@@ -1,8 +1,6 @@
 """`trainmark.verify`."""
 
-from typing import Unpack
-
-from rich.console import Console
+from typing import TYPE_CHECKING, Unpack
 
 from trainmark.api.keyword_types import VerifyKeywords
 from trainmark.api.keywords import Models, read_keywords, with_flags_as_keywords
@@ -10,13 +8,17 @@ from trainmark.api.progress import watching
 from trainmark.api.shown import ShownList
 from trainmark.experiments.verify import Verification, verify_models
 from trainmark.options.parsing import parse_options
-from trainmark.reporting.verification import print_verifications
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 
 class Verifications(ShownList[Verification]):
     """A list of `Verification`."""
 
-    def print_to(self, console: Console) -> None:
+    def print_to(self, console: "Console") -> None:
+        from trainmark.reporting.verification import print_verifications
+
         print_verifications(console, self)
 
 
