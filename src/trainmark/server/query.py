@@ -58,8 +58,9 @@ class Query:
 def parse_query(parameters: Sequence[tuple[str, str]]) -> Query:
     """Raises `InputError`."""
     given = dict(parameters)
-    # Any other is ignored, as one that a proxy adds must be. A misspelt filter would choose all.
-    for name in given.keys() - _NAMES:
+    # Any other is ignored, as one that a proxy adds must be. A misspelt filter would choose too
+    # much, so it is refused, except in an address that the first release answered in full.
+    for name in given.keys() - _NAMES if given.keys() & _ADDED else ():
         if get_close_matches(name.lower(), _NAMES, cutoff=0.8):
             raise unknown_name("parameter", name, _NAMES)
 

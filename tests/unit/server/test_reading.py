@@ -134,7 +134,7 @@ def test_a_push_and_a_deletion_show_in_the_next_answer(team):
         ("since=yesterday", "since must be a date or a time"),
         ("since=2026-02-01&until=2026-01-01", "is later than until"),
         ("status=fialed", "Did you mean 'failed'?"),
-        ("modle=lenet", "Did you mean 'model'?"),
+        ("modle=lenet&limit=5", "Did you mean 'model'?"),
         ("host=", "host needs a value"),
     ],
 )
@@ -201,3 +201,7 @@ def test_an_unforeseen_error_gives_its_cause_without_secrets(team, monkeypatch):
 def test_a_refused_push_gets_its_cause_and_no_stray_quote(client, body, cause):
     answer = client.post("/api/records?token=secret", content=body)
     assert (answer.status_code, answer.json()) == (422, {"detail": cause})
+
+
+def test_an_address_with_only_unknown_names_is_answered_as_by_the_first_release(team):
+    assert team.get("/api/results?labels=x&modle=y").json() == team.get("/api/results").json()
