@@ -5,6 +5,7 @@ from typing import Any
 from trainmark.api.stored import results_folder
 from trainmark.cli.exit_status import FAILED
 from trainmark.cli.output import print_json, tell
+from trainmark.cli.stored import warn
 from trainmark.errors import InputError
 from trainmark.options.commands import PushOptions
 from trainmark.results.index.snapshot import Index
@@ -15,7 +16,7 @@ from trainmark.results.store import Store
 
 def main(own: PushOptions, given: dict[str, Any]) -> int:
     folder = results_folder(own, given)
-    snapshot = Index(Store(folder), lambda message: tell(f"warning: {message}")).current()
+    snapshot = Index(Store(folder), warn).current()
     try:
         counts = push_documents(own.url, Chosen(snapshot, Selection()).documents(), own.token)
     except PushError as error:

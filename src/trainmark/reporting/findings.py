@@ -21,7 +21,7 @@ from trainmark.reporting.leads import (
     warning_text,
 )
 from trainmark.reporting.names import hosts_name, machine_names, workload_titles
-from trainmark.results.changes import differences_of, latest_drop
+from trainmark.results.changes import differences_of, latest_drop, work_differences
 from trainmark.results.history import History
 from trainmark.results.overview import Overview
 from trainmark.results.ranking import ratio
@@ -76,8 +76,7 @@ def _variants(first: Summary, second: Summary, whole: Mapping[str, Result]) -> t
     cause = differences_text(differences_of(*facts))
     rates = " against ".join(formatting.number(each.rate or 0) for each in (second, first))
     way = "faster" if found.value >= 1 else "slower"
-    size = abs(found.value - 1)
-    margin = f"{size:.{1 if size < 0.0095 else 0}%} {way}"
+    margin = f"{formatting.percent(abs(found.value - 1))} {way}"
     sentences = [
         f"{names[1]} is {margin} than {names[0]}: {rates} {second.unit}.",
         noise_text(found, a, b, noun="difference"),
@@ -97,9 +96,8 @@ def _low_result(line: History, drop: float) -> str:
 
 
 def _other_work(old: History, new: History) -> str:
-    differing = [each for each in differences_of(old.work, new.work) if each.before and each.after]
     start = next(each for each in new.measured if each.time >= old.measured[-1].time)
-    what = differences_text(differing)
+    what = differences_text(work_differences(old, new))
     return (
         f"Its work changed on {start.date}, when {what}. "
         f"The {formatting.plural(len(old.measured), 'result')} of the earlier work "
@@ -115,6 +113,6 @@ def _standings(workloads: Sequence[Sequence[Entry]]) -> Iterator[Finding]:
             yield Finding("machines", title, machines_text(machines))
         for machine, ranked in machines.items():
             # The machines' sentence has said all there is of one that has a single case.
-            if ranked[1:] or len(machines) == 1 or len(machines) > 2:
+            if ranked[1:] or len(machines) != 2:
                 where = f" on {hardware[machine]}" * (len(hardware) > 2 or len(machines) > 1)
                 yield Finding("ranking", title + where, ranking_text(ranked))

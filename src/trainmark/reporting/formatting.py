@@ -5,6 +5,8 @@ import math
 from trainmark.results.statistics import Estimate
 
 MISSING = "-"
+# From here on, "3.2 times as fast" reads better than "220% ahead".
+MULTIPLE = 2
 
 
 def number(value: float) -> str:
@@ -23,6 +25,11 @@ def ratio(estimate: Estimate) -> str:
     if estimate.low is None or estimate.high is None or estimate.value == 1:
         return f"{estimate.value:.{digits}f}x"
     return f"{estimate.value:.{digits}f}x ({estimate.low:.{digits}f}-{estimate.high:.{digits}f})"
+
+
+def percent(fraction: float) -> str:
+    """With a decimal only below 1%."""
+    return f"{fraction:.{1 if abs(fraction) < 0.0095 else 0}%}"
 
 
 def duration(seconds: float) -> str:

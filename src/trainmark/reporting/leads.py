@@ -6,6 +6,7 @@ from trainmark.reporting import formatting
 from trainmark.reporting.names import case_names, machine_names, observed_places
 from trainmark.results.identity import portable_case
 from trainmark.results.machine import Machine
+from trainmark.results.ranking import is_level
 from trainmark.results.result import Result
 from trainmark.results.standings import Entry, lead
 from trainmark.results.statistics import Estimate
@@ -14,8 +15,6 @@ from trainmark.results.verdicts import observations_needed, verdict
 
 # The least difference that matters, as in `ab` and `compare` by default.
 THRESHOLD = 0.05
-# From here on, "3.2 times as fast" reads better than "220% ahead".
-_MULTIPLE = 2
 _MOST_MACHINES = 5
 
 
@@ -86,7 +85,7 @@ def noise_text(found: Estimate, *sides: Result, noun: str = "lead") -> str:
     if found.low is None or found.high is None:
         return "One repeat cannot tell that from noise."
     bounds = f"{found.low:.2f}x to {found.high:.2f}x"
-    if not found.low <= 1 <= found.high:
+    if not is_level(found):
         return f"The {noun} is beyond noise (95% interval {bounds})."
     if verdict(found, THRESHOLD) == "same":
         return f"They are level: within {THRESHOLD:.0%} of each other (95% interval {bounds})."
@@ -96,9 +95,9 @@ def noise_text(found: Estimate, *sides: Result, noun: str = "lead") -> str:
 
 
 def _margin(found: Estimate, name: str) -> str:
-    if found.value >= _MULTIPLE:
+    if found.value >= formatting.MULTIPLE:
         return f"{formatting.number(found.value)} times as fast as {name}"
-    return f"{found.value - 1:.{1 if abs(found.value - 1) < 0.0095 else 0}%} ahead of {name}"
+    return f"{formatting.percent(found.value - 1)} ahead of {name}"
 
 
 def dates_text(*results: Summary) -> list[str]:

@@ -76,14 +76,14 @@ def full_names(places: Sequence[tuple[SameCase, Machine | None]]) -> list[str]:
     return [names[place] for place in places]
 
 
-def entry_names(entries: Sequence[Entry], ignoring: Collection[str] = ()) -> list[str]:
+def entry_names(entries: Sequence[Entry]) -> list[str]:
     """Within one workload. A machine or a host is named only where there are several."""
     machines = machine_names(each.machine for each in entries)
     hosts: dict[Machine | None, set[tuple[str, ...]]] = {}
     for each in entries:
         hosts.setdefault(each.machine, set()).add(each.summary.hosts[:1])
     names = []
-    for each, name in zip(entries, case_names(observed_places(entries), ignoring), strict=True):
+    for each, name in zip(entries, case_names(observed_places(entries)), strict=True):
         where = [machines[each.machine]] * (len(hosts) > 1)
         where += [hosts_name(each.summary.hosts)] * (len(hosts[each.machine]) > 1)
         names.append(f"{name} on {', '.join(where)}" if where else name)

@@ -3,14 +3,12 @@
 import itertools
 from collections.abc import Sequence
 
+from trainmark.reporting.formatting import MULTIPLE, percent
 from trainmark.results.identity import rivals_key
 from trainmark.results.naming import listed
 from trainmark.results.ranking import is_level, ratio, shared_groups
 from trainmark.results.result import Result, measured_records
 from trainmark.results.statistics import Estimate
-
-# From here on, "3.2 times as fast" reads better than "220% ahead".
-_MULTIPLE = 2
 
 _Named = tuple[str, Result]
 
@@ -80,15 +78,11 @@ def _margin(other: _Named) -> str:
     """Of the fastest, over this one."""
     name, found = other[0], _relative(other).inverse()
     lead, bounds = found.value, [each for each in (found.low, found.high) if each]
-    if lead >= _MULTIPLE:
+    if lead >= MULTIPLE:
         words, ends = f"{lead:.2f} times as fast as {name}", [f"{each:.2f}" for each in bounds]
     else:
-        words, ends = f"{_percent(lead)} ahead of {name}", list(map(_percent, bounds))
+        words, ends = f"{percent(lead - 1)} ahead of {name}", [percent(each - 1) for each in bounds]
     return f"{words} (95% interval {' to '.join(ends)})" if ends else words
-
-
-def _percent(lead: float) -> str:
-    return f"{lead - 1:.{1 if abs(lead - 1) < 0.0095 else 0}%}"
 
 
 def _relative(case: _Named) -> Estimate:

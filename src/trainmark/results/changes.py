@@ -77,10 +77,10 @@ def changes_of(history: History) -> list[Change]:
 
     values, error = list(map(log_rate, rounds)), usual_error(rounds)
     # Most histories are flat, and the facts cost more than the search.
-    if not find_steps(values, error):
+    if not (unhinted := find_steps(values, error)):
         return []
     facts = _telling_facts(rounds)
-    steps = find_steps(values, error, _hints(facts)) or find_steps(values, error)
+    steps = find_steps(values, error, _hints(facts)) or unhinted
     return [_change(history, steps[number:], facts) for number in range(len(steps))]
 
 
@@ -126,6 +126,11 @@ def _change(history: History, steps: Sequence["Step"], facts: Sequence[dict[str,
 def differences_of(before: dict[str, str], after: dict[str, str]) -> tuple[Difference, ...]:
     pairs = {name: (before.get(name), after.get(name)) for name in (*before, *after)}
     return tuple(Difference(name, a, b) for name, (a, b) in pairs.items() if a != b)
+
+
+def work_differences(old: History, new: History) -> list[Difference]:
+    """What only one of them recorded is no difference."""
+    return [each for each in differences_of(old.work, new.work) if each.before and each.after]
 
 
 def _telling_facts(rounds: Sequence[Summary]) -> list[dict[str, str]]:

@@ -22,11 +22,6 @@ _RUNS_AS_UNITS = 3
 _TIME = re.compile(r"\d{8}T\d{6}")
 
 
-def last_runs(results: Sequence[Result], count: int) -> list[Result]:
-    runs = set(list(dict.fromkeys(result.run_id for result in results))[-count:])
-    return [result for result in results if result.run_id in runs]
-
-
 def compare(
     base: Sequence[Result],
     new: Sequence[Result],

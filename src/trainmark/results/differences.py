@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Mapping, Sequence
 
 from trainmark.results.cost import cost_per_million, dollars_per_hour
+from trainmark.results.machine import environments
 from trainmark.results.power import power
 from trainmark.results.secrets import without_secrets
 from trainmark.results.statistics import rate, rate_unit, total_samples
@@ -64,7 +65,7 @@ def _facts(record: Record) -> dict[str, object]:
     if revision := record.flags.get("revision"):
         commit = record.code and record.code.commit
         facts["revision"] = f"{revision} ({commit:.8})" if commit else revision
-    for number, host in enumerate(filter(None, (record.environment, *record.other_environments))):
+    for number, host in enumerate(environments(record)):
         prefix = f"host {number + 1}, " if number else ""
         facts |= {prefix + name: value for name, value in _host_facts(host).items()}
     return facts

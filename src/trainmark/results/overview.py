@@ -100,7 +100,7 @@ class Overview:
         needed = [
             each
             for line in self.current
-            for each in (self.typical(line), *self.shown(line), *(self.variants(line) or ()))
+            for each in (*self.shown(line), *(self.variants(line) or ()))
         ]
         special = [s for s in self.summaries if s.is_explained or s.is_scored or s.has_verdict]
         # The last two, since a run that was cut short must not hide the one before it.
@@ -121,10 +121,9 @@ def _variants(lines: Sequence[History]) -> Iterator[tuple[History, tuple[Summary
         alike.setdefault(key, []).append(line)
     for group in alike.values():
         found = {r: line for line in group for r in line.measured if r.label is not None}
-        newest_first = sorted(found, key=lambda each: each.time)[::-1]
         if len(labels := {each.label for each in found}) < 2:
             continue
-        second, *earlier = newest_first
+        second, *earlier = sorted(found, key=lambda each: each.time)[::-1]
         first = next(each for each in earlier if each.label != second.label)
         # Many labels with digits are the names of builds, whose changes the history tells.
         if len(labels) <= _MOST_LABELS or not re.search(r"\d", f"{first.label}{second.label}"):

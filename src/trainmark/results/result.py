@@ -215,11 +215,17 @@ def _with_scaling(sweep: Sequence[Result]) -> list[Result]:
 def _scaled(result: Result, baseline: Result | None) -> Result:
     if not (result.throughput and baseline and baseline.case.replicas < result.case.replicas):
         return result
+    gain = efficiency_over(result, baseline)
+    efficiency = Efficiency(gain.value, gain.low, gain.high, baseline.case.replicas)
+    return replace(result, scaling_efficiency=efficiency)
+
+
+def efficiency_over(result: Result, baseline: Result) -> Estimate:
+    """Its rate per replica, over the baseline's."""
     gain = ratio(measured_records(result), measured_records(baseline))
     ideal = result.case.replicas / baseline.case.replicas
     low, high = (bound and bound / ideal for bound in (gain.low, gain.high))
-    efficiency = Efficiency(gain.value / ideal, low, high, baseline.case.replicas)
-    return replace(result, scaling_efficiency=efficiency)
+    return Estimate(gain.value / ideal, low, high)
 
 
 def measured_windows(result: Result) -> list[tuple[Window, ...]]:

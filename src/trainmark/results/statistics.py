@@ -132,6 +132,11 @@ def around(value: float, observations: Iterable[float], confidence: float = CONF
     return _widened(value, t_quantile(len(seen) - 1, confidence) * math.sqrt(_squared_error(seen)))
 
 
+def log_error(observations: Sequence[float]) -> float:
+    """The standard error of the mean of their logarithms, or 0 where they cannot tell it."""
+    return math.sqrt(_squared_error(observations)) if observations[1:] else 0.0
+
+
 def _pooled(repeats: Sequence[Sequence[Window]]) -> float:
     return rate([window for windows in repeats for window in windows])
 

@@ -1,7 +1,5 @@
 """The little of a result that its history needs, so that years of them fit in memory."""
 
-import math
-import statistics
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -9,7 +7,7 @@ from trainmark.errors import Status
 from trainmark.results.identity import SameCase, same_case
 from trainmark.results.machine import Machine, environments, hosts_of, machine_of
 from trainmark.results.result import Result, measured_records
-from trainmark.results.statistics import rate
+from trainmark.results.statistics import log_error, rate
 from trainmark.results.work import OBSERVED_SETUP, work_facts
 from trainmark.schema.record import Record
 
@@ -73,9 +71,6 @@ def summarise(result: Result) -> Summary:
     # A repeat that failed early knows less than the one before it.
     told = next((each for each in result.records[::-1] if each.environment), last)
     told = measured[-1] if found else told
-    logs = [math.log(rate(each.windows)) for each in measured] if found else []
-    mean = statistics.fmean(logs or [0])
-    spread = sum((each - mean) ** 2 for each in logs) / max(1, len(logs) * (len(logs) - 1))
     return Summary(
         id=summary_id(result),
         run_id=last.run_id,
@@ -90,7 +85,7 @@ def summarise(result: Result) -> Summary:
         low=found.low if found else None,
         high=found.high if found else None,
         unit=found.unit if found else None,
-        error=math.sqrt(spread),
+        error=log_error([rate(each.windows) for each in measured]) if found else 0.0,
         work=(("the unit", found.unit), *work_facts(told).items()) if found else (),
         facts=tuple(_facts(told).items()),
         is_explained=result.explanation is not None,

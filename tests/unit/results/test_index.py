@@ -20,7 +20,6 @@ from support.nights import night
 from support.records import CASE, HOST, record
 from support.released import invoke
 from trainmark.results import store as store_module
-from trainmark.results.compare import last_runs
 from trainmark.results.index import file, update
 from trainmark.results.index.snapshot import Index
 from trainmark.results.result import assemble
@@ -30,6 +29,12 @@ from trainmark.results.store import Store, as_document
 from trainmark.results.summary import summarise
 
 INDEX = Path("store/.trainmark-index/index.sqlite")
+
+
+def last_runs(results, count):
+    """What `last` must choose, worked out without the index."""
+    runs = set(list(dict.fromkeys(result.run_id for result in results))[-count:])
+    return [result for result in results if result.run_id in runs]
 
 
 @pytest.fixture

@@ -20,10 +20,8 @@ from trainmark.reporting.html.charts import (
 from trainmark.reporting.html.workload import Workload
 from trainmark.results.identity import batch_curve_key, scaling_key
 from trainmark.results.metrics import SCALING_EFFICIENCY
-from trainmark.results.ranking import ratio
-from trainmark.results.result import measured_records
+from trainmark.results.result import efficiency_over, measured_records
 from trainmark.results.standings import Entry
-from trainmark.results.statistics import Estimate
 from trainmark.schema.case import Case
 from trainmark.schema.record import Record
 
@@ -53,7 +51,7 @@ def _scaling(workload: Workload) -> Iterator[Chart]:
     for number, (curve, line) in enumerate(zip(curves, lines, strict=True)):
         first, tags = curve[0], []
         for each in curve:
-            found = _efficiency(each, first)
+            found = efficiency_over(each.result, first.result)
             text, *ends = (written(SCALING_EFFICIENCY, v) for v in vars(found).values())
             tags.append(text * (_replicas(each) > _replicas(first)))
             if tags[-1]:
@@ -67,13 +65,6 @@ def _scaling(workload: Workload) -> Iterator[Chart]:
     plot = Plot(lines, "replicas", workload.unit, "log" if is_wide else "linear", ticks)
     yield Chart("Scaling", workload.title, f"{workload.unit}; the faint lines are ideal", plot)
     yield Chart("Scaling", workload.title, "scaling efficiency", BarList(bars, are_shares=True))
-
-
-def _efficiency(entry: Entry, base: Entry) -> Estimate:
-    gain = ratio(measured_records(entry.result), measured_records(base.result))
-    ideal = _replicas(entry) / _replicas(base)
-    low, high = (end and end / ideal for end in (gain.low, gain.high))
-    return Estimate(gain.value / ideal, low, high)
 
 
 def _batch(entry: Entry) -> int:

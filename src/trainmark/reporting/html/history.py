@@ -11,7 +11,7 @@ from trainmark.reporting.html.charts import Chart, Level, Line, Plot, Remark, in
 from trainmark.reporting.html.colours import Colours
 from trainmark.reporting.html.failures import is_failed
 from trainmark.reporting.names import hosts_name
-from trainmark.results.changes import Change, differences_of
+from trainmark.results.changes import Change, work_differences
 from trainmark.results.history import History
 from trainmark.results.overview import Overview
 from trainmark.results.summary import Summary, seconds_of
@@ -123,7 +123,7 @@ def _notes(line: History, successor: History | None) -> Iterator[Remark]:
     if len(line.rounds) < len(line.measured):
         yield Remark("Hosts that were measured together are one point, and none alone moves it.")
     if successor:
-        differing = [d for d in differences_of(line.work, successor.work) if d.before and d.after]
+        differing = work_differences(line, successor)
         yield Remark(f"After this, {differences_text(differing) or 'the work changed'}.")
 
 
